@@ -1,0 +1,48 @@
+# Each target installs what it lacks, as root or through sudo. CMake does the building.
+
+PYTHON := build/python/bin/python
+
+.PHONY: all run test test-sanitized lint format bench clean
+
+all: build/build.ninja
+	@cmake --build build
+
+run: all
+	build/weir serve $(ARGS)
+
+test: all build/python/ready
+	@cmake --build build --target test-programs
+	ctest --test-dir build --output-on-failure -j2
+	$(PYTHON) -m pytest $(ARGS)
+
+test-sanitized: build/sanitize/build.ninja build/python/ready
+	@cmake --build build/sanitize --target weir test-programs
+	ctest --test-dir build/sanitize --output-on-failure -j2
+	WEIR_BUILD=build/sanitize $(PYTHON) -m pytest $(ARGS)
+
+lint: build/sanitize/build.ninja build/python/ready
+	@scripts/lint
+
+format: build/python/ready
+	@scripts/lint --fix
+
+bench: all build/python/ready
+	@cmake --build build --target load
+	$(PYTHON) bench/run.py $(ARGS)
+
+clean:
+	rm -rf build
+
+build/packages-ready: scripts/install-packages
+	@scripts/install-packages build
+	@mkdir -p build && touch $@
+
+build/build.ninja: build/packages-ready
+	cmake --preset release
+
+build/sanitize/build.ninja: build/packages-ready
+	cmake --preset sanitize
+
+build/python/ready: scripts/install-python
+	@scripts/install-python build/python
+	@touch $@

@@ -1,0 +1,25 @@
+/* workers.h: running what may block away from the broker's thread. */
+#pragma once
+
+#include "base/env.h"
+#include "base/list.h"
+
+struct job {
+    struct link link;
+    void (*run)(struct job *job);  /* On a worker. It touches only what the job was given. */
+    void (*done)(struct job *job); /* Later, on the broker's thread, between commands. */
+};
+
+/* Each crew has its own threads, so that a slow pack never delays the journal. */
+enum crew { CREW_JOURNAL, CREW_PACKS, CREW_READS, CREW_READ_AHEAD, CREW_COUNT };
+
+/* Threads in a real broker; the simulation runs the jobs itself, in any order. */
+struct workers {
+    void (*submit)(struct workers *workers, enum crew crew, struct job *job);
+    void (*wait)(struct workers *workers); /* Blocks until a submitted job has run, and calls its `done`. */
+};
+
+struct workers *threads_start(struct env *env, struct fault *fault);
+int threads_fd(struct workers *workers);       /* Readable when threads_collect has something to do. */
+void threads_collect(struct workers *workers); /* Calls `done` for each job that has run. */
+void threads_stop(struct workers *workers);    /* No job may be under way. */
