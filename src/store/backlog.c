@@ -1,0 +1,247 @@
+/* backlog.c: what changes a backlog's blocks. */
+#include "store/backlog.h"
+
+#include "store/store.h"
+
+enum {
+    BACKLOG_APPEND = RECORD_BACKLOG_FIRST, /* {offset, encoding, time, id.seq, id.ms ^ time} {payload in two parts} */
+    BACKLOG_REMOVE,                        /* {from, to} */
+    BACKLOG_LAST_ID,                       /* {id.ms, id.seq} */
+    BACKLOG_STATE,                         /* {first, end, id.ms, id.seq, time} */
+};
+
+static const struct table_shape block_shape = {
+    .tag = 1, .words = WORDS_IN(struct block_row), .key_words = 1, .saved_words = WORDS_IN(struct block_row) - 1};
+
+static struct store *store_of(const struct backlog *backlog) { return backlog->blocks.store; }
+
+static struct object *owner_of(const struct backlog *backlog) { return backlog->blocks.owner; }
+
+void backlog_init(struct backlog *backlog, struct store *store, struct object *owner) {
+    *backlog = (struct backlog){0};
+    table_init(&backlog->blocks, store, &block_shape, owner);
+    table_init(&backlog->holes, store, &hole_shape, owner);
+    list_append(&store->backlogs, &backlog->link);
+}
+
+struct block_row *backlog_row(const struct backlog *backlog, uint64_t offset, struct place *at) {
+    struct block_row *row = table_floor(&backlog->blocks, 0, 1, &offset, at);
+    return row ? row : table_first(&backlog->blocks, at);
+}
+
+uint64_t backlog_row_end(const struct backlog *backlog, struct place at) {
+    const struct block_row *next = table_next(&backlog->blocks, &at);
+    return next ? next->first : backlog->end;
+}
+
+static uint64_t live_bytes(const struct block_row *row) { return (uint64_t)row->size * row->live / row->stored; }
+
+static void count_in_pack(struct store *store, const struct block_row *row) {
+    struct pack *pack = pack_find(&store->packs, row->pack);
+    if (!pack) pack = pack_add(store, row->pack, 0); /* Its file is missing; reads will say so. */
+    pack->blocks++;
+    pack->live_bytes += live_bytes(row);
+}
+
+static void set_live(struct store *store, struct block_row *row, uint32_t live) {
+    struct pack *pack = row->pack ? pack_find(&store->packs, row->pack) : NULL;
+    if (pack) pack->live_bytes -= live_bytes(row);
+    row->live = live;
+    if (!pack) return;
+    pack->live_bytes += live_bytes(row);
+    pack->changed_ms = store->env->now_ms;
+    if (live == 0 && --pack->blocks == 0) pack->emptied_epoch = store->checkpoint.epoch;
+}
+
+/* Returns the next row. */
+static struct block_row *drop_row(struct backlog *backlog, struct place *at) {
+    struct block_row *row = table_edit(&backlog->blocks, *at);
+    set_live(store_of(backlog), row, 0);
+    backlog->bytes -= row->size;
+    if (row->resident) cache_drop(store_of(backlog), row->resident);
+    return table_remove(&backlog->blocks, at);
+}
+
+static void place_row(struct store *store, struct block_row *row) {
+    cache_writing(store, row->resident);
+    row->position = packs_place(store, row->resident);
+    row->pack = (uint32_t)store->packs.open->id;
+    count_in_pack(store, row);
+    store->reclaim.small_blocks += row->size < small_block_bytes(store);
+}
+
+/* A row that lacks a place is never in a saved chunk without its owner having been saved first, and that places it.
+ * So this needs no table_edit, and the chunk is saved with the place filled in. */
+void backlog_place(struct backlog *backlog, struct block *block) {
+    unit_touch(store_of(backlog), &owner_of(backlog)->unit);
+    struct place at;
+    struct block_row *row = backlog_row(backlog, block->first, &at);
+    if (!row->pack) place_row(store_of(backlog), row);
+}
+
+void backlog_save(struct backlog *backlog) {
+    if (backlog->end > 0 || backlog->last_id.ms || backlog->last_id.seq)
+        store_save(store_of(backlog), owner_of(backlog)->id,
+                   RECORD(BACKLOG_STATE, {backlog->first, backlog->end, backlog->last_id.ms, backlog->last_id.seq,
+                                          backlog->last_time_ms}));
+    struct place at;
+    struct block_row *row = table_last(&backlog->blocks, &at);
+    while (row && !row->pack) row = table_previous(&backlog->blocks, &at);
+    row = row ? table_next(&backlog->blocks, &at) : table_first(&backlog->blocks, &at);
+    for (; row; row = table_next(&backlog->blocks, &at)) place_row(store_of(backlog), row);
+}
+
+void backlog_restored(struct backlog *backlog) {
+    struct place at;
+    TABLE_EACH (row, at, &backlog->blocks, struct block_row) {
+        backlog->length += row->live;
+        backlog->bytes += row->size;
+        count_in_pack(store_of(backlog), row);
+    }
+}
+
+void backlog_free(struct backlog *backlog) {
+    struct place at;
+    for (const struct block_row *row = table_first(&backlog->blocks, &at); row;) row = drop_row(backlog, &at);
+    table_clear(&backlog->holes);
+    link_remove(&backlog->link);
+}
+
+static struct block_row *open_row(struct backlog *backlog) {
+    struct place at;
+    const struct block_row *row = table_last(&backlog->blocks, &at);
+    return row && !row->pack && row->resident->state == BLOCK_OPEN ? table_edit(&backlog->blocks, at) : NULL;
+}
+
+static struct block_row *add_row(struct backlog *backlog, const struct entry *first, size_t capacity) {
+    struct block *block = block_new(store_of(backlog)->env, backlog, owner_of(backlog)->id, first->offset, capacity);
+    cache_opened(store_of(backlog), block);
+    backlog->bytes += block->size;
+    return table_put(
+        &backlog->blocks,
+        &(struct block_row){.first = first->offset, .first_id = first->id, .size = block->size, .resident = block});
+}
+
+static void add_entry(struct backlog *backlog, struct block_row *row, const struct entry *entry, slice prefix) {
+    block_add(row->resident, entry, prefix);
+    backlog->bytes += row->resident->size - row->size;
+    row->size = row->resident->size;
+    row->last_time_ms = entry->time_ms;
+    row->stored++;
+    row->live++;
+}
+
+/* A block starts as large as the backlog's last one got, and doubles up to the usual size. */
+static struct block_row *row_with_room(struct backlog *backlog, const struct entry *entry) {
+    struct store *store = store_of(backlog);
+    size_t room = entry_room(entry), usual = store->options.block_bytes;
+    struct block_row *row = open_row(backlog);
+    if (row && block_room(row->resident) >= room) return row;
+    if (row && row->resident->capacity < usual && room < usual) {
+        size_t capacity = row->resident->capacity;
+        cache_grow(store, row->resident, MAX(MIN(2 * capacity, usual), capacity + room));
+        return row;
+    }
+    if (row) cache_filled(store, row->resident);
+    size_t count = room >= usual ? 1 : MIN(backlog->size_hint, usual) / room + 1;
+    return add_row(backlog, entry, FRAME_HEAD + count * room);
+}
+
+static bool apply_append(struct backlog *backlog, const struct record *record) {
+    const uint64_t *word = record->word;
+    struct entry entry = {
+        .offset = word[0],
+        .id = {word[4] ^ word[2], word[3]},
+        .time_ms = word[2],
+        .encoding = (uint8_t)word[1],
+        .payload = {record->text[1].ptr, record->text[0].len + record->text[1].len},
+    };
+    if (entry.offset < backlog->end) return false;
+    if (entry.offset > backlog->end) { /* Only a salvage skips records. */
+        store_note_loss(store_of(backlog), owner_of(backlog), entry.offset - backlog->end);
+        holes_add(backlog, backlog->end, entry.offset);
+    }
+    struct block_row *row = row_with_room(backlog, &entry);
+    add_entry(backlog, row, &entry, record->text[0]);
+    backlog->size_hint = row->size;
+    backlog->end = entry.offset + 1;
+    backlog->length++;
+    backlog->last_id = entry.id;
+    backlog->last_time_ms = entry.time_ms;
+    return true;
+}
+
+static void apply_remove(struct backlog *backlog, uint64_t from, uint64_t to) {
+    if (from >= to) return;
+    struct place at;
+    for (struct block_row *row = backlog_row(backlog, from, &at); row && row->first < to;) {
+        uint64_t count = backlog_count(backlog, MAX(from, row->first), MIN(to, backlog_row_end(backlog, at)));
+        backlog->length -= count;
+        if (count == row->live) {
+            row = drop_row(backlog, &at);
+        } else {
+            set_live(store_of(backlog), table_edit(&backlog->blocks, at), row->live - (uint32_t)count);
+            row = table_next(&backlog->blocks, &at);
+        }
+    }
+    holes_add(backlog, from, to);
+}
+
+bool backlog_apply(struct backlog *backlog, const struct record *record) {
+    const uint64_t *word = record->word;
+    switch (record->type) {
+    case BACKLOG_APPEND: return apply_append(backlog, record);
+    case BACKLOG_REMOVE: apply_remove(backlog, MAX(word[0], backlog->first), MIN(word[1], backlog->end)); return true;
+    case BACKLOG_LAST_ID: {
+        /* Ids must rise within a block, and removed entries in the open one may be above the new id. */
+        const struct block_row *row = open_row(backlog);
+        if (row) cache_filled(store_of(backlog), row->resident);
+        backlog->last_id = (struct message_id){word[0], word[1]};
+        return true;
+    }
+    case BACKLOG_STATE:
+        backlog->first = word[0];
+        backlog->end = word[1];
+        backlog->last_id = (struct message_id){word[2], word[3]};
+        backlog->last_time_ms = word[4];
+        return true;
+    default: return table_restore(&backlog->blocks, record) || table_restore(&backlog->holes, record);
+    }
+}
+
+void backlog_append(struct backlog *backlog, struct message_id id, uint8_t encoding, slice prefix, slice rest) {
+    uint64_t time_ms = MAX(store_of(backlog)->env->now_ms, backlog->last_time_ms); /* Seeking needs it to rise. */
+    store_change(store_of(backlog), owner_of(backlog),
+                 RECORD(BACKLOG_APPEND, {backlog->end, encoding, time_ms, id.seq, id.ms ^ time_ms}, {prefix, rest}));
+}
+
+void backlog_remove(struct backlog *backlog, uint64_t from, uint64_t to) {
+    store_change(store_of(backlog), owner_of(backlog), RECORD(BACKLOG_REMOVE, {from, to}));
+}
+
+void backlog_set_last_id(struct backlog *backlog, struct message_id id) {
+    store_change(store_of(backlog), owner_of(backlog), RECORD(BACKLOG_LAST_ID, {id.ms, id.seq}));
+}
+
+/* No record is needed: until the next checkpoint is published, a restart finds the old blocks where they were. */
+void backlog_repack(struct backlog *backlog, uint64_t from, uint64_t to) {
+    struct store *store = store_of(backlog);
+    unit_touch(store, &owner_of(backlog)->unit);
+    size_t capacity = FRAME_HEAD;
+    uint64_t first = backlog_next(backlog, from);
+    for (uint64_t offset = first; offset < to; offset = backlog_next(backlog, offset + 1)) {
+        struct entry entry = backlog_entry(backlog, offset);
+        capacity += entry_room(&entry);
+    }
+    struct block_row packed = {.first = first, .first_id = backlog_entry(backlog, first).id};
+    packed.resident = block_new(store->env, backlog, owner_of(backlog)->id, first, capacity);
+    cache_opened(store, packed.resident);
+    for (uint64_t offset = first; offset < to; offset = backlog_next(backlog, offset + 1)) {
+        struct entry entry = backlog_entry(backlog, offset);
+        add_entry(backlog, &packed, &entry, (slice){0});
+    }
+    struct place at;
+    for (const struct block_row *row = backlog_row(backlog, from, &at); row && row->first < to;)
+        row = drop_row(backlog, &at);
+    place_row(store, table_put(&backlog->blocks, &packed));
+}

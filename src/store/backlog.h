@@ -1,0 +1,90 @@
+/* backlog.h: one topic's messages, by dense offset. Memory holds a row for each block and for each run of removed
+ * messages; the messages themselves are in packs, but for the newest few.
+ *
+ * A message is live from its append until its removal. A range [from, to) may take in removed messages too. */
+#pragma once
+
+#include "store/cache.h"
+#include "store/table.h"
+
+/* A block covers the offsets from its first up to the next block's. It goes when none of them is live. */
+struct block_row {
+    uint64_t first;
+    struct message_id first_id;
+    uint64_t last_time_ms;
+    uint64_t position;
+    uint32_t pack; /* 0 until it has a place. Only the last rows lack one. */
+    uint32_t size;
+    uint32_t stored, live; /* Counts of entries. */
+    struct block *resident;
+};
+
+struct backlog {
+    struct link link;
+    struct table blocks;
+    struct table holes;  /* Removed ranges above `first`, none touching another. */
+    uint64_t first, end; /* The oldest live offset, or `end` if there is none; the offset that comes next. */
+    uint64_t length;     /* Live messages. */
+    uint64_t bytes;      /* Of all blocks. */
+    struct message_id last_id;
+    uint64_t last_time_ms;
+    struct block *recent; /* The last one read from. */
+    uint32_t size_hint;   /* How large its last block grew. */
+};
+
+/* The owner passes on the records that it does not know, and saves its backlog after itself. */
+void backlog_init(struct backlog *backlog, struct store *store, struct object *owner);
+bool backlog_apply(struct backlog *backlog, const struct record *record);
+void backlog_save(struct backlog *backlog);
+void backlog_free(struct backlog *backlog);
+
+/* Changes. Each is a record. */
+void backlog_append(struct backlog *backlog, struct message_id id, uint8_t encoding, slice prefix, slice rest);
+void backlog_remove(struct backlog *backlog, uint64_t from, uint64_t to);
+void backlog_set_last_id(struct backlog *backlog, struct message_id id); /* Not below any live message's. */
+
+/* Counting, which needs no block. */
+uint64_t backlog_next(const struct backlog *backlog, uint64_t offset);     /* The first live one from here, or end. */
+uint64_t backlog_previous(const struct backlog *backlog, uint64_t offset); /* The last live one below; there is one. */
+uint64_t backlog_count(const struct backlog *backlog, uint64_t from, uint64_t to);
+uint64_t backlog_skip(const struct backlog *backlog, uint64_t from, uint64_t *count); /* Past *count live ones... */
+uint64_t backlog_skip_back(const struct backlog *backlog, uint64_t to,
+                           uint64_t *count); /* ...or as many as there are. */
+uint64_t backlog_skip_bytes(const struct backlog *backlog, uint64_t from, uint64_t to, size_t bytes); /* Roughly. */
+
+static inline bool backlog_has(const struct backlog *backlog, uint64_t offset) {
+    return offset < backlog->end && backlog_next(backlog, offset) == offset;
+}
+
+/* Reading. A command first seeks and fetches all that it needs, and gives up before any effect unless they return
+ * READ_OK. What it fetched then stays in memory until the command ends. */
+enum read_intent { READ_HERE, READ_ONWARD /* The next read will go on from this one. */ };
+
+enum read_result backlog_fetch(struct backlog *backlog, struct reader *reader, uint64_t from, uint64_t to,
+                               enum read_intent intent);
+struct entry backlog_entry(struct backlog *backlog,
+                           uint64_t offset); /* Live and fetched. Good until the next change. */
+
+/* Each sets *offset to the first live message that passes, or to the end. */
+enum read_result backlog_seek_id(struct backlog *backlog, struct reader *reader, struct message_id lowest,
+                                 uint64_t *offset);
+enum read_result backlog_seek_time(struct backlog *backlog, struct reader *reader, uint64_t earliest_ms,
+                                   uint64_t *offset);
+/* Passes if it and all after it take no more than `bytes` in their blocks. */
+enum read_result backlog_seek_size(struct backlog *backlog, struct reader *reader, uint64_t bytes, uint64_t *offset);
+
+/* To find the live message with exactly that id, if there is one: fetch, then look. */
+enum read_result backlog_fetch_id(struct backlog *backlog, struct reader *reader, struct message_id id);
+bool backlog_find_fetched(const struct backlog *backlog, struct message_id id, uint64_t *offset);
+
+/* For the rest of the store. */
+struct block_row *backlog_row(const struct backlog *backlog, uint64_t offset, struct place *at); /* Or the next. */
+uint64_t backlog_row_end(const struct backlog *backlog, struct place at);
+void backlog_restored(struct backlog *backlog); /* After the state file is read. */
+void backlog_place(struct backlog *backlog, struct block *block);
+void backlog_repack(struct backlog *backlog, uint64_t from,
+                    uint64_t to); /* Whole placed blocks, fetched, become one. */
+
+/* The set of removed offsets; backlog_holes.c. */
+extern const struct table_shape hole_shape;
+void holes_add(struct backlog *backlog, uint64_t from, uint64_t to);

@@ -1,0 +1,126 @@
+/* backlog_read.c: finding a backlog's messages, and bringing them into memory. */
+#include "store/backlog.h"
+#include "store/store.h"
+
+enum { READ_AHEAD_BLOCKS = 16 };
+
+static enum read_result fetch_row(struct backlog *backlog, struct reader *reader, struct block_row *row) {
+    return row->pack ? cache_fetch(backlog->blocks.store, reader, backlog, row) : READ_OK;
+}
+
+/* While the page cache keeps up, each block read asks for one more; when it does not, for the whole stretch. */
+static void read_ahead(struct backlog *backlog, struct block *block, struct place at) {
+    block->read_ahead_done = true;
+    const struct block_row *row;
+    for (int ahead = 1; ahead <= READ_AHEAD_BLOCKS && (row = table_next(&backlog->blocks, &at)) && row->pack; ahead++)
+        if (!row->resident && (!block->was_cached || ahead == READ_AHEAD_BLOCKS))
+            cache_read_ahead(backlog->blocks.store, row);
+}
+
+enum read_result backlog_fetch(struct backlog *backlog, struct reader *reader, uint64_t from, uint64_t to,
+                               enum read_intent intent) {
+    enum read_result result = READ_OK;
+    struct place at;
+    from = backlog_next(backlog, from);
+    if (from >= MIN(to, backlog->end)) return result;
+    for (struct block_row *row = backlog_row(backlog, from, &at); row && row->pack && row->first < to;
+         row = table_next(&backlog->blocks, &at)) {
+        result = read_worse(result, fetch_row(backlog, reader, row));
+        if (intent == READ_ONWARD && row->resident->state != BLOCK_WRITING && !row->resident->read_ahead_done)
+            read_ahead(backlog, row->resident, at);
+    }
+    return result;
+}
+
+struct entry backlog_entry(struct backlog *backlog, uint64_t offset) {
+    struct block *block = backlog->recent;
+    if (!block || offset - block->first >= block->count) {
+        struct place at;
+        block = backlog->recent = backlog_row(backlog, offset, &at)->resident;
+        assert(block && block_is_readable(block));
+    }
+    return block_entry(block, block_find_offset(block, offset));
+}
+
+uint64_t backlog_skip_bytes(const struct backlog *backlog, uint64_t from, uint64_t to, size_t bytes) {
+    if (backlog->bytes <= bytes) return to;
+    struct place at;
+    size_t total = 0;
+    for (const struct block_row *row = backlog_row(backlog, backlog_next(backlog, from), &at); row && row->first < to;
+         row = table_next(&backlog->blocks, &at)) {
+        if (total >= bytes) return row->first;
+        total += row->size;
+    }
+    return to;
+}
+
+static uint64_t live_from(const struct backlog *backlog, struct place at, const struct block *block, uint32_t index) {
+    return backlog_next(backlog,
+                        index < block->count ? block_entry(block, index).offset : backlog_row_end(backlog, at));
+}
+
+static struct block_row *row_for_id(const struct backlog *backlog, struct message_id id, struct place *at) {
+    return table_floor(&backlog->blocks, WORD_OF(struct block_row, first_id), WORDS_IN(struct message_id), &id, at);
+}
+
+/* If the block that could hold the id has gone, this meets the one before, which may not be in memory. */
+bool backlog_find_fetched(const struct backlog *backlog, struct message_id id, uint64_t *offset) {
+    const struct block_row *row = row_for_id(backlog, id, &(struct place){0});
+    if (!row || !row->resident || !block_is_readable(row->resident)) return false;
+    struct entry entry = block_entry(row->resident, MIN(block_find_id(row->resident, id), row->stored - 1));
+    if (id_compare(entry.id, id) != 0 || !backlog_has(backlog, entry.offset)) return false;
+    *offset = entry.offset;
+    return true;
+}
+
+enum read_result backlog_fetch_id(struct backlog *backlog, struct reader *reader, struct message_id id) {
+    struct block_row *row = id_compare(id, backlog->last_id) > 0 ? NULL : row_for_id(backlog, id, &(struct place){0});
+    return row ? fetch_row(backlog, reader, row) : READ_OK;
+}
+
+enum read_result backlog_seek_id(struct backlog *backlog, struct reader *reader, struct message_id lowest,
+                                 uint64_t *offset) {
+    *offset = backlog->end;
+    if (id_compare(lowest, backlog->last_id) > 0) return READ_OK;
+    struct place at;
+    struct block_row *row = row_for_id(backlog, lowest, &at);
+    if (!row || id_compare(row->first_id, lowest) == 0) {
+        *offset = backlog_next(backlog, row ? row->first : 0);
+        return READ_OK;
+    }
+    enum read_result result = fetch_row(backlog, reader, row);
+    if (result == READ_OK) *offset = live_from(backlog, at, row->resident, block_find_id(row->resident, lowest));
+    return result;
+}
+
+enum read_result backlog_seek_time(struct backlog *backlog, struct reader *reader, uint64_t earliest_ms,
+                                   uint64_t *offset) {
+    struct place at;
+    bool passed_some = earliest_ms > 0 && table_floor(&backlog->blocks, WORD_OF(struct block_row, last_time_ms), 1,
+                                                      &(uint64_t){earliest_ms - 1}, &at);
+    struct block_row *row = passed_some ? table_next(&backlog->blocks, &at) : table_first(&backlog->blocks, &at);
+    *offset = backlog->end;
+    if (!row) return READ_OK;
+    enum read_result result = fetch_row(backlog, reader, row);
+    if (result != READ_OK) return result;
+    uint32_t index = block_find_offset(row->resident, backlog->first);
+    while (index < row->stored && block_entry(row->resident, index).time_ms < earliest_ms) index++;
+    *offset = live_from(backlog, at, row->resident, index);
+    return READ_OK;
+}
+
+enum read_result backlog_seek_size(struct backlog *backlog, struct reader *reader, uint64_t bytes, uint64_t *offset) {
+    *offset = backlog->first;
+    if (backlog->bytes <= bytes) return READ_OK;
+    struct place at;
+    struct block_row *row = table_first(&backlog->blocks, &at);
+    uint64_t after = backlog->bytes - row->size;
+    for (; after > bytes; after -= row->size) row = table_next(&backlog->blocks, &at);
+    enum read_result result = fetch_row(backlog, reader, row);
+    if (result != READ_OK) return result;
+    const struct block *block = row->resident;
+    uint32_t index = block_find_offset(block, backlog->first);
+    while (index < block->count && after + block_size_from(block, index) > bytes) index++;
+    *offset = live_from(backlog, at, block, index);
+    return READ_OK;
+}

@@ -1,0 +1,27 @@
+/* checkpoint.h: writes the state as of one batch, in slices, so that the journal before that batch can go. */
+#pragma once
+
+#include "store/frame.h"
+#include "store/object.h"
+
+/* The state file's first record, addressed to no object: {batch index, next object id}. */
+enum { STATE_HEAD = RECORD_OWN_FIRST };
+
+struct checkpoint {
+    enum { CHECKPOINT_IDLE, CHECKPOINT_SAVING, CHECKPOINT_SAVED, CHECKPOINT_PUBLISHING } phase;
+    uint32_t epoch;           /* Counts the checkpoints begun. */
+    uint32_t published_epoch; /* The one that a restart would read. */
+    struct link units, owed;  /* Every unit is in one of these. */
+    uint64_t index, salt, frame_count, position;
+    struct frame_builder builder;
+    size_t frames_queued;
+    bool tidying; /* It was begun to give disk back, so it keeps no spare journal file. */
+    int file;     /* Only the lane's tasks touch this. */
+    uint64_t state_bytes, ended_ms;
+};
+
+void checkpoint_begin(struct store *store, bool tidying); /* Between commands, and only when idle. */
+bool checkpoint_work(struct store *store);                /* Returns whether it could do more at once. */
+void checkpoint_tick(struct store *store);
+void checkpoint_save(struct store *store, struct unit *unit);
+void checkpoint_free(struct store *store);

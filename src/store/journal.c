@@ -1,0 +1,220 @@
+#include "store/journal.h"
+
+#include <errno.h>
+
+#include "store/store.h"
+
+enum { MARK_AFTER_MS = 100, BUILDER_KEPT_MAX = 4 << 20 };
+
+struct write {
+    struct task task;
+    struct journal_writer *writer;
+    struct frame_builder builder;
+    uint64_t index;
+    uint64_t file_size; /* Afterwards. */
+    size_t prewrite;
+    bool sync;
+    bool reuse;    /* Rolls only. */
+    uint64_t salt; /* Rolls only. */
+};
+
+static struct write *write_of(struct task *task) { return CONTAINER_OF(task, struct write, task); }
+
+static struct journal_file *newest_file(const struct journal *journal) {
+    size_t count = BUF_COUNT(&journal->files, struct journal_file);
+    return count ? BUF_ITEMS(&journal->files, struct journal_file) + count - 1 : NULL;
+}
+
+static int sync_written(struct journal_writer *writer, struct disk *disk) {
+    int error = writer->synced < writer->written ? disk->sync(disk, writer->file) : 0;
+    if (!error) writer->synced = writer->written;
+    return error;
+}
+
+/* Syncing a small write takes a third longer if it also makes the file grow, so zeroes are laid ahead of it. */
+static int append_frame(struct write *write, struct journal_writer *writer, struct disk *disk, enum frame_kind kind) {
+    builder_seal(
+        &write->builder,
+        (struct frame_head){.kind = kind, .salt = writer->salt, .index = write->index, .synced = writer->synced});
+    size_t size = builder_disk_size(&write->builder);
+    uint64_t end = writer->position + size;
+    int error = disk->write(disk, writer->file, write->builder.data, size, writer->position);
+    if (!error && end > writer->size && size * 8 <= write->prewrite) {
+        error = disk->write(disk, writer->file, NULL, write->prewrite, end);
+        if (!error) writer->size = end + write->prewrite;
+        if (error == ENOSPC) error = 0;
+    }
+    if (!error && write->sync) error = disk->sync(disk, writer->file);
+    if (error) return error;
+    writer->position = end;
+    write->file_size = writer->size = MAX(writer->size, end);
+    writer->written = write->index;
+    if (write->sync) writer->synced = write->index;
+    return 0;
+}
+
+static int run_batch(struct task *task, struct disk *disk) {
+    return append_frame(write_of(task), write_of(task)->writer, disk, FRAME_BATCH);
+}
+
+static int run_mark(struct task *task, struct disk *disk) {
+    struct write *write = write_of(task);
+    int error = sync_written(write->writer, disk);
+    if (!error) error = append_frame(write, write->writer, disk, FRAME_MARK);
+    return error == ENOSPC ? 0 : error; /* Nothing waits for a mark. */
+}
+
+/* The file gets its name only once its first mark is on disk, so a named file that lacks one is damaged. */
+static int run_roll(struct task *task, struct disk *disk) {
+    struct write *write = write_of(task);
+    struct journal_writer next = {.salt = write->salt, .size = write->file_size, .synced = write->index};
+    int error = sync_written(write->writer, disk);
+    if (!error && !write->reuse) error = disk->remove(disk, SPARE_JOURNAL_FILE);
+    if (!error) error = disk->open(disk, SPARE_JOURNAL_FILE, DISK_WRITE, &next.file);
+    if (error) return error;
+    error = append_frame(write, &next, disk, FRAME_MARK);
+    if (!error) error = disk->rename(disk, SPARE_JOURNAL_FILE, task->file.text);
+    if (!error) error = disk->sync_folder(disk);
+    int unwanted = error ? next.file : write->writer->file;
+    if (unwanted != NO_FILE) disk->close(disk, unwanted);
+    if (!error) *write->writer = next;
+    return error;
+}
+
+static void on_written(struct task *task, struct store *store) {
+    struct journal *journal = &store->journal;
+    struct write *write = write_of(task);
+    if (!task->error) {
+        journal->committed = write->index;
+        newest_file(journal)->size = MAX(newest_file(journal)->size, write->file_size);
+    }
+    journal->queued_bytes -= builder_disk_size(&write->builder);
+    if (write->builder.capacity > journal->idle_builder.capacity && write->builder.capacity <= BUILDER_KEPT_MAX) {
+        builder_free(store->env, &journal->idle_builder);
+        journal->idle_builder = (struct frame_builder){write->builder.data, 0, write->builder.capacity};
+    } else {
+        builder_free(store->env, &write->builder);
+    }
+    mem_free(store->env, write);
+}
+
+static void on_rolled(struct task *task, struct store *store) {
+    struct journal *journal = &store->journal;
+    struct journal_file file = {.first = write_of(task)->index + 1};
+    /* A file that never got a batch has the same name, and has just been replaced. */
+    if (!task->error && !journal_rolled(journal, file.first - 1))
+        BUF_PUSH(store->env, &journal->files, struct journal_file, file);
+    else if (!task->error)
+        *newest_file(journal) = file;
+    on_written(task, store);
+}
+
+static void submit(struct store *store, struct write write) {
+    struct journal *journal = &store->journal;
+    if (!write.builder.data) builder_grow(store->env, &write.builder, 0);
+    write.task.file = journal->name;
+    write.writer = &journal->writer;
+    write.index = journal->cut;
+    journal->queued_bytes += builder_disk_size(&write.builder);
+    journal->recent_bytes += builder_disk_size(&write.builder);
+    store->stats.journal_bytes += builder_disk_size(&write.builder);
+    struct write *copy = mem_alloc(store->env, sizeof *copy);
+    *copy = write;
+    lane_submit(&journal->lane, &copy->task);
+}
+
+void journal_cut(struct store *store) {
+    struct journal *journal = &store->journal;
+    if (journal->cut == journal->newest) return;
+    journal->cut = journal->newest;
+    journal->cut_ms = store->active_ms = store->env->now_ms;
+    struct frame_builder full = journal->filling;
+    journal->filling = journal->idle_builder;
+    journal->idle_builder = (struct frame_builder){0};
+    submit(store, (struct write){.task = {.run = run_batch, .done = on_written},
+                                 .builder = full,
+                                 .prewrite = store->options.checkpoint_bytes / 64 / DISK_BLOCK * DISK_BLOCK,
+                                 .sync = store->options.sync == SYNC_ALWAYS});
+}
+
+void journal_work(struct store *store) {
+    if (lane_idle(&store->journal.lane)) journal_cut(store);
+}
+
+static void note_mark(struct store *store) {
+    store->journal.marked = store->journal.cut;
+    store->journal.marked_ms = store->env->now_ms;
+}
+
+void journal_mark(struct store *store) {
+    if (store->journal.marked == store->journal.cut) return;
+    note_mark(store);
+    submit(store, (struct write){.task = {.run = run_mark, .done = on_written}, .sync = true});
+}
+
+void journal_tick(struct store *store) {
+    struct journal *journal = &store->journal;
+    uint64_t now_ms = store->env->now_ms;
+    bool quiet = now_ms - journal->cut_ms >= MARK_AFTER_MS;
+    if (store->options.sync == SYNC_ALWAYS && quiet) journal_mark(store);
+    if (store->options.sync == SYNC_INTERVAL && now_ms - journal->marked_ms >= store->options.sync_interval_ms)
+        journal_mark(store);
+    if (quiet && journal->cut == journal->newest) {
+        builder_free(store->env, &journal->filling);
+        builder_free(store->env, &journal->idle_builder);
+    }
+}
+
+void journal_roll(struct store *store, bool reuse) {
+    struct journal *journal = &store->journal;
+    journal_cut(store);
+    note_mark(store);
+    journal->name = file_numbered(JOURNAL_PREFIX, journal->cut + 1);
+    submit(store, (struct write){.task = {.run = run_roll, .done = on_rolled},
+                                 .file_size = reuse ? journal->spare_size : 0,
+                                 .sync = true,
+                                 .reuse = reuse,
+                                 .salt = random_u64()});
+    journal->spare_size = 0;
+}
+
+bool journal_rolled(const struct journal *journal, uint64_t index) {
+    return newest_file(journal) && newest_file(journal)->first > index;
+}
+
+static int run_keep_spare(struct task *task, struct disk *disk) {
+    return disk->rename(disk, task->file.text, SPARE_JOURNAL_FILE);
+}
+
+static void on_spare_kept(struct task *task, struct store *store) { mem_free(store->env, task); }
+
+void journal_retire(struct store *store, uint64_t index, bool keep_spare) {
+    struct journal *journal = &store->journal;
+    for (const struct journal_file *file; (file = BUF_ITEMS(&journal->files, struct journal_file))->first <= index;) {
+        struct file_name name = file_numbered(JOURNAL_PREFIX, file->first);
+        if (keep_spare && !journal->spare_size && file[1].first > index) {
+            struct task *task = mem_alloc(store->env, sizeof *task); /* On the journal's lane, ahead of any roll. */
+            *task = (struct task){.run = run_keep_spare, .done = on_spare_kept, .file = name};
+            journal->spare_size = file->size;
+            lane_submit(&journal->lane, task);
+        } else {
+            lane_remove_file(&store->packs.lane, name, NO_FILE);
+        }
+        buf_consume(&journal->files, sizeof *file);
+    }
+}
+
+uint64_t journal_disk_bytes(const struct journal *journal) {
+    uint64_t total = journal->spare_size;
+    for (size_t i = 0; i < BUF_COUNT(&journal->files, struct journal_file); i++)
+        total += BUF_ITEMS(&journal->files, struct journal_file)[i].size;
+    return total;
+}
+
+void journal_free(struct store *store) {
+    struct journal *journal = &store->journal;
+    store_close_file(store, &journal->writer.file);
+    builder_free(store->env, &journal->filling);
+    builder_free(store->env, &journal->idle_builder);
+    buf_free(store->env, &journal->files);
+}
