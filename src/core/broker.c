@@ -1,0 +1,75 @@
+#include "core/broker.h"
+
+#include "core/topic.h"
+#include "core/waiting.h"
+
+enum { TIMERS_PER_TURN = 1024 };
+
+static bool apply_to_namespace(struct object *object, const struct record *record) {
+    return topic_apply_create(CONTAINER_OF(object, struct namespace, object), record);
+}
+
+static const struct unit_class namespace_class = {.apply = apply_to_namespace};
+
+void broker_init(struct broker *broker, struct env *env, struct disk *disk, struct workers *workers,
+                 const struct broker_options *options) {
+    *broker = (struct broker){.env = env, .options = *options, .timers = {.env = env}};
+    struct store_options *store = &broker->options.store;
+    store->new_bytes = MIN(store->new_bytes, options->memory_limit / 8);
+    store->clean_bytes = MIN(store->clean_bytes, options->memory_limit / 16);
+    store_init(&broker->store, env, disk, workers, store);
+    list_init(&broker->signalled);
+    list_init(&broker->retention.due);
+
+    struct namespace *space = &broker->default_namespace;
+    *space = (struct namespace){.broker = broker, .channels = {.env = env}};
+    list_init(&space->all_topics);
+    object_begin(&broker->store, &space->object, &namespace_class, OBJECT_DEFAULT_NAMESPACE);
+}
+
+void broker_free(struct broker *broker) {
+    struct namespace *space = &broker->default_namespace;
+    reader_release(&broker->store, &broker->retention.reader);
+    LIST_EACH (topic, &space->all_topics, struct topic, link) topic_destroy(topic);
+    object_end(&broker->store, &space->object);
+    store_free(&broker->store);
+}
+
+bool broker_memory_full(struct broker *broker) {
+    size_t limit = broker->options.memory_limit;
+    bool full = broker->env->memory_used > (broker->memory_full ? limit - limit / 32 : limit);
+    if (full != broker->memory_full)
+        env_log(broker->env, full ? LOG_WARNING : LOG_INFO, "%zu of the %zu MiB of memory.limit are in use: %s",
+                broker->env->memory_used / MIB, limit / MIB,
+                full ? "new messages are refused until some is freed" : "new messages are taken again");
+    return broker->memory_full = full;
+}
+
+enum admission broker_admit(struct broker *broker, enum demand demand) {
+    if (demand == DEMAND_ROOM && space_is_low(&broker->store)) {
+        broker->stats.refused++;
+        return REFUSED_DISK;
+    }
+    if (store_lags(&broker->store, demand == DEMAND_ROOM)) return ADMIT_LATER;
+    if (demand == DEMAND_ROOM && broker_memory_full(broker)) {
+        broker->stats.refused++;
+        return REFUSED_MEMORY;
+    }
+    return ADMITTED;
+}
+
+void broker_dispatch(struct broker *broker) {
+    if (!list_empty(&broker->signalled)) waiters_wake(broker);
+    if (retention_has_work(&broker->retention)) retention_work(broker);
+    if (broker->store.cache.new_bytes > broker->store.options.new_bytes) cache_work(&broker->store);
+}
+
+bool broker_work(struct broker *broker) {
+    timers_fire(&broker->timers, TIMERS_PER_TURN);
+    broker_dispatch(broker);
+    return store_work(&broker->store) || retention_has_work(&broker->retention);
+}
+
+uint64_t broker_next_due(const struct broker *broker) {
+    return MIN(timers_next_due(&broker->timers), store_next_due(&broker->store));
+}

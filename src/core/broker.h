@@ -1,0 +1,67 @@
+/* broker.h: everything that one broker knows, whatever protocol it is reached by.
+ *
+ * Threads: one thread owns it all. A command runs to its end with no other in between, and its records share a batch.
+ * That thread calls broker_dispatch after each top-level command, and broker_work once a turn. */
+#pragma once
+
+#include "base/timers.h"
+#include "core/channels.h"
+#include "core/retention.h"
+#include "store/store.h"
+
+/* Names mean nothing outside their namespace. */
+struct namespace {
+    struct object object;
+    struct broker *broker;
+    struct map topics; /* Those that are listed. */
+    struct link all_topics;
+    struct map topic_waiters; /* Signalled when the topic of that name changes for its consumers. */
+    struct channels channels;
+};
+
+struct broker_options {
+    struct store_options store;
+    size_t memory_limit;
+    const struct retention_rule *rules; /* Borrowed. */
+    size_t rule_count;
+};
+
+struct broker {
+    struct env *env;
+    struct broker_options options;
+    struct store store;
+    struct timers timers;
+    struct namespace default_namespace;
+    struct link signalled; /* See waiting.h. */
+    struct retention retention;
+    bool memory_full;
+    struct {
+        uint64_t appended, delivered, acknowledged, published;
+        uint64_t trimmed, trimmed_unconsumed;
+        uint64_t refused;
+    } stats;
+};
+
+/* The store's order holds: broker_init, store_recover, ..., store_stop, broker_free. */
+void broker_init(struct broker *broker, struct env *env, struct disk *disk, struct workers *workers,
+                 const struct broker_options *options);
+void broker_free(struct broker *broker);
+
+enum demand {
+    DEMAND_CHANGE, /* Consumes, deletes or rearranges. Never refused. */
+    DEMAND_ROOM,   /* Adds to what is stored. */
+};
+
+enum admission {
+    ADMITTED,
+    ADMIT_LATER, /* The disk is behind; ask again after a job is done. */
+    REFUSED_DISK,
+    REFUSED_MEMORY,
+};
+
+enum admission broker_admit(struct broker *broker, enum demand demand);
+bool broker_memory_full(struct broker *broker);
+
+void broker_dispatch(struct broker *broker); /* Wakes waiting consumers, then applies retention. */
+bool broker_work(struct broker *broker);     /* Returns whether to call again without sleeping. */
+uint64_t broker_next_due(const struct broker *broker);

@@ -1,0 +1,55 @@
+/* channels.h: live fan-out. Nothing is stored, and a channel exists only while someone listens to it. */
+#pragma once
+
+#include "base/buf.h"
+#include "base/map.h"
+#include "core/glob_index.h"
+#include "core/message.h"
+
+enum channel_kind { CHANNEL_NAME, CHANNEL_GLOB, CHANNEL_KINDS };
+
+/* A name or a pattern, with its listeners. */
+struct channel {
+    struct map_node node;
+    enum channel_kind kind;
+    struct buf seats; /* Of struct seat. */
+    struct glob_filing filing;
+};
+
+/* All zeroes but for `env` is an empty one. */
+struct channels {
+    struct env *env;
+    struct map by_kind[CHANNEL_KINDS];
+    struct glob_index globs;
+    struct channel *recent; /* The last name that was published to. */
+};
+
+struct publication {
+    slice channel, payload;
+    enum encoding encoding;
+    uint64_t after_batch; /* Nobody may see it before this batch is committed. */
+    void *publisher;      /* For a listener of the publisher's own protocol. */
+};
+
+/* All zeroes but for `hear` is one that listens to nothing. */
+struct listener {
+    /* Must not make anyone join or leave. */
+    void (*hear)(struct listener *listener, const struct channel *via, const struct publication *publication);
+    struct map by_kind[CHANNEL_KINDS]; /* Of struct membership. */
+};
+
+struct membership {
+    struct map_node node;
+    struct channel *channel;
+    size_t seat;
+};
+
+struct seat {
+    struct listener *listener;
+    struct membership *membership;
+};
+
+void channels_join(struct channels *channels, struct listener *listener, enum channel_kind kind, slice name);
+void channels_leave(struct channels *channels, struct listener *listener, enum channel_kind kind, slice name);
+void channels_leave_all(struct channels *channels, struct listener *listener);
+void channels_publish(struct channels *channels, const struct publication *publication);

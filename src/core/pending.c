@@ -1,0 +1,150 @@
+/* pending.c: a subscription's delivered and unacknowledged messages. */
+#include "core/subscription.h"
+
+static const struct table_shape pending_shape = {
+    .tag = 1, .words = WORDS_IN(struct pending), .key_words = 2, .saved_words = WORDS_IN(struct pending)};
+
+/* A row of either view. */
+struct ranked {
+    uint64_t rank;
+    struct message_id id;
+};
+
+static const struct view_shape by_consumer_shape = {{.words = 3, .key_words = 3},
+                                                    {WORD_OF(struct pending, consumer), 0, 1}};
+static const struct view_shape by_time_shape = {{.words = 3, .key_words = 3},
+                                                {WORD_OF(struct pending, delivered_ms), 0, 1}};
+
+static struct store *store_of(const struct subscription *subscription) { return subscription->pending.store; }
+
+void pending_init(struct subscription *subscription) {
+    struct store *store = topic_store(subscription->topic);
+    table_init(&subscription->pending, store, &pending_shape, &subscription->object);
+    view_init(&subscription->by_consumer, store, &by_consumer_shape);
+    view_init(&subscription->by_time, store, &by_time_shape);
+}
+
+void pending_free(struct subscription *subscription) {
+    table_clear(&subscription->pending);
+    table_clear(&subscription->by_consumer.table);
+    table_clear(&subscription->by_time.table);
+}
+
+const struct pending *pending_find(const struct subscription *subscription, struct message_id id) {
+    struct place at;
+    return table_find(&subscription->pending, &id, &at);
+}
+
+struct consumer *pending_consumer(const struct subscription *subscription, const struct pending *pending) {
+    return OBJECT_FIND(store_of(subscription), pending->consumer, &consumer_class, struct consumer);
+}
+
+static void count_for(struct subscription *subscription, struct consumer *consumer, int change) {
+    if (consumer) unit_touch(store_of(subscription), &consumer->object.unit);
+    *(consumer ? &consumer->pending_count : &subscription->released_count) += (uint64_t)change;
+}
+
+static void note_leaving(struct subscription *subscription, const struct pending *pending) {
+    count_for(subscription, pending_consumer(subscription, pending), -1);
+    view_remove(&subscription->by_consumer, pending);
+    view_remove(&subscription->by_time, pending);
+}
+
+static bool apply_set(struct subscription *subscription, const struct pending *pending) {
+    struct consumer *consumer = pending_consumer(subscription, pending);
+    if (pending->consumer && (!consumer || consumer->subscription != subscription)) return false;
+    const struct pending *old = pending_find(subscription, pending->id);
+    if (old) note_leaving(subscription, old);
+    table_put(&subscription->pending, pending);
+    view_insert(&subscription->by_consumer, pending);
+    view_insert(&subscription->by_time, pending);
+    count_for(subscription, consumer, 1);
+    if (consumer) {
+        consumer->active_ms = MAX(consumer->active_ms, pending->delivered_ms);
+        consumer->seen_ms = MAX(consumer->seen_ms, pending->delivered_ms);
+    } else {
+        subscription->release_turns = pending->delivered_ms;
+    }
+    return true;
+}
+
+static bool apply_forget(struct subscription *subscription, struct message_id id) {
+    struct place at;
+    const struct pending *pending = table_find(&subscription->pending, &id, &at);
+    if (!pending) return false;
+    note_leaving(subscription, pending);
+    table_remove(&subscription->pending, &at);
+    return true;
+}
+
+bool pending_apply(struct subscription *subscription, const struct record *record) {
+    const uint64_t *word = record->word;
+    switch (record->type) {
+    case SUBSCRIPTION_SET_PENDING:
+        return apply_set(subscription, &(struct pending){{word[0], word[1]}, word[2], word[3], word[4], word[5]});
+    case SUBSCRIPTION_FORGET_PENDING: return apply_forget(subscription, (struct message_id){word[0], word[1]});
+    default: return table_restore(&subscription->pending, record);
+    }
+}
+
+void pending_drop_all_of(struct consumer *consumer) {
+    struct pending_walk walk;
+    for (const struct pending *pending;
+         (pending = pending_by_id(&walk, consumer->subscription, consumer, (struct message_id){0}));)
+        apply_forget(consumer->subscription, pending->id);
+}
+
+static void set(struct subscription *subscription, struct pending p) {
+    store_change(store_of(subscription), &subscription->object,
+                 RECORD(SUBSCRIPTION_SET_PENDING,
+                        {p.id.ms, p.id.seq, p.offset, p.consumer, p.delivered_ms, MIN(p.deliveries, DELIVERIES_MAX)}));
+}
+
+void pending_assign(struct consumer *consumer, struct pending pending) {
+    pending.consumer = consumer->object.id;
+    set(consumer->subscription, pending);
+}
+
+void pending_release(struct subscription *subscription, struct pending pending) {
+    pending.consumer = 0;
+    pending.delivered_ms = subscription->release_turns + 1;
+    set(subscription, pending);
+    topic_signal(subscription->topic);
+}
+
+bool pending_forget(struct subscription *subscription, struct message_id id) {
+    if (!pending_find(subscription, id)) return false;
+    store_change(store_of(subscription), &subscription->object, RECORD(SUBSCRIPTION_FORGET_PENDING, {id.ms, id.seq}));
+    return true;
+}
+
+bool pending_acknowledge(struct subscription *subscription, struct message_id id) {
+    bool was_pending = pending_forget(subscription, id);
+    topic_broker(subscription->topic)->stats.acknowledged += was_pending;
+    return was_pending;
+}
+
+static const struct pending *resolve(const struct pending_walk *walk, const void *row) {
+    if (!row || walk->table == &walk->subscription->pending) return row;
+    const struct ranked *ranked = row;
+    return walk->consumer && ranked->rank != walk->consumer ? NULL : pending_find(walk->subscription, ranked->id);
+}
+
+const struct pending *pending_by_id(struct pending_walk *walk, struct subscription *subscription,
+                                    const struct consumer *only, struct message_id lowest) {
+    *walk = (struct pending_walk){.subscription = subscription, .table = &subscription->pending};
+    if (!only || only->pending_count == subscription->pending.rows) return table_seek(walk->table, &lowest, &walk->at);
+    if (only->pending_count == 0) return NULL;
+    walk->table = view_of(&subscription->by_consumer, &subscription->pending);
+    walk->consumer = only->object.id;
+    return resolve(walk, table_seek(walk->table, &(struct ranked){walk->consumer, lowest}, &walk->at));
+}
+
+const struct pending *pending_by_age(struct pending_walk *walk, struct subscription *subscription) {
+    *walk = (struct pending_walk){subscription, .table = view_of(&subscription->by_time, &subscription->pending)};
+    return resolve(walk, table_first(walk->table, &walk->at));
+}
+
+const struct pending *pending_next(struct pending_walk *walk) {
+    return resolve(walk, table_next(walk->table, &walk->at));
+}

@@ -1,0 +1,139 @@
+#include "core/subscription.h"
+
+static struct store *store_of(const struct subscription *subscription) { return topic_store(subscription->topic); }
+
+static void save_consumer(struct unit *unit, struct store *store) {
+    struct consumer *consumer = CONTAINER_OF(unit, struct consumer, object.unit);
+    unit_touch(store, &consumer->subscription->object.unit);
+    store_save(store, consumer->subscription->object.id,
+               RECORD(SUBSCRIPTION_ADD_CONSUMER,
+                      {consumer->object.id, consumer->seen_ms, consumer->active_ms, consumer->pending_count},
+                      {node_name(&consumer->node)}));
+}
+
+const struct unit_class consumer_class = {.save = save_consumer};
+
+struct consumer *consumer_find(const struct subscription *subscription, slice name) {
+    return MAP_FIND(&subscription->consumers, hash_name(store_of(subscription)->env, name), struct consumer);
+}
+
+static bool apply_add_consumer(struct subscription *subscription, const struct record *record) {
+    struct store *store = store_of(subscription);
+    if (!object_id_is_free(store, record->word[0]) || consumer_find(subscription, record->text[0])) return false;
+    struct consumer *consumer =
+        MAP_ADD(store->env, &subscription->consumers, hash_name(store->env, record->text[0]), struct consumer);
+    object_begin(store, &consumer->object, &consumer_class, record->word[0]);
+    consumer->subscription = subscription;
+    consumer->seen_ms = record->word[1];
+    consumer->active_ms = record->word[2];
+    consumer->pending_count = record->word[3];
+    return true;
+}
+
+struct consumer *consumer_create(struct subscription *subscription, slice name) {
+    struct store *store = store_of(subscription);
+    store_change(store, &subscription->object,
+                 RECORD(SUBSCRIPTION_ADD_CONSUMER, {object_new_id(store), store->env->now_ms}, {name}));
+    return consumer_find(subscription, name);
+}
+
+static void destroy_consumer(struct consumer *consumer) {
+    struct store *store = store_of(consumer->subscription);
+    object_end(store, &consumer->object);
+    map_remove(store->env, &consumer->subscription->consumers, &consumer->node);
+    mem_free(store->env, consumer);
+}
+
+static bool apply_delete_consumer(struct subscription *subscription, uint64_t id) {
+    struct consumer *consumer = OBJECT_FIND(store_of(subscription), id, &consumer_class, struct consumer);
+    if (!consumer || consumer->subscription != subscription) return false;
+    pending_drop_all_of(consumer);
+    destroy_consumer(consumer);
+    return true;
+}
+
+void consumer_delete(struct consumer *consumer) {
+    store_change(store_of(consumer->subscription), &consumer->subscription->object,
+                 RECORD(SUBSCRIPTION_DELETE_CONSUMER, {consumer->object.id}));
+}
+
+static void take_position(struct subscription *subscription, const uint64_t *word) {
+    subscription->last_id = (struct message_id){word[0], word[1]};
+    subscription->next = word[2];
+    subscription->read_count = word[3] - 1;
+}
+
+/* TOPIC_ADD_SUBSCRIPTION is {last id, next, read count + 1, id, released count, release turns} {name}. */
+static void save(struct unit *unit, struct store *store) {
+    struct subscription *s = CONTAINER_OF(unit, struct subscription, object.unit);
+    unit_touch(store, &s->topic->object.unit);
+    store_save(store, s->topic->object.id,
+               RECORD(TOPIC_ADD_SUBSCRIPTION,
+                      {s->last_id.ms, s->last_id.seq, s->next, s->read_count + 1, s->object.id, s->released_count,
+                       s->release_turns},
+                      {node_name(&s->node)}));
+}
+
+static bool apply(struct object *object, const struct record *record) {
+    struct subscription *subscription = CONTAINER_OF(object, struct subscription, object);
+    switch (record->type) {
+    case SUBSCRIPTION_MOVE: take_position(subscription, record->word); return true;
+    case SUBSCRIPTION_DELETE: subscription_destroy(subscription); return true;
+    case SUBSCRIPTION_ADD_CONSUMER: return apply_add_consumer(subscription, record);
+    case SUBSCRIPTION_DELETE_CONSUMER: return apply_delete_consumer(subscription, record->word[0]);
+    default: return pending_apply(subscription, record);
+    }
+}
+
+static void describe(struct object *object, struct buf *out) {
+    struct subscription *subscription = CONTAINER_OF(object, struct subscription, object);
+    buf_printf(store_of(subscription)->env, out, "subscription %.*s of ", SHOWN(node_name(&subscription->node)));
+    topic_class.describe(&subscription->topic->object, out);
+}
+
+static const struct unit_class subscription_class = {.save = save, .apply = apply, .describe = describe};
+
+struct subscription *subscription_find(const struct topic *topic, slice name) {
+    return MAP_FIND(&topic->subscriptions, hash_name(topic_store(topic)->env, name), struct subscription);
+}
+
+bool subscription_apply_create(struct topic *topic, const struct record *record) {
+    struct store *store = topic_store(topic);
+    if (!object_id_is_free(store, record->word[4]) || subscription_find(topic, record->text[0])) return false;
+    struct subscription *subscription =
+        MAP_ADD(store->env, &topic->subscriptions, hash_name(store->env, record->text[0]), struct subscription);
+    object_begin(store, &subscription->object, &subscription_class, record->word[4]);
+    subscription->topic = topic;
+    take_position(subscription, record->word);
+    subscription->released_count = record->word[5];
+    subscription->release_turns = record->word[6];
+    pending_init(subscription);
+    return true;
+}
+
+struct subscription *subscription_create(struct topic *topic, slice name, struct position at) {
+    struct store *store = topic_store(topic);
+    store_change(store, &topic->object,
+                 RECORD(TOPIC_ADD_SUBSCRIPTION,
+                        {at.last_id.ms, at.last_id.seq, at.next, at.read_count + 1, object_new_id(store)}, {name}));
+    return subscription_find(topic, name);
+}
+
+void subscription_destroy(struct subscription *subscription) {
+    struct store *store = store_of(subscription);
+    pending_free(subscription);
+    MAP_DRAIN (consumer, &subscription->consumers, struct consumer) destroy_consumer(consumer);
+    object_end(store, &subscription->object);
+    map_remove(store->env, &subscription->topic->subscriptions, &subscription->node);
+    mem_free(store->env, subscription);
+}
+
+void subscription_delete(struct subscription *subscription) {
+    topic_signal(subscription->topic);
+    store_change(store_of(subscription), &subscription->object, RECORD(SUBSCRIPTION_DELETE));
+}
+
+void subscription_move(struct subscription *subscription, struct position to) {
+    store_change(store_of(subscription), &subscription->object,
+                 RECORD(SUBSCRIPTION_MOVE, {to.last_id.ms, to.last_id.seq, to.next, to.read_count + 1}));
+}

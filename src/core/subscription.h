@@ -1,0 +1,110 @@
+/* subscription.h: one way through a topic: a cursor, and the messages behind it that are not yet acknowledged.
+ * Its consumers compete for the messages. */
+#pragma once
+
+#include "core/topic.h"
+#include "store/view.h"
+
+#define COUNT_UNKNOWN UINT64_MAX
+#define DELIVERIES_MAX ((uint64_t)INT64_MAX) /* The count stays here once it is reached. */
+
+/* Delivered, and not acknowledged. It outlives the message, should that be removed. */
+struct pending {
+    struct message_id id;
+    uint64_t offset;
+    uint64_t consumer;     /* Its id, or 0 if the message was released. */
+    uint64_t delivered_ms; /* If released, its turn among the released instead, which sorts before any time. */
+    uint64_t deliveries;
+};
+
+struct consumer {
+    struct object object;
+    struct map_node node;
+    struct subscription *subscription;
+    uint64_t pending_count;
+    uint64_t seen_ms, active_ms; /* When it last asked, and last got something (or 0). No record is spent on these. */
+};
+
+struct subscription {
+    struct object object;
+    struct map_node node;
+    struct topic *topic;
+    struct message_id last_id; /* Only messages above it are delivered. A client may set it to anything. */
+    uint64_t next;             /* No message below this offset is above last_id. */
+    uint64_t read_count;       /* Of all the messages ever added, those up to last_id; or COUNT_UNKNOWN. */
+    struct map consumers;
+    struct table pending; /* By id. */
+    struct view by_consumer, by_time;
+    uint64_t released_count, release_turns;
+};
+
+struct position {
+    struct message_id last_id;
+    uint64_t next, read_count;
+};
+
+/* Live messages that a command is about to use. */
+struct span {
+    uint64_t from, to, count;
+};
+
+struct subscription *subscription_find(const struct topic *topic, slice name);
+struct subscription *subscription_create(struct topic *topic, slice name, struct position position);
+void subscription_move(struct subscription *subscription, struct position position);
+void subscription_delete(struct subscription *subscription);
+
+/* How many messages it has yet to be given, or COUNT_UNKNOWN where deletions have made the counters unreliable.
+ * `first_id` is that of the topic's oldest live message. */
+uint64_t subscription_lag(const struct subscription *subscription, struct message_id first_id);
+
+/* Pulling: find where the undelivered messages start; fetch some; then hand them over. */
+enum read_result subscription_seek(struct subscription *subscription, struct reader *reader, uint64_t *offset);
+void subscription_deliver(struct consumer *consumer, struct span span, bool needs_ack);
+
+struct consumer *consumer_find(const struct subscription *subscription, slice name);
+struct consumer *consumer_create(struct subscription *subscription, slice name);
+void consumer_delete(struct consumer *consumer); /* With its pending entries. */
+
+/* pending.c */
+const struct pending *pending_find(const struct subscription *subscription, struct message_id id);
+struct consumer *pending_consumer(const struct subscription *subscription,
+                                  const struct pending *pending);                /* Or NULL. */
+void pending_assign(struct consumer *consumer, struct pending pending);          /* Adds or replaces it. */
+void pending_release(struct subscription *subscription, struct pending pending); /* Anyone may claim it at once. */
+bool pending_forget(struct subscription *subscription, struct message_id id);
+bool pending_acknowledge(struct subscription *subscription, struct message_id id); /* Forgets, and counts. */
+
+static inline uint64_t pending_delivered_ms(const struct pending *pending) {
+    return pending->consumer ? pending->delivered_ms : 0;
+}
+
+/* Walks pending entries in one of three orders. Any change to them ends the walk. */
+struct pending_walk {
+    struct subscription *subscription;
+    const struct table *table;
+    uint64_t consumer;
+    struct place at;
+};
+
+const struct pending *pending_by_id(struct pending_walk *walk, struct subscription *subscription,
+                                    const struct consumer *only /* or NULL */, struct message_id lowest);
+const struct pending *pending_by_age(struct pending_walk *walk, struct subscription *subscription);
+const struct pending *pending_next(struct pending_walk *walk);
+
+/* For the core's own files. */
+enum subscription_record {
+    SUBSCRIPTION_MOVE = RECORD_OWN_FIRST, /* {last id, next, read count + 1} */
+    SUBSCRIPTION_DELETE,
+    SUBSCRIPTION_ADD_CONSUMER,    /* {id, seen, active, pending count} {name} */
+    SUBSCRIPTION_DELETE_CONSUMER, /* {id} */
+    SUBSCRIPTION_SET_PENDING,     /* struct pending */
+    SUBSCRIPTION_FORGET_PENDING,  /* {id} */
+};
+
+extern const struct unit_class consumer_class;
+bool subscription_apply_create(struct topic *topic, const struct record *record);
+void subscription_destroy(struct subscription *subscription);
+void pending_init(struct subscription *subscription);
+bool pending_apply(struct subscription *subscription, const struct record *record);
+void pending_drop_all_of(struct consumer *consumer);
+void pending_free(struct subscription *subscription);

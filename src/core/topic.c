@@ -1,0 +1,135 @@
+#include "core/topic.h"
+
+#include <inttypes.h>
+#include <stdio.h>
+
+#include "core/dedupe.h"
+#include "core/subscription.h"
+#include "core/waiting.h"
+
+enum { NAMESPACE_ADD_TOPIC = RECORD_OWN_FIRST }; /* {id, listed} {name} */
+
+static struct topic *topic_of(struct object *object) { return CONTAINER_OF(object, struct topic, object); }
+
+static void save(struct unit *unit, struct store *store) {
+    struct topic *topic = CONTAINER_OF(unit, struct topic, object.unit);
+    store_save(store, topic->space->object.id,
+               RECORD(NAMESPACE_ADD_TOPIC, {topic->object.id, topic->listed}, {node_name(&topic->node)}));
+    if (topic->added_bias || topic->max_deleted_id.ms || topic->max_deleted_id.seq)
+        store_save(store, topic->object.id,
+                   RECORD(TOPIC_COUNTERS, {topic->added_bias, topic->max_deleted_id.ms, topic->max_deleted_id.seq}));
+    if (topic->dedupe) dedupe_save(topic);
+    backlog_save(&topic->backlog);
+}
+
+static bool apply(struct object *object, const struct record *record) {
+    struct topic *topic = topic_of(object);
+    switch (record->type) {
+    case TOPIC_COUNTERS:
+        topic->added_bias = record->word[0];
+        topic->max_deleted_id = (struct message_id){record->word[1], record->word[2]};
+        return true;
+    case TOPIC_ADD_SUBSCRIPTION: return subscription_apply_create(topic, record);
+    case TOPIC_DEDUPE_WINDOW:
+    case TOPIC_ADD_PRODUCER: return dedupe_apply(topic, record);
+    default: return backlog_apply(&topic->backlog, record);
+    }
+}
+
+static void describe(struct object *object, struct buf *out) {
+    const struct topic *topic = topic_of(object);
+    buf_printf(topic_broker(topic)->env, out, "topic %.*s", SHOWN(node_name(&topic->node)));
+}
+
+const struct unit_class topic_class = {.save = save, .apply = apply, .describe = describe};
+
+struct topic *topic_find(const struct namespace *space, struct hashed name) {
+    return MAP_FIND(&space->topics, name, struct topic);
+}
+
+static void take_name(struct topic *topic, slice name, bool listed) {
+    struct env *env = topic_broker(topic)->env;
+    topic->node = node_for(hash_name(env, mem_copy(env, name)));
+    topic->listed = listed;
+    if (listed) map_insert(env, &topic->space->topics, &topic->node);
+    retention_assign(topic);
+    topic_signal(topic);
+}
+
+static void give_up_name(struct topic *topic) {
+    topic_signal(topic);
+    if (topic->listed) map_remove(topic_broker(topic)->env, &topic->space->topics, &topic->node);
+}
+
+bool topic_apply_create(struct namespace *space, const struct record *record) {
+    struct store *store = &space->broker->store;
+    bool listed = record->word[1];
+    if (record->type != NAMESPACE_ADD_TOPIC || !object_id_is_free(store, record->word[0])) return false;
+    if (listed && topic_find(space, hash_name(store->env, record->text[0]))) return false;
+    struct topic *topic = mem_zalloc(store->env, sizeof *topic);
+    topic->space = space;
+    list_append(&space->all_topics, &topic->link);
+    list_init(&topic->retention.due);
+    object_begin(store, &topic->object, &topic_class, record->word[0]);
+    backlog_init(&topic->backlog, store, &topic->object);
+    take_name(topic, record->text[0], listed);
+    return true;
+}
+
+struct topic *topic_create(struct namespace *space, slice name, bool listed) {
+    struct store *store = &space->broker->store;
+    uint64_t id = object_new_id(store);
+    store_change(store, &space->object, RECORD(NAMESPACE_ADD_TOPIC, {id, listed}, {name}));
+    return OBJECT_FIND(store, id, &topic_class, struct topic);
+}
+
+void topic_adopt(struct namespace *space, uint64_t id) {
+    char name[48];
+    snprintf(name, sizeof name, "salvaged-%" PRIu64, id);
+    topic_apply_create(space, RECORD(NAMESPACE_ADD_TOPIC, {id, true}, {slice_of(name)}));
+}
+
+void topic_rename(struct topic *topic, slice name, bool listed) {
+    unit_touch(topic_store(topic), &topic->object.unit);
+    const char *old_name = topic->node.name;
+    give_up_name(topic);
+    take_name(topic, name, listed);
+    mem_free(topic_broker(topic)->env, old_name);
+}
+
+void topic_destroy(struct topic *topic) {
+    struct store *store = topic_store(topic);
+    unit_touch(store, &topic->object.unit);
+    MAP_DRAIN (subscription, &topic->subscriptions, struct subscription) subscription_destroy(subscription);
+    dedupe_free(topic);
+    retention_forget(topic);
+    backlog_free(&topic->backlog);
+    give_up_name(topic);
+    link_remove(&topic->link);
+    object_end(store, &topic->object);
+    mem_free(store->env, topic->node.name);
+    mem_free(store->env, topic);
+}
+
+void topic_signal(struct topic *topic) {
+    if (topic->listed) waiters_signal(topic_broker(topic), &topic->space->topic_waiters, node_hashed(&topic->node));
+}
+
+bool topic_next_id(const struct topic *topic, struct message_id *id) {
+    *id = (struct message_id){topic_broker(topic)->env->now_ms, 0};
+    if (id->ms > topic->backlog.last_id.ms) return true;
+    *id = topic->backlog.last_id;
+    return id_increment(id);
+}
+
+void topic_append(struct topic *topic, struct message_id id, enum encoding encoding, slice prefix, slice rest) {
+    backlog_append(&topic->backlog, id, (uint8_t)encoding, prefix, rest);
+    topic_broker(topic)->stats.appended++;
+    topic_signal(topic);
+    retention_note_append(topic);
+}
+
+void topic_set_counters(struct topic *topic, uint64_t added, struct message_id max_deleted_id) {
+    store_change(topic_store(topic), &topic->object,
+                 RECORD(TOPIC_COUNTERS, {added - topic->backlog.end, max_deleted_id.ms, max_deleted_id.seq}));
+}

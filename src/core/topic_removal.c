@@ -1,0 +1,87 @@
+/* topic_removal.c: taking messages out of a topic, with regard to its subscriptions. */
+#include "core/subscription.h"
+
+bool topic_consumed(const struct topic *topic, struct message_id id) {
+    MAP_EACH (subscription, &topic->subscriptions, struct subscription)
+        if (id_compare(id, subscription->last_id) > 0 || pending_find(subscription, id)) return false;
+    return true;
+}
+
+void topic_forget_pending(struct topic *topic, struct message_id id) {
+    MAP_EACH (subscription, &topic->subscriptions, struct subscription) pending_forget(subscription, id);
+}
+
+void topic_delete_message(struct topic *topic, uint64_t offset, struct message_id id) {
+    backlog_remove(&topic->backlog, offset, offset + 1);
+    if (id_compare(id, topic->max_deleted_id) > 0) topic_set_counters(topic, topic_added(topic), id);
+}
+
+static const struct pending *first_pending_from(const struct subscription *subscription, uint64_t offset,
+                                                struct place *at) {
+    const struct table *pending = &subscription->pending;
+    bool some_below =
+        offset > 0 && table_floor(pending, WORD_OF(struct pending, offset), 1, &(uint64_t){offset - 1}, at);
+    return some_below ? table_next(pending, at) : table_first(pending, at);
+}
+
+/* How many of the live messages in the range the slowest subscription has not acknowledged. */
+static uint64_t count_unconsumed(const struct topic *topic, uint64_t from, uint64_t to) {
+    uint64_t most = 0;
+    MAP_EACH (subscription, &topic->subscriptions, struct subscription) {
+        uint64_t count = backlog_count(&topic->backlog, MAX(from, subscription->next), to);
+        struct place at;
+        for (const struct pending *pending = first_pending_from(subscription, from, &at);
+             pending && pending->offset < MIN(to, subscription->next);
+             pending = table_next(&subscription->pending, &at))
+            count += backlog_has(&topic->backlog, pending->offset);
+        most = MAX(most, count);
+    }
+    return most;
+}
+
+static void forget_pending_in(struct topic *topic, uint64_t from, uint64_t to) {
+    MAP_EACH (subscription, &topic->subscriptions, struct subscription) {
+        struct place at;
+        for (const struct pending *pending = first_pending_from(subscription, from, &at);
+             pending && pending->offset < to;) {
+            struct message_id id = pending->id;
+            if (backlog_has(&topic->backlog, pending->offset)) pending_forget(subscription, id);
+            pending = id_increment(&id) ? table_seek(&subscription->pending, &id, &at) : NULL;
+        }
+    }
+}
+
+/* The first offset from `from` on that is pending in some subscription, or `to`. */
+static uint64_t first_pending_offset(const struct topic *topic, uint64_t from, uint64_t to) {
+    MAP_EACH (subscription, &topic->subscriptions, struct subscription) {
+        struct place at;
+        const struct pending *pending = first_pending_from(subscription, from, &at);
+        if (pending) to = MIN(to, MAX(from, pending->offset));
+    }
+    return to;
+}
+
+static uint64_t remove_oldest(struct topic *topic, uint64_t from, uint64_t to, uint64_t count_max,
+                              enum removal removal) {
+    uint64_t count = MIN(count_max, backlog_count(&topic->backlog, from, to));
+    if (count == 0) return 0;
+    to = backlog_skip(&topic->backlog, from, &count);
+    topic_broker(topic)->stats.trimmed += count;
+    if (removal != REMOVE_IF_CONSUMED)
+        topic_broker(topic)->stats.trimmed_unconsumed += count_unconsumed(topic, from, to);
+    if (removal == REMOVE_WITH_PENDING) forget_pending_in(topic, from, to);
+    backlog_remove(&topic->backlog, from, to);
+    return count;
+}
+
+uint64_t topic_trim(struct topic *topic, uint64_t to, uint64_t count_max, enum removal removal) {
+    if (removal != REMOVE_IF_CONSUMED) return remove_oldest(topic, topic->backlog.first, to, count_max, removal);
+    MAP_EACH (subscription, &topic->subscriptions, struct subscription) to = MIN(to, subscription->next);
+    uint64_t removed = 0;
+    for (uint64_t from = topic->backlog.first; from < to && removed < count_max;) {
+        uint64_t kept = first_pending_offset(topic, from, to);
+        removed += remove_oldest(topic, from, kept, count_max - removed, removal);
+        from = backlog_next(&topic->backlog, kept + 1);
+    }
+    return removed;
+}

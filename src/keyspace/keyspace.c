@@ -1,0 +1,283 @@
+#include "keyspace/keyspace.h"
+
+#include "core/waiting.h"
+
+/* word[0] is the database and text[0] the key's name. */
+enum {
+    KEY_SET = KEYSPACE_ADD_DEQUE + 1, /* {.., type, expiry, id of the value's object} {.., string} */
+    KEY_DELETE,
+    KEY_EXPIRE, /* {.., expiry} */
+    KEY_MOVE,   /* {.., new database} {.., new name} */
+    KEY_WRITE,  /* {.., offset} {.., bytes} */
+    DATABASE_FLUSH,
+    DATABASE_SWAP, /* {.., the other} */
+};
+
+static struct broker *broker_of(const struct database *database) { return database->keyspace->broker; }
+
+static struct store *store_of(const struct database *database) { return &broker_of(database)->store; }
+
+static void change(struct database *database, const struct record *record) {
+    store_change(store_of(database), &database->keyspace->object, record);
+}
+
+void database_signal_waiters(struct database *database, struct hashed name) {
+    waiters_signal(broker_of(database), &database->waiters, name);
+}
+
+void database_signal_change(struct database *database, struct hashed name) {
+    database_signal_waiters(database, name);
+    waiters_signal(broker_of(database), &database->watchers, name);
+}
+
+static void signal_key(struct key *key) { database_signal_change(key->database, node_hashed(&key->node)); }
+
+static struct object *value_object(const struct key *key) {
+    return key->type == KEY_LIST ? &key->list->object : key->type == KEY_STREAM ? &key->stream->object : NULL;
+}
+
+static void save_key(struct unit *unit, struct store *store) {
+    struct key *key = CONTAINER_OF(unit, struct key, unit);
+    struct object *value = value_object(key);
+    if (value) unit_touch(store, &value->unit);
+    store_save(store, OBJECT_KEYSPACE,
+               RECORD(KEY_SET, {key->database->number, key->type, key->expires_ms, value ? value->id : 0},
+                      {node_name(&key->node), value ? (slice){0} : key_string(key)}));
+}
+
+static const struct unit_class key_class = {.save = save_key};
+
+static void expire(struct key *key) {
+    key->database->keyspace->expired_count++;
+    key_delete(key);
+}
+
+static void on_expiry(struct timer *timer) { expire(CONTAINER_OF(timer, struct key, expiry)); }
+
+static void take_expiry(struct key *key, uint64_t expires_ms) {
+    key->database->expiring_count += (size_t)((expires_ms != 0) - (key->expires_ms != 0));
+    key->expires_ms = expires_ms;
+    timer_set(&broker_of(key->database)->timers, &key->expiry, expires_ms ? expires_ms + 1 : NEVER);
+}
+
+static void free_value(struct key *key) {
+    if (key->type == KEY_LIST)
+        deque_destroy(key->list);
+    else if (key->type == KEY_STREAM)
+        topic_destroy(key->stream);
+    else
+        mem_free(broker_of(key->database)->env, key->string);
+}
+
+static void remove_key(struct key *key, bool with_value) {
+    struct store *store = store_of(key->database);
+    unit_end(store, &key->unit);
+    signal_key(key);
+    take_expiry(key, 0);
+    if (with_value) free_value(key);
+    map_remove(store->env, &key->database->keys, &key->node);
+    mem_free(store->env, key);
+}
+
+/* Returns the key of that name, whose value the caller must now set. */
+static struct key *vacate(struct database *database, struct hashed name, uint64_t expires_ms) {
+    struct key *key = MAP_FIND(&database->keys, name, struct key);
+    if (key) {
+        unit_touch(store_of(database), &key->unit);
+        free_value(key);
+    } else {
+        key = MAP_ADD(broker_of(database)->env, &database->keys, name, struct key);
+        key->database = database;
+        key->expiry.fire = on_expiry;
+        unit_begin(store_of(database), &key->unit, &key_class);
+    }
+    take_expiry(key, expires_ms);
+    signal_key(key);
+    return key;
+}
+
+static bool apply_set(struct database *database, struct hashed name, const struct record *record) {
+    struct store *store = store_of(database);
+    uint64_t type = record->word[1];
+    struct object *value = object_find(store, record->word[3], type == KEY_LIST ? &deque_class : &topic_class);
+    if (type > KEY_STREAM || (type != KEY_STRING && !value)) return false;
+    slice string = type == KEY_STRING ? mem_copy(store->env, record->text[1]) : (slice){0};
+    struct key *key = vacate(database, name, record->word[2]);
+    key->type = (enum key_type)type;
+    key->string_len = (uint32_t)string.len;
+    if (type == KEY_LIST)
+        key->list = CONTAINER_OF(value, struct deque, object);
+    else if (type == KEY_STREAM)
+        key->stream = CONTAINER_OF(value, struct topic, object);
+    else
+        key->string = (char *)string.ptr;
+    return true;
+}
+
+static void apply_move(struct key *key, struct database *database, slice name) {
+    unit_touch(store_of(database), &key->unit);
+    struct key *moved = vacate(database, hash_name(broker_of(database)->env, name), key->expires_ms);
+    moved->type = key->type;
+    moved->string_len = key->string_len;
+    moved->string = key->string; /* Whichever pointer it is. */
+    if (key->type == KEY_STREAM) topic_rename(key->stream, name, database->number == 0);
+    remove_key(key, false);
+}
+
+static void apply_write(struct key *key, size_t offset, slice bytes) {
+    if (offset + bytes.len > key->string_len) {
+        key->string = mem_resize(broker_of(key->database)->env, key->string, offset + bytes.len);
+        if (offset > key->string_len) memset(key->string + key->string_len, 0, offset - key->string_len);
+        key->string_len = (uint32_t)(offset + bytes.len);
+    }
+    slice_copy(key->string + offset, bytes);
+}
+
+static void apply_flush(struct database *database) {
+    MAP_DRAIN (key, &database->keys, struct key) remove_key(key, true);
+}
+
+static void hand_over(struct database *from, struct database *to) {
+    MAP_EACH (key, &from->keys, struct key) {
+        unit_touch(store_of(from), &key->unit);
+        signal_key(key);
+        key->database = to;
+        signal_key(key);
+        if (key->type == KEY_STREAM && (from->number == 0 || to->number == 0))
+            topic_rename(key->stream, node_name(&key->node), to->number == 0);
+    }
+}
+
+/* Database 0's topics give up their names before the other's take them. */
+static void apply_swap(struct database *low, struct database *high) {
+    hand_over(low, high);
+    hand_over(high, low);
+    struct database before = *low;
+    low->keys = high->keys;
+    low->expiring_count = high->expiring_count;
+    high->keys = before.keys;
+    high->expiring_count = before.expiring_count;
+}
+
+static bool apply_to_key(struct key *key, const struct record *record) {
+    struct keyspace *keyspace = key->database->keyspace;
+    unit_touch(&keyspace->broker->store, &key->unit);
+    signal_key(key);
+    if (record->type == KEY_DELETE)
+        remove_key(key, true);
+    else if (record->type == KEY_EXPIRE)
+        take_expiry(key, record->word[1]);
+    else if (record->type == KEY_MOVE && record->word[1] < DATABASE_COUNT)
+        apply_move(key, &keyspace->databases[record->word[1]], record->text[1]);
+    else if (record->type == KEY_WRITE && key->type == KEY_STRING)
+        apply_write(key, record->word[1], record->text[1]);
+    else
+        return false;
+    return true;
+}
+
+static bool apply(struct object *object, const struct record *record) {
+    struct keyspace *keyspace = CONTAINER_OF(object, struct keyspace, object);
+    if (record->type == KEYSPACE_ADD_DEQUE) return deque_apply_create(&keyspace->broker->store, record);
+    if (record->word[0] >= DATABASE_COUNT) return false;
+    struct database *database = &keyspace->databases[record->word[0]];
+    if (record->type == DATABASE_FLUSH) {
+        apply_flush(database);
+        return true;
+    }
+    if (record->type == DATABASE_SWAP && record->word[0] < record->word[1] && record->word[1] < DATABASE_COUNT) {
+        apply_swap(database, &keyspace->databases[record->word[1]]);
+        return true;
+    }
+    struct hashed name = hash_name(keyspace->broker->env, record->text[0]);
+    if (record->type == KEY_SET) return apply_set(database, name, record);
+    struct key *key = MAP_FIND(&database->keys, name, struct key);
+    return key && apply_to_key(key, record);
+}
+
+static void describe(struct object *object, struct buf *out) {
+    buf_printf(CONTAINER_OF(object, struct keyspace, object)->broker->env, out, "Redis keys");
+}
+
+static const struct unit_class keyspace_class = {.apply = apply, .describe = describe};
+
+void keyspace_init(struct keyspace *keyspace, struct broker *broker) {
+    *keyspace = (struct keyspace){.broker = broker, .space = &broker->default_namespace};
+    for (unsigned i = 0; i < DATABASE_COUNT; i++)
+        keyspace->databases[i] = (struct database){.keyspace = keyspace, .number = i};
+    object_begin(&broker->store, &keyspace->object, &keyspace_class, OBJECT_KEYSPACE);
+}
+
+void keyspace_free(struct keyspace *keyspace) {
+    struct store *store = &keyspace->broker->store;
+    for (unsigned i = 0; i < DATABASE_COUNT; i++) apply_flush(&keyspace->databases[i]);
+    object_end(store, &keyspace->object);
+
+    /* A recovery that stopped halfway can leave lists whose keys it had not reached. */
+    struct buf strays = {0};
+    MAP_EACH (object, &store->objects, struct object)
+        if (object->unit.class == &deque_class) BUF_PUSH(store->env, &strays, struct object *, object);
+    for (size_t i = 0; i < BUF_COUNT(&strays, struct object *); i++)
+        deque_destroy(CONTAINER_OF(BUF_ITEMS(&strays, struct object *)[i], struct deque, object));
+    buf_free(store->env, &strays);
+}
+
+bool key_expired(const struct key *key) {
+    return key->expires_ms && key->expires_ms < broker_of(key->database)->env->now_ms;
+}
+
+struct key *key_find(struct database *database, struct hashed name) {
+    struct key *key = MAP_FIND(&database->keys, name, struct key);
+    if (!key || !key_expired(key)) return key;
+    expire(key);
+    return NULL;
+}
+
+struct topic *foreign_topic(const struct database *database, struct hashed name) {
+    struct topic *topic = database->number == 0 ? topic_find(database->keyspace->space, name) : NULL;
+    const struct key *key = topic ? MAP_FIND(&database->keys, name, struct key) : NULL;
+    return key && key->type == KEY_STREAM ? NULL : topic;
+}
+
+void key_set_string(struct database *database, slice name, slice value, uint64_t expires_ms) {
+    change(database, RECORD(KEY_SET, {database->number, KEY_STRING, expires_ms}, {name, value}));
+}
+
+static struct key *create(struct database *database, struct hashed name, enum key_type type,
+                          const struct object *value) {
+    change(database, RECORD(KEY_SET, {database->number, type, 0, value->id}, {name.name}));
+    return MAP_FIND(&database->keys, name, struct key);
+}
+
+struct key *key_create_list(struct database *database, struct hashed name) {
+    return create(database, name, KEY_LIST, &deque_create(store_of(database), &database->keyspace->object)->object);
+}
+
+struct key *key_create_stream(struct database *database, struct hashed name) {
+    return create(database, name, KEY_STREAM,
+                  &topic_create(database->keyspace->space, name.name, database->number == 0)->object);
+}
+
+void key_move(struct key *key, struct database *database, slice name) {
+    change(database, RECORD(KEY_MOVE, {key->database->number, database->number}, {node_name(&key->node), name}));
+}
+
+void key_write_string(struct key *key, size_t offset, slice bytes) {
+    change(key->database, RECORD(KEY_WRITE, {key->database->number, offset}, {node_name(&key->node), bytes}));
+}
+
+void key_set_expiry(struct key *key, uint64_t expires_ms) {
+    change(key->database, RECORD(KEY_EXPIRE, {key->database->number, expires_ms}, {node_name(&key->node)}));
+}
+
+void key_delete(struct key *key) {
+    change(key->database, RECORD(KEY_DELETE, {key->database->number}, {node_name(&key->node)}));
+}
+
+void database_flush(struct database *database) {
+    if (database->keys.count) change(database, RECORD(DATABASE_FLUSH, {database->number}));
+}
+
+void database_swap(struct database *a, struct database *b) {
+    if (a != b) change(a, RECORD(DATABASE_SWAP, {MIN(a->number, b->number), MAX(a->number, b->number)}));
+}
