@@ -1,0 +1,224 @@
+/* conn.c: a connection's input, and its life from accept to close. */
+#include "net/conn.h"
+
+#include <arpa/inet.h>
+#include <errno.h>
+#include <inttypes.h>
+#include <stdio.h>
+#include <sys/socket.h>
+#include <unistd.h>
+
+enum {
+    CARRIED_MAX = 16 << 10, /* Left-over input up to this size is copied in front of the next read. */
+    LINGER_S = 5,
+};
+
+void net_init(struct net *net, struct env *env, struct event_base *events, const struct net_options *options) {
+    *net = (struct net){.env = env, .events = events, .options = *options};
+    struct link *lists[] = {&net->listeners, &net->conns,     &net->runnable, &net->stalled,
+                            &net->ending,    &net->unflushed, &net->gated};
+    for (size_t i = 0; i < COUNT_OF(lists); i++) list_init(lists[i]);
+    net->input = mem_alloc(env, CARRIED_MAX + NET_TURN_BYTES);
+    net->shared = mem_alloc(env, NET_SHARED_SIZE);
+}
+
+static void end(struct conn *conn) {
+    if (!conn->ended) conn->protocol->end(conn);
+    conn->ended = true;
+    buf_free(conn->net->env, &conn->in);
+}
+
+void conn_free(struct conn *conn) {
+    struct net *net = conn->net;
+    conn->state = CONN_ABORTED;
+    end(conn);
+    event_del(&conn->readable);
+    event_del(&conn->writable);
+    close(conn->fd);
+    link_remove(&conn->link);
+    link_remove(&conn->turn);
+    link_remove(&conn->output);
+    buf_free(net->env, &conn->out);
+    net->conn_count--;
+    mem_free(net->env, conn);
+}
+
+void net_free(struct net *net) {
+    listeners_free(net);
+    LIST_EACH (conn, &net->conns, struct conn, link) conn_free(conn);
+    mem_free(net->env, net->input);
+    mem_free(net->env, net->shared);
+}
+
+void conn_abort(struct conn *conn) {
+    conn->state = CONN_ABORTED;
+    list_move_last(&conn->net->ending, &conn->turn);
+}
+
+void conn_finish(struct conn *conn) {
+    if (!conn_is_open(conn)) return;
+    conn->state = CONN_FINISHING;
+    list_move_last(&conn->net->ending, &conn->turn);
+    if (!conn->hung_up) event_add(&conn->readable, NULL);
+}
+
+static void on_lingered(evutil_socket_t fd, short what, void *conn) {
+    (void)fd, (void)what;
+    conn_abort(conn);
+}
+
+/* Closing with input unread resets the connection, which can cost the client our last words. */
+static void linger(struct conn *conn) {
+    conn->state = CONN_LINGERING;
+    shutdown(conn->fd, SHUT_WR);
+    event_del(&conn->writable);
+    evtimer_assign(&conn->writable, conn->net->events, on_lingered, conn);
+    evtimer_add(&conn->writable, &(struct timeval){.tv_sec = LINGER_S});
+}
+
+void conn_drained(struct conn *conn) {
+    if (conn->choked && conn_may_run(conn)) conn_resume(conn);
+    if (conn->state != CONN_FINISHING || conn_unsent(conn) > 0) return;
+    if (conn->hung_up)
+        conn_abort(conn);
+    else
+        linger(conn);
+}
+
+void conn_pause(struct conn *conn, enum conn_pause pause) {
+    conn->pause = pause;
+    if (pause == PAUSE_FOR_OTHERS && conn->hung_up) conn_finish(conn);
+    if (pause != PAUSE_STALLED || !conn_is_open(conn)) return;
+    event_del(&conn->readable);
+    list_move_last(&conn->net->stalled, &conn->turn);
+}
+
+void conn_resume(struct conn *conn) {
+    if (!conn_is_open(conn)) return;
+    if (conn->pause == PAUSE_STALLED && !conn->hung_up) event_add(&conn->readable, NULL);
+    conn->pause = PAUSE_NONE;
+    list_move_last(&conn->net->runnable, &conn->turn);
+}
+
+void net_retry_stalled(struct net *net) {
+    LIST_EACH (conn, &net->stalled, struct conn, turn) conn_resume(conn);
+}
+
+/* Returns how much of the input is done with. */
+static size_t offer(struct conn *conn, slice input) {
+    size_t used = conn_may_run(conn) ? conn->protocol->receive(conn, input) : 0;
+    conn->choked = conn_unsent(conn) >= CONN_UNSENT_MAX;
+    if (conn_may_run(conn) && used >= NET_TURN_BYTES && used < input.len)
+        conn_resume(conn);
+    else if (conn->hung_up && (conn->pause == PAUSE_FOR_OTHERS || (conn_may_run(conn) && !link_listed(&conn->turn))))
+        conn_finish(conn);
+    return used;
+}
+
+static void offer_buffered(struct conn *conn) {
+    buf_consume(&conn->in, offer(conn, buf_slice(&conn->in)));
+    if (buf_len(&conn->in) == 0) buf_free(conn->net->env, &conn->in);
+}
+
+void net_run(struct net *net) {
+    struct link due;
+    list_init(&due);
+    list_splice(&due, &net->runnable);
+    for (struct conn *conn; (conn = LIST_FRONT(&due, struct conn, turn));) {
+        link_remove(&conn->turn);
+        offer_buffered(conn);
+    }
+    for (struct conn *conn; (conn = LIST_FRONT(&net->ending, struct conn, turn));) {
+        link_remove(&conn->turn);
+        end(conn);
+        if (conn->state == CONN_ABORTED)
+            conn_free(conn);
+        else
+            list_move_last(&net->unflushed, &conn->output);
+    }
+}
+
+/* Returns the number of bytes; with none, the connection may have changed state. */
+static size_t receive(struct conn *conn, char *to) {
+    ssize_t got = recv(conn->fd, to, NET_TURN_BYTES, 0);
+    if (got > 0) {
+        conn->net->stats.bytes_in += (size_t)got;
+        return (size_t)got;
+    }
+    if (got < 0 && (errno == EAGAIN || errno == EINTR)) return 0;
+    conn->hung_up = true;
+    event_del(&conn->readable);
+    if (got < 0 || conn->state == CONN_LINGERING) conn_abort(conn);
+    return 0;
+}
+
+/* A client that is paused or choked is still read: many write a whole pipeline before they read any reply. */
+static void on_readable(evutil_socket_t fd, short what, void *argument) {
+    (void)fd, (void)what;
+    struct conn *conn = argument;
+    struct net *net = conn->net;
+    size_t carried = buf_len(&conn->in);
+    env_read_clock(net->env);
+    if (!conn_is_open(conn)) {
+        receive(conn, net->input);
+    } else if (carried <= CARRIED_MAX) {
+        slice input = {net->input, carried + receive(conn, slice_copy(net->input, buf_slice(&conn->in)))};
+        buf_free(net->env, &conn->in);
+        slice rest = slice_after(input, offer(conn, input));
+        if (rest.len > 0) buf_add(net->env, &conn->in, rest);
+    } else if (carried <= net->options.input_max) {
+        char *room = buf_reserve(net->env, &conn->in, NET_TURN_BYTES);
+        buf_commit(&conn->in, room + receive(conn, room));
+        offer_buffered(conn);
+    } else {
+        env_log(net->env, LOG_WARNING,
+                "disconnected %s: it sent more than %" PRIu64 " bytes ahead of the replies it read",
+                conn_peer(conn).text, net->options.input_max);
+        conn_abort(conn);
+    }
+    if (net->shared_len > NET_SHARED_SIZE / 2) net_flush(net, net->committed);
+}
+
+static void on_writable(evutil_socket_t fd, short what, void *argument) {
+    (void)fd;
+    struct conn *conn = argument;
+    conn->awaits_room = false;
+    if (what & EV_TIMEOUT)
+        conn_abort(conn);
+    else
+        list_move_last(&conn->net->unflushed, &conn->output);
+}
+
+void conn_accept(struct net *net, int fd, const struct protocol *protocol, void *service) {
+    struct conn *conn = mem_zalloc(net->env, protocol->size);
+    conn->net = net;
+    conn->protocol = protocol;
+    conn->fd = fd;
+    list_append(&net->conns, &conn->link);
+    list_init(&conn->turn);
+    list_init(&conn->output);
+    event_assign(&conn->readable, net->events, fd, EV_READ | EV_PERSIST, on_readable, conn);
+    event_assign(&conn->writable, net->events, fd, EV_WRITE, on_writable, conn);
+    event_add(&conn->readable, NULL);
+    net->conn_count++;
+    net->stats.accepted++;
+    protocol->begin(conn, service);
+}
+
+static struct address address_of(int fd, bool peer) {
+    struct sockaddr_in in = {0};
+    (peer ? getpeername : getsockname)(fd, (struct sockaddr *)&in, &(socklen_t){sizeof in});
+    char host[INET_ADDRSTRLEN];
+    struct address address;
+    snprintf(address.text, sizeof address.text, "%s:%u", inet_ntop(AF_INET, &in.sin_addr, host, sizeof host),
+             ntohs(in.sin_port));
+    return address;
+}
+
+struct address conn_peer(const struct conn *conn) {
+    return address_of(conn->fd, true);
+}
+
+struct address conn_local(const struct conn *conn) {
+    return address_of(conn->fd, false);
+}

@@ -1,0 +1,111 @@
+/* conn.h: one client's socket, as a protocol sees it.
+ *
+ * The output gate: output that shows durable state is marked with the batch that it depends on, and waits, with all
+ * that follows it, until that batch is committed. This is what makes an acknowledgement mean "on disk". */
+#pragma once
+
+#include <event2/event_struct.h>
+
+#include "net/net.h"
+
+enum {
+    CONN_HOLDS = 4,
+    CONN_UNSENT_MAX = 1 << 20, /* With more than this unsent, no more of its input is run. */
+    NET_SHARED_SIZE = 1 << 20,
+};
+
+enum conn_pause {
+    PAUSE_NONE,
+    PAUSE_FOR_OTHERS, /* For as long as it takes; if the client hangs up, that is the end. */
+    PAUSE_FOR_DISK,   /* Briefly; what the client sent before hanging up is still run. */
+    PAUSE_STALLED,    /* Until net_retry_stalled. Nothing is read meanwhile, which slows the client down. */
+};
+
+struct conn {
+    struct net *net;
+    const struct protocol *protocol;
+    enum { CONN_OPEN, CONN_FINISHING, CONN_LINGERING, CONN_ABORTED } state;
+    enum conn_pause pause;
+    bool choked, hung_up, ended, awaits_room;
+
+    struct buf out;
+    slice borrowed; /* Of net->shared; it follows `out`. */
+    uint64_t sent;  /* Positions count from the connection's first byte. */
+    struct link output;
+    unsigned hold_count;
+    struct hold {
+        uint64_t position, batch;
+    } holds[CONN_HOLDS];
+    size_t out_hint;
+
+    int fd;
+    struct buf in;
+    struct link link, turn;
+    struct event readable, writable;
+};
+
+static inline bool conn_is_open(const struct conn *conn) { return conn->state == CONN_OPEN; }
+
+static inline size_t conn_unsent(const struct conn *conn) { return buf_len(&conn->out) + conn->borrowed.len; }
+
+static inline uint64_t conn_position(const struct conn *conn) { return conn->sent + conn_unsent(conn); }
+
+static inline bool conn_may_run(const struct conn *conn) {
+    return conn_is_open(conn) && conn->pause == PAUSE_NONE && conn_unsent(conn) < CONN_UNSENT_MAX;
+}
+
+void conn_pause(struct conn *conn, enum conn_pause pause);
+void conn_resume(struct conn *conn); /* Its input is offered again in net_run, even if there is none. */
+
+/* Neither calls the protocol's `end` at once, so they are safe anywhere. */
+void conn_finish(struct conn *conn); /* Closes once the output has been sent. */
+void conn_abort(struct conn *conn);  /* Closes without sending more. */
+
+struct address {
+    char text[32];
+};
+
+struct address conn_peer(const struct conn *conn);
+struct address conn_local(const struct conn *conn);
+
+/* output.c */
+void conn_prepare_out(struct conn *conn);
+
+/* The buffer to append to, for now. Positions in it are offset by conn->sent. */
+static inline struct buf *conn_out(struct conn *conn) {
+    if (conn->borrowed.len || !conn->out.data || !link_listed(&conn->output)) conn_prepare_out(conn);
+    return &conn->out;
+}
+
+void conn_add_hold(struct conn *conn, uint64_t position, uint64_t batch);
+
+/* The newest batch that any of its output waits for, or 0. */
+static inline uint64_t conn_awaited_batch(const struct conn *conn) {
+    return conn->hold_count ? conn->holds[conn->hold_count - 1].batch : 0;
+}
+
+/* Output from `position` on must wait for `batch`. */
+static inline void conn_hold(struct conn *conn, uint64_t position, uint64_t batch) {
+    if (batch > conn->net->committed && batch > conn_awaited_batch(conn)) conn_add_hold(conn, position, batch);
+}
+
+/* Fan-out: a message is encoded once, in memory from net_share, and pushed to each subscriber without being copied.
+ * The memory is good until shared_round changes. NULL if `size` is too large; write it to each conn_out instead. */
+char *net_share(struct net *net, size_t size);
+void conn_borrow(struct conn *conn, slice shared);
+void conn_drop_slow(struct conn *conn);
+
+/* Whether to push to it. A subscriber that is too far behind is disconnected, so that it never sees a gap. */
+static inline bool conn_takes_push(struct conn *conn, uint64_t after_batch) {
+    if (conn_unsent(conn) > conn->net->options.subscriber_max) conn_drop_slow(conn);
+    if (!conn_is_open(conn)) return false;
+    if (after_batch) conn_hold(conn, conn_position(conn), after_batch);
+    return true;
+}
+
+static inline void conn_push(struct conn *conn, slice shared) {
+    if (conn->borrowed.len && conn->borrowed.ptr + conn->borrowed.len == shared.ptr)
+        conn->borrowed.len += shared.len;
+    else
+        conn_borrow(conn, shared);
+}

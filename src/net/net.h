@@ -1,0 +1,65 @@
+/* net.h: listeners and connections, on one event loop.
+ * A turn of that loop: input arrives and protocols answer into buffers; net_run; net_flush writes each buffer once. */
+#pragma once
+
+#include <event2/event.h>
+
+#include "base/buf.h"
+#include "base/list.h"
+
+struct conn;
+
+enum { NET_TURN_BYTES = 256 << 10 }; /* Of one connection's input, before the others get their turn. */
+
+struct protocol {
+    size_t size;   /* Of its connection type, which starts with a struct conn. It is zeroed for `begin`. */
+    slice refusal; /* What a client over the connection limit is told. */
+    void (*begin)(struct conn *conn, void *service);
+    /* Returns how much it used, stopping once conn_may_run is false or NET_TURN_BYTES are used. The rest comes again.
+     */
+    size_t (*receive)(struct conn *conn, slice input);
+    void (*end)(struct conn *conn); /* Between commands. Output may still be on its way. */
+};
+
+struct net_options {
+    uint64_t connections_max;
+    uint64_t input_max;      /* What a connection may send ahead of what is being answered. */
+    uint64_t subscriber_max; /* What may wait to be pushed to one connection. */
+};
+
+struct net {
+    struct env *env;
+    struct event_base *events;
+    struct net_options options;
+    uint64_t committed; /* Output that waits for a later batch than this is held back. */
+    struct link listeners, conns;
+    struct link runnable, stalled, ending; /* Of conn.turn */
+    struct link unflushed, gated;          /* Of conn.output */
+    size_t conn_count;
+    char *input;  /* Every read goes here, so an idle connection holds no buffer. */
+    char *shared; /* See conn_push. */
+    size_t shared_len;
+    uint64_t shared_round; /* Changes whenever `shared` is emptied. */
+    struct {
+        uint64_t accepted, refused, slow_subscribers, bytes_in, bytes_out;
+    } stats;
+};
+
+void net_init(struct net *net, struct env *env, struct event_base *events, const struct net_options *options);
+void net_free(struct net *net); /* Closes every connection. Output that is still gated is never sent. */
+
+/* On 127.0.0.1. Returns 0 or an errno. */
+int net_listen(struct net *net, uint16_t port, const struct protocol *protocol, void *service);
+
+void net_run(struct net *net);
+void net_flush(struct net *net, uint64_t committed);
+void net_retry_stalled(struct net *net);
+
+static inline bool net_busy(const struct net *net) { return !list_empty(&net->runnable) || !list_empty(&net->ending); }
+
+/* For the layer's own files. */
+void conn_accept(struct net *net, int fd, const struct protocol *protocol, void *service);
+void conn_free(struct conn *conn);
+void conn_flush(struct conn *conn);
+void conn_drained(struct conn *conn);
+void listeners_free(struct net *net);

@@ -1,0 +1,113 @@
+/* output.c: the gate, the shared fan-out memory, and writing to sockets. */
+#include <errno.h>
+#include <inttypes.h>
+#include <sys/socket.h>
+
+#include "net/conn.h"
+
+enum { FINISH_STALL_S = 30 };
+
+static void keep_borrowed(struct conn *conn) {
+    if (conn->borrowed.len) buf_add(conn->net->env, &conn->out, conn->borrowed);
+    conn->borrowed = (slice){0};
+}
+
+void conn_prepare_out(struct conn *conn) {
+    if (!conn->out.data) buf_grow(conn->net->env, &conn->out, conn->out_hint);
+    keep_borrowed(conn);
+    if (!link_listed(&conn->output)) list_append(&conn->net->unflushed, &conn->output);
+}
+
+void conn_borrow(struct conn *conn, slice shared) {
+    if (conn->borrowed.len) conn_prepare_out(conn);
+    conn->borrowed = shared;
+    list_move_last(&conn->net->unflushed, &conn->output); /* Every borrower is there. */
+}
+
+static void empty_shared(struct net *net) {
+    net->shared_len = 0;
+    net->shared_round++;
+}
+
+char *net_share(struct net *net, size_t size) {
+    if (size > NET_SHARED_SIZE) return NULL;
+    if (size > NET_SHARED_SIZE - net->shared_len) { /* In the middle of a command nothing may be sent. */
+        LIST_EACH (conn, &net->unflushed, struct conn, output) keep_borrowed(conn);
+        empty_shared(net);
+    }
+    net->shared_len += size;
+    return net->shared + net->shared_len - size;
+}
+
+void conn_drop_slow(struct conn *conn) {
+    struct net *net = conn->net;
+    if (!conn_is_open(conn)) return;
+    env_log(net->env, LOG_WARNING,
+            "disconnected the subscriber %s: it is more than %" PRIu64 " bytes behind (server.subscriber_buffer)",
+            conn_peer(conn).text, net->options.subscriber_max);
+    net->stats.slow_subscribers++;
+    conn_abort(conn);
+}
+
+static void open_gates(struct conn *conn) {
+    unsigned passed = 0;
+    while (passed < conn->hold_count && conn->holds[passed].batch <= conn->net->committed) passed++;
+    conn->hold_count -= passed;
+    if (passed) memmove(conn->holds, conn->holds + passed, conn->hold_count * sizeof *conn->holds);
+}
+
+void conn_add_hold(struct conn *conn, uint64_t position, uint64_t batch) {
+    open_gates(conn);
+    /* Holding earlier output a little longer is always safe. */
+    while (conn->hold_count > 0 &&
+           (conn->hold_count == CONN_HOLDS || conn->holds[conn->hold_count - 1].position >= position))
+        position = MIN(position, conn->holds[--conn->hold_count].position);
+    conn->holds[conn->hold_count++] = (struct hold){position, batch};
+}
+
+static void send_allowed(struct conn *conn) {
+    size_t allowed = conn->hold_count ? conn->holds[0].position - conn->sent : conn_unsent(conn);
+    if (allowed == 0) return;
+    size_t own = MIN(allowed, buf_len(&conn->out));
+    struct iovec parts[] = {{(void *)buf_slice(&conn->out).ptr, own}, {(void *)conn->borrowed.ptr, allowed - own}};
+    const struct iovec *only = own == allowed ? &parts[0] : own == 0 ? &parts[1] : NULL;
+    ssize_t result = only ? send(conn->fd, only->iov_base, only->iov_len, MSG_NOSIGNAL)
+                          : sendmsg(conn->fd, &(struct msghdr){.msg_iov = parts, .msg_iovlen = 2}, MSG_NOSIGNAL);
+    if (result < 0 && errno != EAGAIN && errno != EINTR) {
+        conn_abort(conn);
+        return;
+    }
+    size_t sent = result < 0 ? 0 : (size_t)result;
+    buf_consume(&conn->out, MIN(sent, own));
+    conn->borrowed = slice_after(conn->borrowed, sent - MIN(sent, own));
+    conn->sent += sent;
+    conn->net->stats.bytes_out += sent;
+    conn->awaits_room = sent < allowed;
+}
+
+void conn_flush(struct conn *conn) {
+    link_remove(&conn->output);
+    if (conn->state == CONN_ABORTED || conn->state == CONN_LINGERING) {
+        conn->borrowed = (slice){0};
+        return;
+    }
+    conn->out_hint = MIN(buf_len(&conn->out), (size_t)NET_TURN_BYTES);
+    open_gates(conn);
+    bool awaited_room = conn->awaits_room;
+    if (!awaited_room) send_allowed(conn);
+    keep_borrowed(conn);
+    if (conn->awaits_room && (!awaited_room || !conn_is_open(conn)))
+        event_add(&conn->writable, conn_is_open(conn) ? NULL : &(struct timeval){.tv_sec = FINISH_STALL_S});
+    else if (conn_unsent(conn) == 0)
+        buf_free(conn->net->env, &conn->out);
+    else if (!conn->awaits_room)
+        list_append(&conn->net->gated, &conn->output);
+    conn_drained(conn);
+}
+
+void net_flush(struct net *net, uint64_t committed) {
+    if (committed != net->committed) list_splice(&net->unflushed, &net->gated);
+    net->committed = committed;
+    for (struct conn *conn; (conn = LIST_FRONT(&net->unflushed, struct conn, output));) conn_flush(conn);
+    empty_shared(net);
+}

@@ -1,0 +1,173 @@
+/* client.c: from a connection's bytes to its commands. */
+#include "protocol/resp/command.h"
+
+static struct client *client_of(struct conn *conn) { return CONTAINER_OF(conn, struct client, conn); }
+
+const char *admission_error(enum admission admission) {
+    return admission == REFUSED_DISK
+               ? "OOM weir's disk is nearly full: new data is refused until consumers or you free some"
+               : "OOM command not allowed when used memory > 'maxmemory' (weir's memory.limit)";
+}
+
+static void take_request(struct client *client, struct request request) {
+    client->request = request;
+    client->argv = request.argv;
+    client->argc = request.argc;
+}
+
+static void run_resolved(struct client *client) {
+    const struct command *command = command_running(client);
+    uint64_t start = conn_position(&client->conn);
+    command->run(client);
+    if (command->flags & READS && !client->suspension.wanted)
+        conn_hold(&client->conn, start, store_newest(client_store(client)));
+    client->resp->command_count++;
+}
+
+void client_run(struct client *client, struct request request) {
+    take_request(client, request);
+    if (command_resolve(client)) run_resolved(client);
+}
+
+static bool check_subscribed(struct client *client) {
+    if (client->resp3 || command_running(client)->flags & WHILE_SUBSCRIBED || client_subscription_count(client) == 0)
+        return true;
+    return reply_error(
+        client,
+        "ERR Can't execute '%s': only (P|S)SUBSCRIBE / (P|S)UNSUBSCRIBE / PING / QUIT / RESET are allowed "
+        "in this context",
+        client->command->name);
+}
+
+/* A web page can make a browser post to this port, with commands in the body. */
+static bool is_http(const struct client *client) { return arg_is(client, 0, "post") || arg_is(client, 0, "host:"); }
+
+static void refuse(struct client *client) {
+    if (client->transaction.state == QUEUEING) client->transaction.state = QUEUEING_IN_VAIN;
+    if (client->command || !is_http(client)) return;
+    env_log(client_env(client), LOG_WARNING, "disconnected %s: it sent HTTP to the Redis port",
+            conn_peer(&client->conn).text);
+    conn_finish(&client->conn);
+}
+
+/* Returns false, having done nothing, if the disk must catch up first. */
+static bool execute(struct client *client) {
+    if (!command_resolve(client) || !check_subscribed(client)) {
+        refuse(client);
+        return true;
+    }
+    unsigned flags = command_running(client)->flags;
+    if (client->transaction.state != NOT_QUEUEING) {
+        if (!(flags & NEVER_QUEUED)) {
+            transaction_queue(client);
+            return true;
+        }
+        if (store_lags(client_store(client), client->transaction.flags & ADDS)) return false;
+    } else if (flags & CHANGES) {
+        enum admission admission = broker_admit(client->resp->broker, flags & ADDS ? DEMAND_ROOM : DEMAND_CHANGE);
+        if (admission == ADMIT_LATER) return false;
+        if (admission != ADMITTED) return !reply_error(client, "%s", admission_error(admission));
+    }
+    client->running = true;
+    run_resolved(client);
+    client->running = false;
+    if (buf_len(&client->own_pushes)) pubsub_release_own(client);
+    if (flags & READS) {
+        suspension_settle(client);
+        broker_dispatch(client->resp->broker);
+    }
+    return true;
+}
+
+static size_t receive(struct conn *conn, slice input) {
+    struct client *client = client_of(conn);
+    struct resp *resp = client->resp;
+    client->active_ms = resp->env->now_ms;
+    if (buf_len(&client->suspension.request)) {
+        suspension_rerun(client);
+        broker_dispatch(resp->broker);
+    }
+    slice rest = input;
+    while (conn_may_run(conn) && input.len - rest.len < NET_TURN_BYTES) {
+        slice after = rest;
+        struct request request;
+        enum parse_result result = request_parse(&resp->parser, &client->progress, &after, &request);
+        if (result == PARSE_ERROR) {
+            reply_error(client, "ERR Protocol error: %s", resp->parser.error);
+            conn_finish(conn);
+        }
+        if (result != PARSE_OK) break;
+        take_request(client, request);
+        if (request.argc == 0 || execute(client))
+            rest = after;
+        else
+            conn_pause(conn, PAUSE_STALLED);
+    }
+    parser_rest(&resp->parser);
+    if (resp->scratch.capacity > MIB) buf_free(resp->env, &resp->scratch);
+    return input.len - rest.len;
+}
+
+static void begin(struct conn *conn, void *service) {
+    struct client *client = client_of(conn);
+    struct resp *resp = client->resp = service;
+    client->database = &resp->keyspace->databases[0];
+    client->id = ++resp->last_client_id;
+    client->connected_ms = client->active_ms = resp->env->now_ms;
+    list_append(&resp->clients, &client->link);
+    suspension_init(client);
+    pubsub_init(client);
+}
+
+void client_set_text(struct client *client, slice *field, slice text) {
+    mem_free(client_env(client), field->ptr);
+    *field = text.len ? mem_copy(client_env(client), text) : (slice){0};
+}
+
+void client_reset(struct client *client) {
+    transaction_reset(client);
+    pubsub_leave_all(client);
+    client_set_text(client, &client->name, S(""));
+    client->database = &client->resp->keyspace->databases[0];
+    client->resp3 = false;
+}
+
+static void end(struct conn *conn) {
+    struct client *client = client_of(conn);
+    suspension_cancel(client);
+    client_reset(client);
+    client_set_text(client, &client->library_name, S(""));
+    client_set_text(client, &client->library_version, S(""));
+    link_remove(&client->link);
+}
+
+#define REFUSAL "-ERR max number of clients reached\r\n"
+
+const struct protocol resp_protocol = {
+    .size = sizeof(struct client),
+    .refusal = {REFUSAL, sizeof REFUSAL - 1},
+    .begin = begin,
+    .receive = receive,
+    .end = end,
+};
+
+void resp_init(struct resp *resp, struct keyspace *keyspace, struct net *net, uint16_t port, size_t request_max) {
+    struct env *env = keyspace->broker->env;
+    *resp = (struct resp){
+        .env = env,
+        .broker = keyspace->broker,
+        .keyspace = keyspace,
+        .net = net,
+        .port = port,
+        .started_ms = env->now_ms,
+        .parser = {.env = env, .request_max = request_max},
+        .shards = {.env = env},
+    };
+    list_init(&resp->clients);
+    commands_index(resp);
+}
+
+void resp_free(struct resp *resp) {
+    parser_free(&resp->parser);
+    buf_free(resp->env, &resp->scratch);
+}

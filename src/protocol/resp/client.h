@@ -1,0 +1,99 @@
+/* client.h: one Redis client, and what a command handler can do with it. */
+#pragma once
+
+#include "core/waiting.h"
+#include "net/conn.h"
+#include "protocol/resp/resp.h"
+
+/* A command that cannot finish yet is saved, and later run again from its start. It must have had no effect. */
+struct suspension {
+    struct buf request;
+    bool wanted;  /* By the run that is under way. */
+    bool blocked; /* It waits for other clients, not for the disk. */
+    bool timed_out;
+    uint64_t deadline_us; /* Monotonic; 0 until it first blocks. */
+    struct buf notes;     /* What the first run wants later runs to know. */
+    struct waiter waiter;
+    struct event timer;
+};
+
+struct transaction {
+    enum { NOT_QUEUEING, QUEUEING, QUEUEING_IN_VAIN, EXECUTING } state;
+    struct buf queued;
+    size_t count;
+    unsigned flags; /* Of all the queued commands. */
+    struct waiter watcher;
+    size_t watch_count;
+    bool watched_changed;
+    uint64_t watched_expires_ms; /* The earliest, or 0. */
+    uint64_t batch;              /* That its publications wait for. */
+};
+
+struct client {
+    struct conn conn;
+    struct resp *resp;
+    struct database *database;
+    bool resp3;
+
+    /* The command that is running, or else the last one. */
+    const struct command *command, *subcommand;
+    const slice *argv;
+    size_t argc;
+    struct request request;
+    bool running;
+
+    struct listener listener, shard_listener;
+    struct buf own_pushes; /* What it published to itself follows the reply. */
+    uint64_t own_pushes_batch;
+    struct progress progress;
+    struct reader reader;
+    struct suspension suspension;
+    struct transaction transaction;
+
+    struct link link;
+    uint64_t id, connected_ms, active_ms;
+    slice name, library_name, library_version;
+};
+
+static inline struct env *client_env(const struct client *client) { return client->resp->env; }
+
+static inline struct store *client_store(const struct client *client) { return &client->resp->broker->store; }
+
+static inline struct hashed client_hash(const struct client *client, size_t arg) {
+    return hash_name(client_env(client), client->argv[arg]);
+}
+
+static inline size_t client_subscription_count(const struct client *client) {
+    return (size_t)client->listener.by_kind[CHANNEL_NAME].count + client->listener.by_kind[CHANNEL_GLOB].count +
+           client->shard_listener.by_kind[CHANNEL_NAME].count;
+}
+
+/* client.c */
+void client_run(struct client *client, struct request request); /* A command that was checked when it first came. */
+void client_reset(struct client *client);
+void client_set_text(struct client *client, slice *field, slice text);
+const char *admission_error(enum admission admission);
+
+/* suspension.c. If client_read returns false the handler must return: it is suspended, or has replied with an error. */
+bool client_read(struct client *client, enum read_result result);
+
+/* To block: if client_may_block, name what to wait for and call client_block. Otherwise reply as on a timeout. */
+bool client_may_block(struct client *client, uint64_t timeout_ms /* 0: no limit */);
+void client_await_key(struct client *client, struct hashed name, uint64_t want);
+void client_await_topic(struct client *client, struct hashed name, uint64_t want);
+void client_block(struct client *client, uint64_t retry_in_ms /* or NEVER */);
+
+void suspension_init(struct client *client);
+void suspension_settle(struct client *client); /* After each top-level run. */
+bool suspension_rerun(struct client *client);  /* Returns whether the command is now finished. */
+void suspension_cancel(struct client *client);
+bool suspension_interrupt(struct client *client, bool with_error);
+
+/* transactions.c */
+void transaction_queue(struct client *client);
+void transaction_reset(struct client *client);
+
+/* pubsub.c */
+void pubsub_init(struct client *client);
+void pubsub_leave_all(struct client *client);
+void pubsub_release_own(struct client *client);

@@ -1,0 +1,125 @@
+/* groups.c: XGROUP and XACK. */
+#include "protocol/resp/streams.h"
+
+struct placement {
+    bool makes_stream;
+    int64_t read_count;
+};
+
+static bool parse_placement(struct client *client, bool creating, struct placement *placement) {
+    *placement = (struct placement){.read_count = -1};
+    for (size_t i = 5; i < client->argc; i++) {
+        if (creating && arg_is(client, i, "mkstream"))
+            placement->makes_stream = true;
+        else if (!arg_option(client, i, "entriesread", 1))
+            return reply_subcommand_error(client);
+        else if (!arg_integer(client, ++i, &placement->read_count, NULL))
+            return false;
+        else if (placement->read_count < -1)
+            return reply_error(client, "ERR value for ENTRIESREAD must be positive or -1");
+    }
+    return true;
+}
+
+static bool find_stream(struct client *client, bool may_be_missing, struct stream *stream) {
+    return arg_group(client, 2, 3, stream) &&
+           (stream->topic || may_be_missing ||
+            reply_error(client,
+                        "ERR The XGROUP subcommand requires the key to exist. Note that for CREATE you may want to "
+                        "use the MKSTREAM option to create an empty stream automatically."));
+}
+
+static bool find_group(struct client *client, struct stream *stream) {
+    return find_stream(client, false, stream) && check_group_exists(client, stream);
+}
+
+static bool find_position(struct client *client, struct topic *topic, bool creating, int64_t read_count,
+                          struct position *position) {
+    slice text = client->argv[4];
+    *position = (struct position){
+        .read_count = read_count < 0 ? COUNT_UNKNOWN : MIN((uint64_t)read_count, topic ? topic_added(topic) : 0)};
+    if (slice_equal(text, S("$"))) {
+        if (topic) position->last_id = topic->backlog.last_id;
+    } else if (!creating && text.len == 1 ? !arg_lowest_id(client, 4, &position->last_id)
+                                          : !arg_id(client, 4, &position->last_id)) {
+        return false;
+    }
+    return !topic || client_read(client, seek_after(client, topic, position->last_id, &position->next));
+}
+
+static void on_create(struct client *client) {
+    struct placement placement;
+    struct stream stream;
+    struct position position;
+    if (!parse_placement(client, true, &placement) || !find_stream(client, placement.makes_stream, &stream) ||
+        !find_position(client, stream.topic, true, placement.read_count, &position))
+        return;
+    if (stream.group) {
+        reply_error(client, "BUSYGROUP Consumer Group name already exists");
+        return;
+    }
+    subscription_create(stream.topic ? stream.topic : key_create_stream(client->database, stream.name)->stream,
+                        client->argv[3], position);
+    reply_ok(client);
+}
+
+static void on_setid(struct client *client) {
+    struct placement placement;
+    struct stream stream;
+    struct position position;
+    if (!parse_placement(client, false, &placement) || !find_group(client, &stream) ||
+        !find_position(client, stream.topic, false, placement.read_count, &position))
+        return;
+    subscription_move(stream.group, position);
+    wake_readers(client, &stream);
+    reply_ok(client);
+}
+
+static void on_destroy(struct client *client) {
+    struct stream stream;
+    if (!find_stream(client, false, &stream)) return;
+    reply_count(client, stream.group != NULL);
+    if (stream.group) subscription_delete(stream.group);
+    wake_readers(client, &stream);
+}
+
+static void on_createconsumer(struct client *client) {
+    struct stream stream;
+    if (!find_group(client, &stream)) return;
+    bool is_new = !consumer_find(stream.group, client->argv[4]);
+    if (is_new) consumer_create(stream.group, client->argv[4]);
+    reply_count(client, is_new);
+}
+
+static void on_delconsumer(struct client *client) {
+    struct stream stream;
+    if (!find_group(client, &stream)) return;
+    struct consumer *consumer = consumer_find(stream.group, client->argv[4]);
+    reply_count(client, consumer ? consumer->pending_count : 0);
+    if (consumer) consumer_delete(consumer);
+}
+
+static void on_xack(struct client *client) {
+    struct stream stream;
+    const struct message_id *ids = NULL;
+    if (!arg_group(client, 1, 2, &stream) || (stream.group && !arg_ids(client, 3, client->argc - 3, &ids))) return;
+    size_t count = 0;
+    for (size_t i = 0; ids && i < client->argc - 3; i++) count += pending_acknowledge(stream.group, ids[i]);
+    reply_count(client, count);
+}
+
+static const struct command xgroup_subcommands[] = {
+    {"create", on_create, -5, WRITES, SUBCOMMAND_KEY, "key group id|$ [MKSTREAM] [ENTRIESREAD count]"},
+    {"setid", on_setid, -5, WRITES, SUBCOMMAND_KEY, "key group id|$ [ENTRIESREAD count]"},
+    {"destroy", on_destroy, 4, WRITES, SUBCOMMAND_KEY, "key group"},
+    {"createconsumer", on_createconsumer, 5, WRITES, SUBCOMMAND_KEY, "key group consumer"},
+    {"delconsumer", on_delconsumer, 5, WRITES, SUBCOMMAND_KEY, "key group consumer"},
+    {"help", command_help, 2, 0, NO_KEYS, ""},
+    {0},
+};
+
+const struct command group_commands[] = {
+    {"xgroup", NULL, -2, 0, NO_KEYS, "subcommand", xgroup_subcommands},
+    {"xack", on_xack, -4, WRITES, ONE_KEY, "key group id [id ...]"},
+    {0},
+};

@@ -1,0 +1,37 @@
+/* resp.h: the service that Redis clients reach. */
+#pragma once
+
+#include "keyspace/keyspace.h"
+#include "net/net.h"
+#include "protocol/resp/request.h"
+
+#define REDIS_VERSION "8.8.0" /* Whose behaviour weir follows. Clients choose features by it. */
+
+enum { COMMAND_SLOTS = 512 };
+
+struct resp {
+    struct env *env;
+    struct broker *broker;
+    struct keyspace *keyspace;
+    struct net *net;
+    uint16_t port;
+    uint64_t started_ms;
+
+    struct parser parser;
+    struct buf scratch; /* For the command that is running. */
+    const struct command *commands[COMMAND_SLOTS];
+    struct link clients;
+    uint64_t last_client_id, command_count;
+    size_t blocked_count;
+    struct {
+        uint64_t ms;
+        size_t len;
+        char digits[DECIMAL_MAX + 3];
+    } id_text;              /* The first half of the last stream id that was written. */
+    struct channels shards; /* Sharded channels have names of their own. */
+};
+
+extern const struct protocol resp_protocol;
+
+void resp_init(struct resp *resp, struct keyspace *keyspace, struct net *net, uint16_t port, size_t request_max);
+void resp_free(struct resp *resp); /* After the connections. */

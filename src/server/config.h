@@ -1,0 +1,24 @@
+/* config.h: the settings, from a file and from the command line. docs/configuration.md describes them. */
+#pragma once
+
+#include "base/buf.h"
+#include "core/broker.h"
+#include "net/net.h"
+
+struct config {
+    struct env *env;
+    char *data_path;
+    uint64_t port_offset;
+    uint64_t redis_port; /* Before the offset. */
+    uint64_t request_max;
+    struct broker_options broker;
+    struct net_options net;
+    struct buf rules; /* Of struct retention_rule. */
+};
+
+void config_init(struct config *config, struct env *env);
+void config_free(struct config *config);
+
+/* `name` is SECTION.KEY. */
+bool config_set(struct config *config, slice name, slice value, struct fault *fault);
+bool config_read(struct config *config, const char *path, struct fault *fault);
