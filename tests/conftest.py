@@ -1,0 +1,53 @@
+import contextlib
+import itertools
+import shutil
+
+import pytest
+
+pytest.register_assert_rewrite("harness", "resp")
+
+from harness import Disk, Weir  # noqa: E402
+from resp import client  # noqa: E402
+
+
+@pytest.fixture
+def new_weir(tmp_path):
+    """Makes brokers that have yet to start. Any that runs when the test ends must stop cleanly."""
+    numbers = itertools.count()
+    with contextlib.ExitStack() as stack:
+
+        def make():
+            weir = Weir(tmp_path / f"weir-{next(numbers)}")
+            stack.callback(shutil.rmtree, weir.data, ignore_errors=True)
+            stack.callback(lambda: print(weir.log))
+            return stack.enter_context(contextlib.closing(weir))
+
+        yield make
+
+
+@pytest.fixture
+def unstarted(new_weir):
+    return new_weir()
+
+
+@pytest.fixture
+def weir(unstarted):
+    return unstarted.start()
+
+
+@pytest.fixture
+def r(weir):
+    return client(weir)
+
+
+@pytest.fixture
+def disk(unstarted, tmp_path):
+    """Steers the disk of `unstarted`."""
+    disk = Disk(unstarted, tmp_path / "shim")
+    yield disk
+    disk.release()
+
+
+@pytest.fixture(params=[2, 3], ids=["resp2", "resp3"])
+def protocol(request):
+    return request.param
