@@ -1,0 +1,82 @@
+/* load.h: a load generator on one thread. A workload opens connections and says what their input means; the rest
+ * knows no protocol.
+ * Failure: anything unexpected ends the process, since no figure is better than a wrong one.
+ * Ownership: memory and sockets last until the process ends. */
+#pragma once
+
+#include <err.h>
+
+#include "base/buf.h"
+
+enum { NAME_LENGTH_MAX = 40 };
+
+struct options {
+    const char *name;
+    uint64_t port, size, topics, producers, window, subscribers, patterns, batch, reads, count, time_ms, pause_ms;
+    bool until_eof;
+};
+
+/* Frames of one length, encoded before the clock starts, that repeat without end. Sending a run of them is one write,
+ * and checking a run of them is one memcmp. */
+struct cycle {
+    struct buf bytes;
+    size_t frame_size;
+};
+
+struct conn {
+    struct run *run;
+    int fd;
+    bool congested;
+    struct buf in, out; /* `out` is for requests that cannot be encoded ahead. */
+
+    /* Consumes what it can of *in, which may stop at any byte, and advances `done`. */
+    void (*read)(struct conn *conn, slice *in);
+    const struct cycle *requests, *expected;
+    uint64_t asked, done;      /* In messages. Raising `asked` sends more of `requests`. */
+    uint64_t written, matched; /* In bytes of the two cycles. */
+    void *state;               /* The workload's. */
+};
+
+struct conns {
+    struct conn **at;
+    size_t count;
+};
+
+/* A message is complete when its producer has the answer and every consumer has counted it. */
+struct run {
+    struct env env;
+    struct options options;
+    slice body;
+    int epoll;
+    struct conns all, producers, consumers;
+    uint64_t sent, elapsed_ns;
+    double cpu_s;
+    struct buf latencies_ns; /* Of uint64_t; kept only when one message is in flight at a time. */
+    void *state;             /* The workload's. */
+};
+
+enum workload_limit { ONE_TOPIC = 1, ONE_PRODUCER = 2 };
+
+struct workload {
+    const char *name;
+    void (*open)(struct run *run);  /* Before the clock starts. */
+    void (*check)(struct run *run); /* After it stops. May be NULL. */
+    unsigned limits;
+    const char *summary;
+};
+
+extern const struct workload resp_workloads[]; /* Up to one without a name. */
+
+#define die(...) errx(1, __VA_ARGS__)
+
+/* Has `encode` add one frame for each topic in turn. */
+const struct cycle *cycle_new(struct run *run, void (*encode)(struct run *run, struct buf *to, uint64_t topic));
+
+/* Also adds it to `role`, if that is not NULL. */
+struct conn *conn_open(struct run *run, struct conns *role, void (*read)(struct conn *conn, slice *in));
+void conn_read_expected(struct conn *conn, slice *in);
+void conn_await(struct conn *conn, uint64_t count); /* Runs every connection until this one has done `count` more. */
+void conns_turn(struct run *run);                   /* Sends what is due, waits, and reads what came. */
+
+void run_measure(struct run *run); /* Sends until a limit is reached, then waits for all to be complete. */
+void run_report(struct run *run);
