@@ -1,0 +1,101 @@
+"""Measures weir, beside Redis where one is installed, and prints the medians as a Markdown table."""
+
+import argparse
+import math
+import signal
+import statistics
+import sys
+from collections import defaultdict
+from collections.abc import Iterator
+
+from rows import RATE, SPEED, STORAGE, Row, Settings
+from servers import REDIS, WEIR, BenchError, Kind, fresh_server
+
+ROWS = SPEED | STORAGE
+
+Samples = dict[tuple[str, str], list[float]]  # By label and unit.
+
+
+def shown(value: float) -> str:
+    return f"{value:,.0f}" if value >= 100 else f"{value:.3g}"
+
+
+def cell(values: list[float], unit: str) -> str:
+    """The median, and how far the rounds lay apart: a wide spread means that the machine was busy."""
+    median = statistics.median(values)
+    spread = f" ±{(max(values) - min(values)) / median / 2:.0%}" if len(values) > 1 and median else ""
+    return f"{shown(median)} {unit}".strip() + spread
+
+
+def sample(row: Row, kinds: list[Kind], settings: Settings, rounds: int) -> dict[Kind, Samples]:
+    samples: dict[Kind, Samples] = {kind: defaultdict(list) for kind in kinds}
+    for number in range(rounds):
+        for kind in reversed(kinds) if number % 2 else kinds:  # So that neither always goes first.
+            try:
+                with fresh_server(kind) as server:
+                    for figure in row.measure(server, settings):
+                        samples[kind][figure.label, figure.unit].append(figure.value)
+            except (BenchError, OSError) as error:
+                raise BenchError(f"{'weir' if kind is WEIR else 'Redis'}: {error}") from error
+    return samples
+
+
+def lines(row: Row, settings: Settings, rounds: int) -> Iterator[list[str]]:
+    peer = row.peer if REDIS and row.peer_fits(settings) else None
+    samples = sample(row, [WEIR, peer] if peer else [WEIR], settings, rounds)
+    for (label, unit), ours in samples[WEIR].items():
+        if peer and (theirs := samples[peer].get((label, unit))):
+            ratio = statistics.median(ours) / statistics.median(theirs)
+            lead = ratio if unit == RATE else 1 / ratio
+            yield [label, cell(ours, unit), cell(theirs, unit), f"{shown(lead)}x", peer.name]
+        else:
+            yield [label, cell(ours, unit), "", "", ""]
+
+
+def positive(text: str) -> float:
+    if not 0 < float(text) < math.inf:
+        raise ValueError(text)
+    return float(text)
+
+
+def parse_arguments() -> argparse.Namespace:
+    listing = f"speed rows: {' '.join(SPEED)}\nstorage rows: {' '.join(STORAGE)}"
+    parser = argparse.ArgumentParser(description=__doc__, epilog=listing)
+    parser.add_argument("rows", nargs="*", metavar="ROW", help="what to measure (all speed rows)")
+    parser.add_argument("--storage", action="store_true", help="the storage rows, which write tens of GiB")
+    parser.add_argument("--size", type=int, default=128, help="bytes in a message (128)")
+    parser.add_argument("--seconds", type=positive, default=1, help="length of a timed run (1)")
+    parser.add_argument("--rounds", type=int, help="runs on each server (5, or 1 for a storage row)")
+    parser.add_argument("--scale", type=positive, default=1, help="multiplies the storage rows' backlogs (1)")
+    arguments = parser.parse_intermixed_args()
+    if unknown := [name for name in arguments.rows if name not in ROWS]:
+        parser.error(f"no row is called {unknown[0]}\n{listing}")
+    if arguments.size < 0 or (arguments.rounds is not None and arguments.rounds < 1):
+        parser.error("--size cannot be negative, and --rounds must be at least 1")
+    return arguments
+
+
+def main() -> int:
+    arguments = parse_arguments()
+    settings = Settings(arguments.size, arguments.seconds, arguments.scale)
+    names = dict.fromkeys([*arguments.rows, *(STORAGE if arguments.storage else [])]) or SPEED
+    print(f"{settings.size}-byte messages; weir has its default settings, and syncs before it acknowledges.")
+    print("A ratio above 1 is in weir's favour." if REDIS else "No redis-server was found to compare with.")
+    print("\n| Row | Measure | weir | Redis | Ratio | Redis setting |\n|---|---|--:|--:|--:|---|", flush=True)
+    status = 0
+    for name in names:
+        try:
+            table = list(lines(ROWS[name], settings, arguments.rounds or (1 if name in STORAGE else 5)))
+        except BenchError as error:
+            table, status = [["FAILED: " + " ".join(str(error).split()), "", "", "", ""]], 1
+        for cells in table:
+            print("|", " | ".join([name, *cells]), "|", flush=True)
+    return status
+
+
+if __name__ == "__main__":
+    signal.signal(signal.SIGTERM, signal.default_int_handler)  # Unwinding removes the data folders.
+    try:
+        sys.exit(main())
+    except KeyboardInterrupt:
+        sys.exit(130)

@@ -1,0 +1,180 @@
+"""The servers under test and the generator, as children that cannot outlive this script."""
+
+import ctypes
+import json
+import os
+import random
+import shutil
+import signal
+import socket
+import subprocess
+import sys
+import tempfile
+import time
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager, suppress
+from dataclasses import dataclass
+from pathlib import Path
+
+BUILD = Path(__file__).resolve().parent.parent / "build"
+DATA = BUILD / "bench-data"  # Not the temporary folder, which is often in memory.
+REDIS = shutil.which("redis-server", path=Path(sys.executable).parent) or shutil.which("redis-server")
+DEFAULT_PORT = 6379
+PR_SET_PDEATHSIG = 1
+
+libc = ctypes.CDLL(None)
+
+Report = dict[str, float]
+
+
+class BenchError(Exception):
+    """Why a row has no figure."""
+
+
+@dataclass(frozen=True)
+class Kind:
+    name: str
+    command: Callable[[int], list[str]]  # From the port. It runs in the server's folder.
+
+
+def weir_command(port: int) -> list[str]:
+    return [str(BUILD / "weir"), "serve", "--data", "data", "--port-offset", str(port - DEFAULT_PORT)]
+
+
+def redis(name: str, *settings: str) -> Kind:
+    common = ["--bind", "127.0.0.1", "--dir", "data", "--save", ""]
+    return Kind(name, lambda port: [str(REDIS), "--port", str(port), *common, *settings])
+
+
+WEIR = Kind("weir", weir_command)
+VOLATILE = redis("no persistence")
+DURABLE = redis("appendfsync always", "--appendonly", "yes", "--appendfsync", "always")
+
+
+def die_with_parent() -> None:
+    libc.prctl(PR_SET_PDEATHSIG, signal.SIGKILL)
+
+
+def free_port() -> int:
+    """Near the default, so that the same offset suits weir's other ports."""
+    while True:
+        with (
+            suppress(OSError),
+            socket.create_server(("127.0.0.1", port := DEFAULT_PORT + random.randrange(2000, 3900))),
+        ):
+            return port
+
+
+def proc_mib(path: str, field: str) -> float:
+    lines = Path("/proc", path).read_text().splitlines()
+    return next(int(line.split()[1]) / 1024 for line in lines if line.startswith(f"{field}:"))
+
+
+def wait_until(condition: Callable[[], bool], what: str, limit_s: float = 600, step_s: float = 0.001) -> None:
+    deadline = time.monotonic() + limit_s
+    while not condition():
+        if time.monotonic() > deadline:
+            raise BenchError(f"gave up waiting for {what}")
+        time.sleep(step_s)
+
+
+class Server:
+    def __init__(self, kind: Kind, folder: Path) -> None:
+        self.kind, self.folder, self.port = kind, folder, free_port()
+        self.data = folder / "data"
+        self.data.mkdir()
+        self.spawn()
+
+    def spawn(self) -> None:
+        with (self.folder / "log").open("w") as log:
+            self.process = subprocess.Popen(
+                self.kind.command(self.port),
+                cwd=self.folder,
+                stdout=log,
+                stderr=log,
+                process_group=0,
+                preexec_fn=die_with_parent,
+            )
+
+    def kill(self) -> None:
+        if self.process.returncode is None:
+            os.killpg(self.process.pid, signal.SIGKILL)  # The group, since Redis forks to rewrite its log.
+            self.process.wait()
+
+    def is_ready(self) -> bool:
+        if self.process.poll() is not None:
+            raise BenchError(f"the server ended: {(self.folder / 'log').read_text()[-300:]}")
+        with suppress(ConnectionError):
+            if self.info("process_id") != self.process.pid:
+                raise BenchError(f"another server took port {self.port}")
+            return self.info("loading") == 0
+        return False
+
+    def restart(self, *, cold: bool = False) -> None:
+        self.kill()
+        for path in self.files() if cold else []:
+            with path.open("rb") as file:
+                os.fsync(file.fileno())
+                os.posix_fadvise(file.fileno(), 0, 0, os.POSIX_FADV_DONTNEED)
+        self.spawn()
+        wait_until(self.is_ready, "the restart")
+
+    def call(self, command: str) -> bytes:
+        """The reply, undecoded. The QUIT marks its end, which saves parsing it."""
+        with socket.create_connection(("127.0.0.1", self.port), timeout=60) as link, link.makefile("rb") as replies:
+            link.sendall(f"{command}\r\nQUIT\r\n".encode())
+            reply = replies.read()
+        if reply.startswith(b"-"):
+            raise BenchError(f"{command}: {reply.splitlines()[0].decode()}")
+        return reply.removesuffix(b"+OK\r\n")
+
+    def info(self, field: str) -> int:
+        return int(self.call("INFO").split(f"\n{field}:".encode())[1].split()[0])
+
+    def memory_mib(self, field: str) -> float:
+        return proc_mib(f"{self.process.pid}/status", field)
+
+    def files(self) -> list[Path]:
+        return [path for path in self.data.rglob("*") if path.is_file()]
+
+    def disk_mib(self) -> float:
+        blocks = 0
+        for path in self.files():
+            with suppress(FileNotFoundError):  # The server deletes files as it runs.
+                blocks += path.stat().st_blocks
+        return blocks * 512 / 2**20
+
+    @contextmanager
+    def loading(self, workload: str, *flags: str, **options: int | str) -> Iterator[Report]:
+        """Runs the generator beside the block, then ends its input and fills in the report."""
+        command = [str(BUILD / "bench/load"), workload, "--port", str(self.port), *flags]
+        for name, value in options.items():
+            command += [f"--{name.replace('_', '-')}", str(value)]
+        report: Report = {}
+        pipe = subprocess.PIPE
+        with subprocess.Popen(command, stdin=pipe, stdout=pipe, stderr=pipe, preexec_fn=die_with_parent) as child:
+            try:
+                yield report
+                output, complaint = child.communicate()
+            finally:
+                child.kill()
+        if child.returncode:
+            raise BenchError(complaint.decode(errors="replace") or f"the generator ended with {child.returncode}")
+        report.update(json.loads(output))
+
+    def load(self, workload: str, **options: int | str) -> Report:
+        with self.loading(workload, **options) as report:
+            return report
+
+
+@contextmanager
+def fresh_server(kind: Kind) -> Iterator[Server]:
+    DATA.mkdir(exist_ok=True)
+    with tempfile.TemporaryDirectory(dir=DATA) as folder:
+        server = Server(kind, Path(folder))
+        try:
+            wait_until(server.is_ready, "the start", limit_s=30)
+            yield server
+        finally:
+            server.kill()
+    os.sync()  # Or the next server's first syncs would pay for freeing these files.
