@@ -1,5 +1,16 @@
 pkg_check_modules(CMOCKA REQUIRED IMPORTED_TARGET cmocka)
 add_custom_target(test-programs)
+include_directories(.)
+
+file(GLOB simulation_sources CONFIGURE_DEPENDS sim/*.c)
+add_executable(simulation ${simulation_sources})
+target_link_libraries(simulation PRIVATE broker)
+add_dependencies(test-programs simulation)
+add_test(NAME simulation COMMAND simulation 1 100)
+foreach(what journal pack state folder)
+  add_test(NAME simulation_misses_${what}_sync COMMAND simulation 1 100 without-sync=${what})
+  set_tests_properties(simulation_misses_${what}_sync PROPERTIES PASS_REGULAR_EXPRESSION "FAILED with seed")
+endforeach()
 
 file(GLOB unit_tests CONFIGURE_DEPENDS unit/*.c)
 foreach(source ${unit_tests})

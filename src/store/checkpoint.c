@@ -150,7 +150,8 @@ void checkpoint_tick(struct store *store) {
     if (checkpoint->phase != CHECKPOINT_IDLE || now_ms - checkpoint->ended_ms < TIDY_EVERY_MS) return;
     uint64_t cost = MIN(checkpoint->state_bytes, 2 * store->env->memory_used), gain = packs_dead_bytes(&store->packs);
     bool tidying = store->space.low || now_ms - store->journal.cut_ms >= QUIET_MS;
-    if (tidying) gain += journal_disk_bytes(&store->journal) + checkpoint->state_bytes - cost;
+    if (tidying) gain += journal_disk_bytes(&store->journal);
+    if (tidying && store->journal.cut > checkpoint->index) gain += checkpoint->state_bytes - cost;
     if (gain > cost + store->options.checkpoint_bytes / 16) checkpoint_begin(store, tidying);
 }
 

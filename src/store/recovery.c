@@ -10,7 +10,6 @@
 struct recovery {
     struct store *store;
     bool has_state;
-    uint64_t checkpoint_index;
     uint64_t next; /* The batch to replay next. */
     bool damaged;
 
@@ -75,7 +74,7 @@ static bool open_file(struct recovery *recovery, struct file_name name, uint64_t
 static bool apply_record(struct recovery *recovery, uint64_t id, const struct record *record) {
     struct store *store = recovery->store;
     if (id == 0 && record->type == STATE_HEAD) {
-        recovery->checkpoint_index = record->word[0];
+        store->checkpoint.index = record->word[0];
         store->next_object_id = MAX(store->next_object_id, record->word[1]);
         return true;
     }
@@ -240,7 +239,7 @@ static bool replay_journal(struct recovery *recovery) {
     struct journal_file *files = BUF_ITEMS(&store->journal.files, struct journal_file);
     size_t count = BUF_COUNT(&store->journal.files, struct journal_file), at = 0;
     if (count > 0) qsort(files, count, sizeof *files, by_first_batch);
-    recovery->next = recovery->checkpoint_index + 1;
+    recovery->next = store->checkpoint.index + 1;
     while (at < count && files[at].first < recovery->next) at++;
 
     bool is_new = count == 0 && !recovery->has_state && list_empty(&store->packs.all);
@@ -269,7 +268,7 @@ static bool start(struct recovery *recovery) {
     journal_roll(store, true);
     while (!lane_idle(&journal->lane) && store_has_jobs(store)) store->workers->wait(store->workers);
     if (journal->lane.stuck) store_fail(store, journal->name.text, ENOSPC);
-    if (!store->failed) journal_retire(store, recovery->checkpoint_index, false);
+    if (!store->failed) journal_retire(store, store->checkpoint.index, false);
     return !store->failed;
 }
 
