@@ -19,7 +19,7 @@ void buf_printf(struct env *env, struct buf *buf, const char *format, ...) PRINT
 static inline size_t buf_len(const struct buf *buf) { return buf->tail - buf->head; }
 
 static inline slice buf_slice(const struct buf *buf) {
-    return (slice){buf->data ? buf->data + buf->head : NULL, buf_len(buf)};
+    return (slice){buf->head ? buf->data + buf->head : buf->data, buf_len(buf)};
 }
 
 /* Where up to `room` bytes may be written; buf_commit then says where they ended. */

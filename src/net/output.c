@@ -58,10 +58,8 @@ static void open_gates(struct conn *conn) {
 
 void conn_add_hold(struct conn *conn, uint64_t position, uint64_t batch) {
     open_gates(conn);
-    /* Holding earlier output a little longer is always safe. */
-    while (conn->hold_count > 0 &&
-           (conn->hold_count == CONN_HOLDS || conn->holds[conn->hold_count - 1].position >= position))
-        position = MIN(position, conn->holds[--conn->hold_count].position);
+    if (conn->hold_count == CONN_HOLDS) position = conn->holds[--conn->hold_count].position; /* Longer is safe. */
+    while (conn->hold_count > 0 && conn->holds[conn->hold_count - 1].position >= position) conn->hold_count--;
     conn->holds[conn->hold_count++] = (struct hold){position, batch};
 }
 

@@ -11,7 +11,7 @@ slice body_of(body_seed seed, char buffer[BODY_MAX]) {
     return (slice){buffer, len};
 }
 
-slice name_of(size_t number) { return (slice){"abcdefgh" + number, 1}; }
+slice name_of(size_t number) { return (slice){&"abcdefgh"[number], 1}; }
 
 struct model_key *model_key(struct sim *sim, size_t database, size_t name) {
     struct model_key *key = &sim->model.keys[database][name];
