@@ -20,7 +20,7 @@ endif()
 
 find_package(Threads REQUIRED)
 find_package(PkgConfig REQUIRED)
-pkg_check_modules(LIBRARIES REQUIRED IMPORTED_TARGET inih libevent_core libisal libsodium libxxhash)
+pkg_check_modules(LIBRARIES REQUIRED IMPORTED_TARGET inih jansson libevent_core libisal libsodium libxxhash)
 
 file(GLOB_RECURSE cli_sources CONFIGURE_DEPENDS src/cli/*.c)
 file(GLOB_RECURSE broker_sources CONFIGURE_DEPENDS src/*.c)
@@ -28,7 +28,7 @@ list(REMOVE_ITEM broker_sources ${cli_sources})
 
 add_library(broker STATIC ${broker_sources})
 target_include_directories(broker PUBLIC src)
-target_link_libraries(broker PUBLIC PkgConfig::LIBRARIES Threads::Threads)
+target_link_libraries(broker PUBLIC PkgConfig::LIBRARIES Threads::Threads m)
 
 add_executable(weir ${cli_sources})
 target_link_libraries(weir PRIVATE broker)

@@ -45,10 +45,10 @@ static inline void list_splice(struct link *list, struct link *from) {
 #define LIST_FRONT(list, type, member) (list_empty(list) ? NULL : CONTAINER_OF((list)->next, type, member))
 
 /* Declares `item` and visits each in turn. The body may remove `item`, but no other. */
-#define LIST_EACH(item, list, type, member)                                     \
-    for (type * item, *item##_next = CONTAINER_OF((list)->next, type, member);  \
-         item = item##_next, link_at(item, offsetof(type, member)) != (list) && \
-                                 (item##_next = CONTAINER_OF(item->member.next, type, member), true);)
+#define LIST_EACH(item, list, type, member)                                         \
+    for (type * item, *item##_follower = CONTAINER_OF((list)->next, type, member);  \
+         item = item##_follower, link_at(item, offsetof(type, member)) != (list) && \
+                                     (item##_follower = CONTAINER_OF(item->member.next, type, member), true);)
 
 /* At the end of a list there is no item around the link, so its member must not be named. */
 static inline const struct link *link_at(const void *item, size_t offset) {

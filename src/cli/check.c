@@ -57,7 +57,7 @@ static void on_loss(struct inspector *inspector, struct object *object, uint64_t
 
 static void on_orphan(struct inspector *inspector, uint64_t id) {
     struct check *check = CONTAINER_OF(inspector, struct check, inspector);
-    topic_adopt(&check->instance.broker.default_namespace, id);
+    topic_adopt(check->instance.broker.default_namespace, id);
     printf("  a topic's name is lost; a salvage calls it salvaged-%" PRIu64 "\n", id);
 }
 

@@ -1,15 +1,15 @@
 #include "core/broker.h"
 
-#include "core/topic.h"
+#include "core/queue/dispatcher.h"
 #include "core/waiting.h"
 
 enum { TIMERS_PER_TURN = 1024 };
 
-static bool apply_to_namespace(struct object *object, const struct record *record) {
-    return topic_apply_create(CONTAINER_OF(object, struct namespace, object), record);
+static bool apply(struct object *object, const struct record *record) {
+    return namespace_apply_create(CONTAINER_OF(object, struct broker, object), record);
 }
 
-static const struct unit_class namespace_class = {.apply = apply_to_namespace};
+static const struct unit_class broker_class = {.apply = apply};
 
 void broker_init(struct broker *broker, struct env *env, struct disk *disk, struct workers *workers,
                  const struct broker_options *options) {
@@ -20,18 +20,27 @@ void broker_init(struct broker *broker, struct env *env, struct disk *disk, stru
     store_init(&broker->store, env, disk, workers, store);
     list_init(&broker->signalled);
     list_init(&broker->retention.due);
+    list_init(&broker->dispatchers_due);
+    object_begin(&broker->store, &broker->object, &broker_class, OBJECT_BROKER);
+    broker->default_namespace = namespace_begin(broker, S("default"), OBJECT_DEFAULT_NAMESPACE);
+}
 
-    struct namespace *space = &broker->default_namespace;
-    *space = (struct namespace){.broker = broker, .channels = {.env = env}};
-    list_init(&space->all_topics);
-    object_begin(&broker->store, &space->object, &namespace_class, OBJECT_DEFAULT_NAMESPACE);
+bool broker_recover(struct broker *broker, struct inspector *inspector) {
+    if (!store_recover(&broker->store, inspector)) return false;
+    if (inspector) return true;
+    MAP_EACH (space, &broker->namespaces, struct namespace)
+        LIST_EACH (topic, &space->all_topics, struct topic, link)
+            if (topic->queue) queue_start(topic->queue);
+    return true;
 }
 
 void broker_free(struct broker *broker) {
-    struct namespace *space = &broker->default_namespace;
     reader_release(&broker->store, &broker->retention.reader);
-    LIST_EACH (topic, &space->all_topics, struct topic, link) topic_destroy(topic);
-    object_end(&broker->store, &space->object);
+    MAP_DRAIN (space, &broker->namespaces, struct namespace) namespace_destroy(space);
+    object_end(&broker->store, &broker->object);
+    buf_free(broker->env, &broker->routing.topics);
+    buf_free(broker->env, &broker->routing.exchanges);
+    buf_free(broker->env, &broker->routing.head);
     store_free(&broker->store);
 }
 
@@ -60,6 +69,7 @@ enum admission broker_admit(struct broker *broker, enum demand demand) {
 
 void broker_dispatch(struct broker *broker) {
     if (!list_empty(&broker->signalled)) waiters_wake(broker);
+    if (!list_empty(&broker->dispatchers_due)) dispatchers_work(broker);
     if (retention_has_work(&broker->retention)) retention_work(broker);
     if (broker->store.cache.new_bytes > broker->store.options.new_bytes) cache_work(&broker->store);
 }
@@ -67,7 +77,7 @@ void broker_dispatch(struct broker *broker) {
 bool broker_work(struct broker *broker) {
     timers_fire(&broker->timers, TIMERS_PER_TURN);
     broker_dispatch(broker);
-    return store_work(&broker->store) || retention_has_work(&broker->retention);
+    return store_work(&broker->store) || broker_has_work(broker);
 }
 
 uint64_t broker_next_due(const struct broker *broker) {

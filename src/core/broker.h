@@ -5,19 +5,9 @@
 #pragma once
 
 #include "base/timers.h"
-#include "core/channels.h"
+#include "core/namespace.h"
 #include "core/retention.h"
 #include "store/store.h"
-
-/* Names mean nothing outside their namespace. */
-struct namespace {
-    struct object object;
-    struct broker *broker;
-    struct map topics; /* Those that are listed. */
-    struct link all_topics;
-    struct map topic_waiters; /* Signalled when the topic of that name changes for its consumers. */
-    struct channels channels;
-};
 
 struct broker_options {
     struct store_options store;
@@ -31,20 +21,29 @@ struct broker {
     struct broker_options options;
     struct store store;
     struct timers timers;
-    struct namespace default_namespace;
+    struct object object;
+    struct map namespaces;
+    struct namespace *default_namespace;
+    struct link dispatchers_due;
+    struct {
+        uint64_t count;
+        struct buf topics, exchanges, head;
+    } routing;             /* Room for the letter that is being posted. */
     struct link signalled; /* See waiting.h. */
     struct retention retention;
     bool memory_full;
     struct {
         uint64_t appended, delivered, acknowledged, published;
         uint64_t trimmed, trimmed_unconsumed;
-        uint64_t refused;
+        uint64_t refused, unroutable, dead_lettered;
+        uint64_t dropped; /* By a queue, because its policy or a client said so. */
     } stats;
 };
 
-/* The store's order holds: broker_init, store_recover, ..., store_stop, broker_free. */
+/* The store's order holds: broker_init, broker_recover, ..., store_stop, broker_free. */
 void broker_init(struct broker *broker, struct env *env, struct disk *disk, struct workers *workers,
                  const struct broker_options *options);
+bool broker_recover(struct broker *broker, struct inspector *inspector);
 void broker_free(struct broker *broker);
 
 enum demand {
@@ -62,6 +61,11 @@ enum admission {
 enum admission broker_admit(struct broker *broker, enum demand demand);
 bool broker_memory_full(struct broker *broker);
 
-void broker_dispatch(struct broker *broker); /* Wakes waiting consumers, then applies retention. */
+void broker_dispatch(struct broker *broker); /* Serves waiting consumers, and applies limits. */
 bool broker_work(struct broker *broker);     /* Returns whether to call again without sleeping. */
 uint64_t broker_next_due(const struct broker *broker);
+
+static inline bool broker_has_work(const struct broker *broker) {
+    return !list_empty(&broker->signalled) || !list_empty(&broker->dispatchers_due) ||
+           retention_has_work(&broker->retention);
+}

@@ -55,16 +55,25 @@ static void tell(const struct channel *channel, const struct publication *public
         seat->listener->hear(seat->listener, channel, publication);
 }
 
+struct telling {
+    const struct publication *publication;
+    bool heard;
+};
+
 static void tell_if_matching(struct glob_filing *filing, void *context) {
     const struct channel *channel = CONTAINER_OF(filing, struct channel, filing);
-    const struct publication *publication = context;
-    if (glob_match(node_name(&channel->node), publication->channel)) tell(channel, publication);
+    struct telling *telling = context;
+    if (!glob_match(node_name(&channel->node), telling->publication->channel)) return;
+    tell(channel, telling->publication);
+    telling->heard = true;
 }
 
-void channels_publish(struct channels *channels, const struct publication *publication) {
+bool channels_publish(struct channels *channels, const struct publication *publication) {
     const struct map *names = &channels->by_kind[CHANNEL_NAME];
     if (names->count && !(channels->recent && slice_equal(node_name(&channels->recent->node), publication->channel)))
         channels->recent = MAP_FIND(names, hash_name(channels->env, publication->channel), struct channel);
     if (channels->recent) tell(channels->recent, publication);
-    glob_index_search(&channels->globs, publication->channel, tell_if_matching, (void *)publication);
+    struct telling telling = {publication, channels->recent != NULL};
+    glob_index_search(&channels->globs, publication->channel, tell_if_matching, &telling);
+    return telling.heard;
 }

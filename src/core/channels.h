@@ -4,7 +4,6 @@
 #include "base/buf.h"
 #include "base/map.h"
 #include "core/glob_index.h"
-#include "core/message.h"
 
 enum channel_kind { CHANNEL_NAME, CHANNEL_GLOB, CHANNEL_KINDS };
 
@@ -25,10 +24,9 @@ struct channels {
 };
 
 struct publication {
-    slice channel, payload;
-    enum encoding encoding;
+    slice channel, body;
     uint64_t after_batch; /* Nobody may see it before this batch is committed. */
-    void *publisher;      /* For a listener of the publisher's own protocol. */
+    uint64_t number; /* Differs from the last one's, so that a protocol can encode it once for all its listeners. */
 };
 
 /* All zeroes but for `hear` is one that listens to nothing. */
@@ -52,4 +50,4 @@ struct seat {
 void channels_join(struct channels *channels, struct listener *listener, enum channel_kind kind, slice name);
 void channels_leave(struct channels *channels, struct listener *listener, enum channel_kind kind, slice name);
 void channels_leave_all(struct channels *channels, struct listener *listener);
-void channels_publish(struct channels *channels, const struct publication *publication);
+bool channels_publish(struct channels *channels, const struct publication *publication); /* Whether anyone listened. */

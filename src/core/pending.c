@@ -1,5 +1,5 @@
 /* pending.c: a subscription's delivered and unacknowledged messages. */
-#include "core/subscription.h"
+#include "core/queue/dispatcher.h"
 
 static const struct table_shape pending_shape = {
     .tag = 1, .words = WORDS_IN(struct pending), .key_words = 2, .saved_words = WORDS_IN(struct pending)};
@@ -15,6 +15,14 @@ static const struct view_shape by_consumer_shape = {{.words = 3, .key_words = 3}
 static const struct view_shape by_time_shape = {{.words = 3, .key_words = 3},
                                                 {WORD_OF(struct pending, delivered_ms), 0, 1}};
 
+struct ordered {
+    uint64_t hold, order;
+    struct message_id id;
+};
+
+static const struct view_shape by_hold_shape = {
+    {.words = 4, .key_words = 4}, {WORD_OF(struct pending, consumer), WORD_OF(struct pending, delivered_ms), 0, 1}};
+
 static struct store *store_of(const struct subscription *subscription) { return subscription->pending.store; }
 
 void pending_init(struct subscription *subscription) {
@@ -22,12 +30,14 @@ void pending_init(struct subscription *subscription) {
     table_init(&subscription->pending, store, &pending_shape, &subscription->object);
     view_init(&subscription->by_consumer, store, &by_consumer_shape);
     view_init(&subscription->by_time, store, &by_time_shape);
+    view_init(&subscription->by_hold, store, &by_hold_shape);
 }
 
 void pending_free(struct subscription *subscription) {
     table_clear(&subscription->pending);
     table_clear(&subscription->by_consumer.table);
     table_clear(&subscription->by_time.table);
+    table_clear(&subscription->by_hold.table);
 }
 
 const struct pending *pending_find(const struct subscription *subscription, struct message_id id) {
@@ -39,31 +49,34 @@ struct consumer *pending_consumer(const struct subscription *subscription, const
     return OBJECT_FIND(store_of(subscription), pending->consumer, &consumer_class, struct consumer);
 }
 
-static void count_for(struct subscription *subscription, struct consumer *consumer, int change) {
+static void count_for(struct subscription *subscription, const struct pending *pending, struct consumer *consumer,
+                      int change) {
     if (consumer) unit_touch(store_of(subscription), &consumer->object.unit);
-    *(consumer ? &consumer->pending_count : &subscription->released_count) += (uint64_t)change;
+    *(consumer ? &consumer->pending_count : &subscription->held[pending->consumer % HOLDS]) += (uint64_t)change;
 }
 
 static void note_leaving(struct subscription *subscription, const struct pending *pending) {
-    count_for(subscription, pending_consumer(subscription, pending), -1);
+    count_for(subscription, pending, pending_consumer(subscription, pending), -1);
     view_remove(&subscription->by_consumer, pending);
     view_remove(&subscription->by_time, pending);
+    view_remove(&subscription->by_hold, pending);
 }
 
-static bool apply_set(struct subscription *subscription, const struct pending *pending) {
+static bool apply_set(struct subscription *subscription, const struct pending *pending, uint64_t backdated_ms) {
     struct consumer *consumer = pending_consumer(subscription, pending);
-    if (pending->consumer && (!consumer || consumer->subscription != subscription)) return false;
+    if (pending_has_consumer(pending) && (!consumer || consumer->subscription != subscription)) return false;
     const struct pending *old = pending_find(subscription, pending->id);
     if (old) note_leaving(subscription, old);
     table_put(&subscription->pending, pending);
     view_insert(&subscription->by_consumer, pending);
     view_insert(&subscription->by_time, pending);
-    count_for(subscription, consumer, 1);
+    view_insert(&subscription->by_hold, pending);
+    count_for(subscription, pending, consumer, 1);
     if (consumer) {
-        consumer->active_ms = MAX(consumer->active_ms, pending->delivered_ms);
-        consumer->seen_ms = MAX(consumer->seen_ms, pending->delivered_ms);
-    } else {
-        subscription->release_turns = pending->delivered_ms;
+        consumer->active_ms = MAX(consumer->active_ms, pending->delivered_ms + backdated_ms);
+        consumer->seen_ms = MAX(consumer->seen_ms, consumer->active_ms);
+    } else if (pending->consumer == HELD_RELEASED) {
+        subscription->release_turns = MAX(subscription->release_turns, pending->delivered_ms);
     }
     return true;
 }
@@ -81,7 +94,8 @@ bool pending_apply(struct subscription *subscription, const struct record *recor
     const uint64_t *word = record->word;
     switch (record->type) {
     case SUBSCRIPTION_SET_PENDING:
-        return apply_set(subscription, &(struct pending){{word[0], word[1]}, word[2], word[3], word[4], word[5]});
+        return apply_set(subscription, &(struct pending){{word[0], word[1]}, word[2], word[3], word[4], word[5]},
+                         word[6]);
     case SUBSCRIPTION_FORGET_PENDING: return apply_forget(subscription, (struct message_id){word[0], word[1]});
     default: return table_restore(&subscription->pending, record);
     }
@@ -97,7 +111,8 @@ void pending_drop_all_of(struct consumer *consumer) {
 static void set(struct subscription *subscription, struct pending p) {
     store_change(store_of(subscription), &subscription->object,
                  RECORD(SUBSCRIPTION_SET_PENDING,
-                        {p.id.ms, p.id.seq, p.offset, p.consumer, p.delivered_ms, MIN(p.deliveries, DELIVERIES_MAX)}));
+                        {p.id.ms, p.id.seq, p.offset, p.consumer, p.delivered_ms, MIN(p.deliveries, DELIVERIES_MAX),
+                         pending_has_consumer(&p) ? store_of(subscription)->env->now_ms - p.delivered_ms : 0}));
 }
 
 void pending_assign(struct consumer *consumer, struct pending pending) {
@@ -105,16 +120,31 @@ void pending_assign(struct consumer *consumer, struct pending pending) {
     set(consumer->subscription, pending);
 }
 
-void pending_release(struct subscription *subscription, struct pending pending) {
-    pending.consumer = 0;
-    pending.delivered_ms = subscription->release_turns + 1;
+void pending_hold(struct subscription *subscription, struct pending pending, enum hold hold, uint64_t order) {
+    pending.consumer = hold;
+    pending.delivered_ms = order;
     set(subscription, pending);
-    topic_signal(subscription->topic);
+    if (hold == HELD_RELEASED) topic_signal(subscription->topic);
+}
+
+void pending_release(struct subscription *subscription, struct pending pending) {
+    pending_hold(subscription, pending, HELD_RELEASED, subscription->release_turns + 1);
+    if (subscription->dispatcher) dispatcher_wake(subscription->dispatcher);
+}
+
+const struct pending *pending_first_held(struct subscription *subscription, enum hold hold) {
+    if (subscription->held[hold] == 0) return NULL;
+    const struct ordered *first = table_seek(view_of(&subscription->by_hold, &subscription->pending),
+                                             &(struct ordered){hold}, &(struct place){0});
+    return pending_find(subscription, first->id);
 }
 
 bool pending_forget(struct subscription *subscription, struct message_id id) {
-    if (!pending_find(subscription, id)) return false;
+    const struct pending *pending = pending_find(subscription, id);
+    if (!pending) return false;
+    uint64_t offset = pending->offset;
     store_change(store_of(subscription), &subscription->object, RECORD(SUBSCRIPTION_FORGET_PENDING, {id.ms, id.seq}));
+    topic_collect(subscription->topic, offset, offset + 1, NULL);
     return true;
 }
 

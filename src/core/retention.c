@@ -1,7 +1,7 @@
 #include "core/retention.h"
 
 #include "base/glob.h"
-#include "core/topic.h"
+#include "core/queue/queue.h"
 
 enum { TOPICS_PER_CALL = 64, AGE_STEP_MS = 100 };
 
@@ -21,6 +21,12 @@ void retention_assign(struct topic *topic) {
     retention_forget(topic);
     topic->retention.ageing.fire = on_aged;
     memset(topic->retention.limit, 0, sizeof topic->retention.limit);
+    if (topic->flags & TOPIC_INTERNAL) return;
+    if (topic->queue && topic->queue->policy.type == QUEUE_STREAM) {
+        topic->retention.limit[RETAIN_BYTES] = topic->queue->policy.bytes_max % NO_LIMIT;
+        topic->retention.limit[RETAIN_AGE_MS] = topic->queue->policy.age_max_ms % NO_LIMIT;
+        make_due(topic);
+    }
     for (const struct retention_rule *rule = options->rules; rule != options->rules + options->rule_count; rule++) {
         if (!glob_match(rule->pattern, node_name(&topic->node))) continue;
         topic->retention.limit[rule->limit] = rule->value;

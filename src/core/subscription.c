@@ -53,8 +53,10 @@ static bool apply_delete_consumer(struct subscription *subscription, uint64_t id
 }
 
 void consumer_delete(struct consumer *consumer) {
+    struct topic *topic = consumer->subscription->topic;
     store_change(store_of(consumer->subscription), &consumer->subscription->object,
                  RECORD(SUBSCRIPTION_DELETE_CONSUMER, {consumer->object.id}));
+    topic_collect(topic, 0, topic->backlog.end, NULL);
 }
 
 static void take_position(struct subscription *subscription, const uint64_t *word) {
@@ -63,15 +65,24 @@ static void take_position(struct subscription *subscription, const uint64_t *wor
     subscription->read_count = word[3] - 1;
 }
 
-/* TOPIC_ADD_SUBSCRIPTION is {last id, next, read count + 1, id, released count, release turns} {name}. */
+/* TOPIC_ADD_SUBSCRIPTION is {last id, next, read count + 1, id} {name}. */
 static void save(struct unit *unit, struct store *store) {
     struct subscription *s = CONTAINER_OF(unit, struct subscription, object.unit);
     unit_touch(store, &s->topic->object.unit);
     store_save(store, s->topic->object.id,
-               RECORD(TOPIC_ADD_SUBSCRIPTION,
-                      {s->last_id.ms, s->last_id.seq, s->next, s->read_count + 1, s->object.id, s->released_count,
-                       s->release_turns},
+               RECORD(TOPIC_ADD_SUBSCRIPTION, {s->last_id.ms, s->last_id.seq, s->next, s->read_count + 1, s->object.id},
                       {node_name(&s->node)}));
+    store_save(store, s->object.id,
+               RECORD(SUBSCRIPTION_COUNTS, {s->held[0], s->held[1], s->held[2], s->held[3], s->release_turns,
+                                            s->taken_count, s->mark, s->untaken_bytes}));
+}
+
+static void take_counts(struct subscription *subscription, const uint64_t *word) {
+    memcpy(subscription->held, word, sizeof subscription->held);
+    subscription->release_turns = word[HOLDS];
+    subscription->taken_count = word[HOLDS + 1];
+    subscription->mark = word[HOLDS + 2];
+    subscription->untaken_bytes = word[HOLDS + 3];
 }
 
 static bool apply(struct object *object, const struct record *record) {
@@ -81,7 +92,8 @@ static bool apply(struct object *object, const struct record *record) {
     case SUBSCRIPTION_DELETE: subscription_destroy(subscription); return true;
     case SUBSCRIPTION_ADD_CONSUMER: return apply_add_consumer(subscription, record);
     case SUBSCRIPTION_DELETE_CONSUMER: return apply_delete_consumer(subscription, record->word[0]);
-    default: return pending_apply(subscription, record);
+    case SUBSCRIPTION_COUNTS: take_counts(subscription, record->word); return true;
+    default: return pending_apply(subscription, record) || taken_apply(subscription, record);
     }
 }
 
@@ -91,7 +103,7 @@ static void describe(struct object *object, struct buf *out) {
     topic_class.describe(&subscription->topic->object, out);
 }
 
-static const struct unit_class subscription_class = {.save = save, .apply = apply, .describe = describe};
+const struct unit_class subscription_class = {.save = save, .apply = apply, .describe = describe};
 
 struct subscription *subscription_find(const struct topic *topic, slice name) {
     return MAP_FIND(&topic->subscriptions, hash_name(topic_store(topic)->env, name), struct subscription);
@@ -105,15 +117,14 @@ bool subscription_apply_create(struct topic *topic, const struct record *record)
     object_begin(store, &subscription->object, &subscription_class, record->word[4]);
     subscription->topic = topic;
     take_position(subscription, record->word);
-    subscription->released_count = record->word[5];
-    subscription->release_turns = record->word[6];
+    table_init(&subscription->taken, store, &taken_shape, &subscription->object);
     pending_init(subscription);
     return true;
 }
 
-struct subscription *subscription_create(struct topic *topic, slice name, struct position at) {
+struct subscription *subscription_create(struct topic *topic, slice name, struct position at, bool transient) {
     struct store *store = topic_store(topic);
-    store_change(store, &topic->object,
+    store_create(store, &topic->object, transient,
                  RECORD(TOPIC_ADD_SUBSCRIPTION,
                         {at.last_id.ms, at.last_id.seq, at.next, at.read_count + 1, object_new_id(store)}, {name}));
     return subscription_find(topic, name);
@@ -122,6 +133,7 @@ struct subscription *subscription_create(struct topic *topic, slice name, struct
 void subscription_destroy(struct subscription *subscription) {
     struct store *store = store_of(subscription);
     pending_free(subscription);
+    table_clear(&subscription->taken);
     MAP_DRAIN (consumer, &subscription->consumers, struct consumer) destroy_consumer(consumer);
     object_end(store, &subscription->object);
     map_remove(store->env, &subscription->topic->subscriptions, &subscription->node);
@@ -129,11 +141,15 @@ void subscription_destroy(struct subscription *subscription) {
 }
 
 void subscription_delete(struct subscription *subscription) {
-    topic_signal(subscription->topic);
+    struct topic *topic = subscription->topic;
+    topic_signal(topic);
     store_change(store_of(subscription), &subscription->object, RECORD(SUBSCRIPTION_DELETE));
+    topic_collect(topic, 0, topic->backlog.end, NULL);
 }
 
 void subscription_move(struct subscription *subscription, struct position to) {
+    uint64_t from = subscription->next;
     store_change(store_of(subscription), &subscription->object,
                  RECORD(SUBSCRIPTION_MOVE, {to.last_id.ms, to.last_id.seq, to.next, to.read_count + 1}));
+    topic_collect(subscription->topic, from, to.next, subscription);
 }

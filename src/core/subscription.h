@@ -3,17 +3,27 @@
 #pragma once
 
 #include "core/topic.h"
+#include "store/offsets.h"
 #include "store/view.h"
 
 #define COUNT_UNKNOWN UINT64_MAX
 #define DELIVERIES_MAX ((uint64_t)INT64_MAX) /* The count stays here once it is reached. */
 
+/* Where a pending message is, if not with a named consumer. These numbers are on disk. */
+enum hold {
+    HELD_RELEASED,      /* Anyone may have it. Ordered by priority or by turn, which both sort before any time. */
+    HELD_BY_CONNECTION, /* Keeps that order. */
+    HELD_BACKING_OFF,   /* Ordered by the time when it will be released << 8 | its order then. */
+    HELD_DOOMED,        /* It is to be dead-lettered. Its order is the enum death. */
+    HOLDS,
+};
+
 /* Delivered, and not acknowledged. It outlives the message, should that be removed. */
 struct pending {
     struct message_id id;
     uint64_t offset;
-    uint64_t consumer;     /* Its id, or 0 if the message was released. */
-    uint64_t delivered_ms; /* If released, its turn among the released instead, which sorts before any time. */
+    uint64_t consumer;     /* Its id, or an enum hold. */
+    uint64_t delivered_ms; /* Without a consumer, its order among those that are held alike. */
     uint64_t deliveries;
 };
 
@@ -34,8 +44,15 @@ struct subscription {
     uint64_t read_count;       /* Of all the messages ever added, those up to last_id; or COUNT_UNKNOWN. */
     struct map consumers;
     struct table pending; /* By id. */
-    struct view by_consumer, by_time;
-    uint64_t released_count, release_turns;
+    struct view by_consumer, by_time, by_hold;
+    uint64_t held[HOLDS], release_turns;
+
+    /* Only a dispatcher uses these. It moves `next` past what is taken, and leaves last_id alone. */
+    struct table taken; /* Live offsets from `next` on that it has finished with, or made pending. */
+    uint64_t taken_count;
+    uint64_t mark; /* No message from here on has been delivered. */
+    uint64_t untaken_bytes;
+    struct dispatcher *dispatcher;
 };
 
 struct position {
@@ -49,7 +66,7 @@ struct span {
 };
 
 struct subscription *subscription_find(const struct topic *topic, slice name);
-struct subscription *subscription_create(struct topic *topic, slice name, struct position position);
+struct subscription *subscription_create(struct topic *topic, slice name, struct position position, bool transient);
 void subscription_move(struct subscription *subscription, struct position position);
 void subscription_delete(struct subscription *subscription);
 
@@ -57,8 +74,16 @@ void subscription_delete(struct subscription *subscription);
  * `first_id` is that of the topic's oldest live message. */
 uint64_t subscription_lag(const struct subscription *subscription, struct message_id first_id);
 
+/* taken.c */
+uint64_t subscription_next_untaken(const struct subscription *subscription, uint64_t from); /* Live; or the end. */
+void subscription_take(struct subscription *subscription, uint64_t from, uint64_t to);
+void subscription_set_mark(struct subscription *subscription, uint64_t mark);
+void subscription_count_bytes(struct subscription *subscription, int64_t change);
+
 /* Pulling: find where the undelivered messages start; fetch some; then hand them over. */
 enum read_result subscription_seek(struct subscription *subscription, struct reader *reader, uint64_t *offset);
+enum read_result subscription_catch_up(struct subscription *subscription,
+                                       struct reader *reader); /* Makes `next` exact. */
 void subscription_deliver(struct consumer *consumer, struct span span, bool needs_ack);
 
 struct consumer *consumer_find(const struct subscription *subscription, slice name);
@@ -71,11 +96,19 @@ struct consumer *pending_consumer(const struct subscription *subscription,
                                   const struct pending *pending);                /* Or NULL. */
 void pending_assign(struct consumer *consumer, struct pending pending);          /* Adds or replaces it. */
 void pending_release(struct subscription *subscription, struct pending pending); /* Anyone may claim it at once. */
+void pending_hold(struct subscription *subscription, struct pending pending, enum hold hold, uint64_t order);
+const struct pending *pending_first_held(struct subscription *subscription, enum hold hold);
 bool pending_forget(struct subscription *subscription, struct message_id id);
 bool pending_acknowledge(struct subscription *subscription, struct message_id id); /* Forgets, and counts. */
 
+static inline bool pending_has_consumer(const struct pending *pending) { return pending->consumer >= HOLDS; }
+
+static inline bool pending_is_claimable(const struct pending *pending) {
+    return pending_has_consumer(pending) || pending->consumer == HELD_RELEASED;
+}
+
 static inline uint64_t pending_delivered_ms(const struct pending *pending) {
-    return pending->consumer ? pending->delivered_ms : 0;
+    return pending_has_consumer(pending) ? pending->delivered_ms : 0;
 }
 
 /* Walks pending entries in one of three orders. Any change to them ends the walk. */
@@ -97,11 +130,18 @@ enum subscription_record {
     SUBSCRIPTION_DELETE,
     SUBSCRIPTION_ADD_CONSUMER,    /* {id, seen, active, pending count} {name} */
     SUBSCRIPTION_DELETE_CONSUMER, /* {id} */
-    SUBSCRIPTION_SET_PENDING,     /* struct pending */
+    SUBSCRIPTION_SET_PENDING,     /* struct pending, and by how much it is backdated */
     SUBSCRIPTION_FORGET_PENDING,  /* {id} */
+    SUBSCRIPTION_TAKE,            /* {from, to} */
+    SUBSCRIPTION_MARK,            /* {offset} */
+    SUBSCRIPTION_BYTES,           /* {untaken bytes} */
+    SUBSCRIPTION_COUNTS,          /* {each of held, release turns, taken count, mark, untaken bytes} */
 };
 
-extern const struct unit_class consumer_class;
+extern const struct unit_class subscription_class, consumer_class;
+extern const struct table_shape taken_shape;
+bool taken_apply(struct subscription *subscription, const struct record *record);
+void subscription_note_removal(struct subscription *subscription, uint64_t from, uint64_t to);
 bool subscription_apply_create(struct topic *topic, const struct record *record);
 void subscription_destroy(struct subscription *subscription);
 void pending_init(struct subscription *subscription);

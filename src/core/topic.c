@@ -4,17 +4,17 @@
 #include <stdio.h>
 
 #include "core/dedupe.h"
-#include "core/subscription.h"
+#include "core/queue/dispatcher.h"
 #include "core/waiting.h"
-
-enum { NAMESPACE_ADD_TOPIC = RECORD_OWN_FIRST }; /* {id, listed} {name} */
 
 static struct topic *topic_of(struct object *object) { return CONTAINER_OF(object, struct topic, object); }
 
+/* NAMESPACE_ADD_TOPIC is {id, flags} {name}. */
 static void save(struct unit *unit, struct store *store) {
     struct topic *topic = CONTAINER_OF(unit, struct topic, object.unit);
+    unit_touch(store, &topic->space->object.unit);
     store_save(store, topic->space->object.id,
-               RECORD(NAMESPACE_ADD_TOPIC, {topic->object.id, topic->listed}, {node_name(&topic->node)}));
+               RECORD(NAMESPACE_ADD_TOPIC, {topic->object.id, topic->flags}, {node_name(&topic->node)}));
     if (topic->added_bias || topic->max_deleted_id.ms || topic->max_deleted_id.seq)
         store_save(store, topic->object.id,
                    RECORD(TOPIC_COUNTERS, {topic->added_bias, topic->max_deleted_id.ms, topic->max_deleted_id.seq}));
@@ -32,8 +32,15 @@ static bool apply(struct object *object, const struct record *record) {
     case TOPIC_ADD_SUBSCRIPTION: return subscription_apply_create(topic, record);
     case TOPIC_DEDUPE_WINDOW:
     case TOPIC_ADD_PRODUCER: return dedupe_apply(topic, record);
-    default: return backlog_apply(&topic->backlog, record);
+    case TOPIC_ADD_QUEUE: return queue_apply_create(topic, record);
+    case TOPIC_DELETE: topic_destroy(topic); return true;
+    default: break;
     }
+    uint64_t from, to;
+    if (backlog_record_removes(record, &from, &to))
+        MAP_EACH (subscription, &topic->subscriptions, struct subscription)
+            subscription_note_removal(subscription, from, to);
+    return backlog_apply(&topic->backlog, record);
 }
 
 static void describe(struct object *object, struct buf *out) {
@@ -47,10 +54,16 @@ struct topic *topic_find(const struct namespace *space, struct hashed name) {
     return MAP_FIND(&space->topics, name, struct topic);
 }
 
+struct topic *topic_find_recent(struct namespace *space, slice name) {
+    if (!space->recent_topic || !slice_equal(node_name(&space->recent_topic->node), name))
+        space->recent_topic = topic_find(space, hash_name(space->broker->env, name));
+    return space->recent_topic;
+}
+
 static void take_name(struct topic *topic, slice name, bool listed) {
     struct env *env = topic_broker(topic)->env;
     topic->node = node_for(hash_name(env, mem_copy(env, name)));
-    topic->listed = listed;
+    topic->flags = (topic->flags & ~(unsigned)TOPIC_LISTED) | (listed ? TOPIC_LISTED : 0);
     if (listed) map_insert(env, &topic->space->topics, &topic->node);
     retention_assign(topic);
     topic_signal(topic);
@@ -58,17 +71,20 @@ static void take_name(struct topic *topic, slice name, bool listed) {
 
 static void give_up_name(struct topic *topic) {
     topic_signal(topic);
-    if (topic->listed) map_remove(topic_broker(topic)->env, &topic->space->topics, &topic->node);
+    if (topic->space->recent_topic == topic) topic->space->recent_topic = NULL;
+    if (topic->flags & TOPIC_LISTED) map_remove(topic_broker(topic)->env, &topic->space->topics, &topic->node);
 }
 
 bool topic_apply_create(struct namespace *space, const struct record *record) {
     struct store *store = &space->broker->store;
-    bool listed = record->word[1];
-    if (record->type != NAMESPACE_ADD_TOPIC || !object_id_is_free(store, record->word[0])) return false;
+    bool listed = record->word[1] & TOPIC_LISTED;
+    if (!object_id_is_free(store, record->word[0])) return false;
     if (listed && topic_find(space, hash_name(store->env, record->text[0]))) return false;
     struct topic *topic = mem_zalloc(store->env, sizeof *topic);
     topic->space = space;
     list_append(&space->all_topics, &topic->link);
+    topic->flags = (unsigned)record->word[1];
+    list_init(&topic->dispatchers);
     list_init(&topic->retention.due);
     object_begin(store, &topic->object, &topic_class, record->word[0]);
     backlog_init(&topic->backlog, store, &topic->object);
@@ -76,17 +92,17 @@ bool topic_apply_create(struct namespace *space, const struct record *record) {
     return true;
 }
 
-struct topic *topic_create(struct namespace *space, slice name, bool listed) {
+struct topic *topic_create(struct namespace *space, slice name, unsigned flags) {
     struct store *store = &space->broker->store;
     uint64_t id = object_new_id(store);
-    store_change(store, &space->object, RECORD(NAMESPACE_ADD_TOPIC, {id, listed}, {name}));
+    store_create(store, &space->object, flags & TOPIC_TRANSIENT, RECORD(NAMESPACE_ADD_TOPIC, {id, flags}, {name}));
     return OBJECT_FIND(store, id, &topic_class, struct topic);
 }
 
 void topic_adopt(struct namespace *space, uint64_t id) {
     char name[48];
     snprintf(name, sizeof name, "salvaged-%" PRIu64, id);
-    topic_apply_create(space, RECORD(NAMESPACE_ADD_TOPIC, {id, true}, {slice_of(name)}));
+    topic_apply_create(space, RECORD(NAMESPACE_ADD_TOPIC, {id, TOPIC_LISTED}, {slice_of(name)}));
 }
 
 void topic_rename(struct topic *topic, slice name, bool listed) {
@@ -100,6 +116,7 @@ void topic_rename(struct topic *topic, slice name, bool listed) {
 void topic_destroy(struct topic *topic) {
     struct store *store = topic_store(topic);
     unit_touch(store, &topic->object.unit);
+    if (topic->queue) queue_destroy(topic->queue);
     MAP_DRAIN (subscription, &topic->subscriptions, struct subscription) subscription_destroy(subscription);
     dedupe_free(topic);
     retention_forget(topic);
@@ -111,8 +128,15 @@ void topic_destroy(struct topic *topic) {
     mem_free(store->env, topic);
 }
 
+void topic_delete_if_unwanted(struct topic *topic) {
+    if (topic->flags & TOPIC_MADE_AS_QUEUE && !topic->queue &&
+        (topic->subscriptions.count == 0 || topic->object.unit.transient))
+        store_change(topic_store(topic), &topic->object, RECORD(TOPIC_DELETE));
+}
+
 void topic_signal(struct topic *topic) {
-    if (topic->listed) waiters_signal(topic_broker(topic), &topic->space->topic_waiters, node_hashed(&topic->node));
+    if (topic->flags & TOPIC_LISTED)
+        waiters_signal(topic_broker(topic), &topic->space->topic_waiters, node_hashed(&topic->node));
 }
 
 bool topic_next_id(const struct topic *topic, struct message_id *id) {
@@ -122,8 +146,17 @@ bool topic_next_id(const struct topic *topic, struct message_id *id) {
     return id_increment(id);
 }
 
-void topic_append(struct topic *topic, struct message_id id, enum encoding encoding, slice prefix, slice rest) {
-    backlog_append(&topic->backlog, id, (uint8_t)encoding, prefix, rest);
+bool topic_refuses(const struct topic *topic, size_t size) {
+    const struct queue *queue = topic->queue;
+    if (!queue || queue->policy.overflow == OVERFLOW_DROP_OLDEST) return false;
+    return dispatcher_ready(queue->dispatcher) >= queue->policy.length_max ||
+           dispatcher_ready_bytes(queue->dispatcher) + size > queue->policy.bytes_max;
+}
+
+void topic_append(struct topic *topic, const struct appended *appended) {
+    backlog_append(&topic->backlog, appended);
+    if (!topic->object.unit.transient) topic->append_batch = store_newest(topic_store(topic));
+    LIST_EACH (dispatcher, &topic->dispatchers, struct dispatcher, link) dispatcher_note_append(dispatcher, appended);
     topic_broker(topic)->stats.appended++;
     topic_signal(topic);
     retention_note_append(topic);

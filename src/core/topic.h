@@ -2,21 +2,36 @@
 #pragma once
 
 #include "core/broker.h"
-#include "core/message.h"
+#include "core/format/message.h"
 #include "store/backlog.h"
+
+/* These numbers are on disk. */
+enum topic_flag {
+    TOPIC_LISTED = 1,        /* Otherwise only its creator knows it, and its name need not be unique. */
+    TOPIC_CONSUMED_ONCE = 2, /* It drops what all its subscriptions have acknowledged. */
+    TOPIC_MADE_AS_QUEUE = 4, /* It goes with its queue and its last subscription. */
+    TOPIC_INTERNAL = 8,      /* No retention rule applies to it. */
+    TOPIC_TRANSIENT = 16,
+};
+
+struct subscription;
 
 struct topic {
     struct object object;
     struct namespace *space;
     struct link link;
     struct map_node node;
-    bool listed; /* Otherwise only its creator knows it, and its name need not be unique. */
+    unsigned flags;
     struct backlog backlog;
     struct map subscriptions;
     uint64_t added_bias; /* A client may set the count of messages ever added. */
     struct message_id max_deleted_id;
     struct dedupe *dedupe; /* NULL until it is used. */
     struct topic_retention retention;
+    uint64_t append_batch;       /* Of its newest message; 0 if that need not be waited for. */
+    struct queue *queue;         /* If it has been declared as one. */
+    struct link dispatchers;     /* Those of its subscriptions that have one. */
+    struct exchange *delays_for; /* If that is what it is for. */
 };
 
 extern const struct unit_class topic_class;
@@ -26,21 +41,29 @@ enum topic_record {
     TOPIC_ADD_SUBSCRIPTION,            /* See subscription.c. */
     TOPIC_DEDUPE_WINDOW,               /* See dedupe.c. */
     TOPIC_ADD_PRODUCER,
+    TOPIC_ADD_QUEUE, /* See queue.c. */
+    TOPIC_DELETE,
 };
 
 static inline struct broker *topic_broker(const struct topic *topic) { return topic->space->broker; }
 
 static inline struct store *topic_store(const struct topic *topic) { return &topic_broker(topic)->store; }
 
-static inline uint64_t topic_added(const struct topic *topic) { return topic->backlog.end + topic->added_bias; }
+static inline uint64_t topic_added(const struct topic *topic) {
+    return MIN(topic->backlog.end + topic->added_bias, (uint64_t)INT64_MAX);
+}
 
 struct topic *topic_find(const struct namespace *space, struct hashed name);
-struct topic *topic_create(struct namespace *space, slice name, bool listed); /* A listed name must be free. */
+struct topic *topic_find_recent(struct namespace *space, slice name); /* Quicker, where one name comes many times. */
+struct topic *topic_create(struct namespace *space, slice name, unsigned flags); /* A listed name must be free. */
 void topic_adopt(struct namespace *space, uint64_t id); /* Stands in for a topic whose own record was lost. */
+
+void topic_delete_if_unwanted(struct topic *topic); /* See TOPIC_MADE_AS_QUEUE. */
 
 /* The id that a message gets unless its producer chose one. False if the ids have run out. */
 bool topic_next_id(const struct topic *topic, struct message_id *id);
-void topic_append(struct topic *topic, struct message_id id, enum encoding encoding, slice prefix, slice rest);
+bool topic_refuses(const struct topic *topic, size_t size); /* Its queue is full, and keeps what it has. */
+void topic_append(struct topic *topic, const struct appended *appended);
 void topic_set_counters(struct topic *topic, uint64_t added, struct message_id max_deleted_id);
 
 /* What removing a message does about subscriptions that have not finished with it. */
@@ -51,12 +74,15 @@ enum removal {
 };
 
 /* Whether every subscription has been given the message and has acknowledged it. */
-bool topic_consumed(const struct topic *topic, struct message_id id);
+bool topic_consumed(const struct topic *topic, struct message_id id, uint64_t offset);
 void topic_forget_pending(struct topic *topic, struct message_id id);
 void topic_delete_message(struct topic *topic, uint64_t offset, struct message_id id); /* It must be live. */
 
 /* Removes the oldest messages below `to`, at most `count_max` of them, and returns how many. */
 uint64_t topic_trim(struct topic *topic, uint64_t to, uint64_t count_max, enum removal removal);
+
+/* A subscription has finished with the range, but for its pending entries. See TOPIC_CONSUMED_ONCE. */
+void topic_collect(struct topic *topic, uint64_t from, uint64_t to, const struct subscription *finished);
 
 void topic_signal(struct topic *topic); /* Its waiting consumers should look again. */
 

@@ -1,9 +1,12 @@
 /* topic_removal.c: taking messages out of a topic, with regard to its subscriptions. */
 #include "core/subscription.h"
 
-bool topic_consumed(const struct topic *topic, struct message_id id) {
-    MAP_EACH (subscription, &topic->subscriptions, struct subscription)
-        if (id_compare(id, subscription->last_id) > 0 || pending_find(subscription, id)) return false;
+bool topic_consumed(const struct topic *topic, struct message_id id, uint64_t offset) {
+    MAP_EACH (subscription, &topic->subscriptions, struct subscription) {
+        bool was_given = subscription->dispatcher ? subscription_next_untaken(subscription, offset) != offset
+                                                  : id_compare(id, subscription->last_id) <= 0;
+        if (!was_given || pending_find(subscription, id)) return false;
+    }
     return true;
 }
 
@@ -24,16 +27,23 @@ static const struct pending *first_pending_from(const struct subscription *subsc
     return some_below ? table_next(pending, at) : table_first(pending, at);
 }
 
+static uint64_t undelivered_from(const struct subscription *subscription) {
+    const struct backlog *backlog = &subscription->topic->backlog;
+    return !subscription->dispatcher && id_compare(subscription->last_id, backlog->last_id) >= 0 ? backlog->end
+                                                                                                 : subscription->next;
+}
+
 /* How many of the live messages in the range the slowest subscription has not acknowledged. */
 static uint64_t count_unconsumed(const struct topic *topic, uint64_t from, uint64_t to) {
     uint64_t most = 0;
     MAP_EACH (subscription, &topic->subscriptions, struct subscription) {
-        uint64_t count = backlog_count(&topic->backlog, MAX(from, subscription->next), to);
+        uint64_t count = backlog_count(&topic->backlog, MAX(from, undelivered_from(subscription)), to) -
+                         offsets_count(&subscription->taken, from, to);
         struct place at;
         for (const struct pending *pending = first_pending_from(subscription, from, &at);
-             pending && pending->offset < MIN(to, subscription->next);
-             pending = table_next(&subscription->pending, &at))
-            count += backlog_has(&topic->backlog, pending->offset);
+             pending && pending->offset < to; pending = table_next(&subscription->pending, &at))
+            count += backlog_has(&topic->backlog, pending->offset) &&
+                     subscription_next_untaken(subscription, pending->offset) != pending->offset;
         most = MAX(most, count);
     }
     return most;
@@ -66,7 +76,6 @@ static uint64_t remove_oldest(struct topic *topic, uint64_t from, uint64_t to, u
     uint64_t count = MIN(count_max, backlog_count(&topic->backlog, from, to));
     if (count == 0) return 0;
     to = backlog_skip(&topic->backlog, from, &count);
-    topic_broker(topic)->stats.trimmed += count;
     if (removal != REMOVE_IF_CONSUMED)
         topic_broker(topic)->stats.trimmed_unconsumed += count_unconsumed(topic, from, to);
     if (removal == REMOVE_WITH_PENDING) forget_pending_in(topic, from, to);
@@ -74,14 +83,28 @@ static uint64_t remove_oldest(struct topic *topic, uint64_t from, uint64_t to, u
     return count;
 }
 
-uint64_t topic_trim(struct topic *topic, uint64_t to, uint64_t count_max, enum removal removal) {
-    if (removal != REMOVE_IF_CONSUMED) return remove_oldest(topic, topic->backlog.first, to, count_max, removal);
-    MAP_EACH (subscription, &topic->subscriptions, struct subscription) to = MIN(to, subscription->next);
+static uint64_t remove_consumed(struct topic *topic, uint64_t from, uint64_t to, uint64_t count_max,
+                                const struct subscription *finished) {
+    MAP_EACH (subscription, &topic->subscriptions, struct subscription)
+        if (subscription != finished) to = MIN(to, undelivered_from(subscription));
     uint64_t removed = 0;
-    for (uint64_t from = topic->backlog.first; from < to && removed < count_max;) {
+    for (from = backlog_next(&topic->backlog, from); from < to && removed < count_max;) {
         uint64_t kept = first_pending_offset(topic, from, to);
-        removed += remove_oldest(topic, from, kept, count_max - removed, removal);
+        removed += remove_oldest(topic, from, kept, count_max - removed, REMOVE_IF_CONSUMED);
         from = backlog_next(&topic->backlog, kept + 1);
     }
     return removed;
+}
+
+uint64_t topic_trim(struct topic *topic, uint64_t to, uint64_t count_max, enum removal removal) {
+    uint64_t removed = removal == REMOVE_IF_CONSUMED
+                           ? remove_consumed(topic, 0, to, count_max, NULL)
+                           : remove_oldest(topic, topic->backlog.first, to, count_max, removal);
+    topic_broker(topic)->stats.trimmed += removed;
+    return removed;
+}
+
+void topic_collect(struct topic *topic, uint64_t from, uint64_t to, const struct subscription *finished) {
+    if (topic->flags & TOPIC_CONSUMED_ONCE && topic->subscriptions.count > 0)
+        remove_consumed(topic, from, to, UINT64_MAX, finished);
 }

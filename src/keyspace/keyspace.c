@@ -202,7 +202,7 @@ static void describe(struct object *object, struct buf *out) {
 static const struct unit_class keyspace_class = {.apply = apply, .describe = describe};
 
 void keyspace_init(struct keyspace *keyspace, struct broker *broker) {
-    *keyspace = (struct keyspace){.broker = broker, .space = &broker->default_namespace};
+    *keyspace = (struct keyspace){.broker = broker, .space = broker->default_namespace};
     for (unsigned i = 0; i < DATABASE_COUNT; i++)
         keyspace->databases[i] = (struct database){.keyspace = keyspace, .number = i};
     object_begin(&broker->store, &keyspace->object, &keyspace_class, OBJECT_KEYSPACE);
@@ -254,8 +254,9 @@ struct key *key_create_list(struct database *database, struct hashed name) {
 }
 
 struct key *key_create_stream(struct database *database, struct hashed name) {
-    return create(database, name, KEY_STREAM,
-                  &topic_create(database->keyspace->space, name.name, database->number == 0)->object);
+    return create(
+        database, name, KEY_STREAM,
+        &topic_create(database->keyspace->space, name.name, database->number == 0 ? TOPIC_LISTED : 0)->object);
 }
 
 void key_move(struct key *key, struct database *database, slice name) {

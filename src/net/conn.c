@@ -78,6 +78,10 @@ static void linger(struct conn *conn) {
 
 void conn_drained(struct conn *conn) {
     if (conn->choked && conn_may_run(conn)) conn_resume(conn);
+    if (conn->congested && conn_is_open(conn) && conn_unsent(conn) < CONN_UNSENT_MAX / 4) {
+        conn->congested = false;
+        conn->protocol->drained(conn);
+    }
     if (conn->state != CONN_FINISHING || conn_unsent(conn) > 0) return;
     if (conn->hung_up)
         conn_abort(conn);
@@ -143,6 +147,7 @@ static size_t receive(struct conn *conn, char *to) {
     ssize_t got = recv(conn->fd, to, NET_TURN_BYTES, 0);
     if (got > 0) {
         conn->net->stats.bytes_in += (size_t)got;
+        conn->received += (size_t)got;
         return (size_t)got;
     }
     if (got < 0 && (errno == EAGAIN || errno == EINTR)) return 0;

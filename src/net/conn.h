@@ -26,19 +26,20 @@ struct conn {
     const struct protocol *protocol;
     enum { CONN_OPEN, CONN_FINISHING, CONN_LINGERING, CONN_ABORTED } state;
     enum conn_pause pause;
-    bool choked, hung_up, ended, awaits_room;
+    bool choked, congested, hung_up, ended, awaits_room;
 
     struct buf out;
     slice borrowed; /* Of net->shared; it follows `out`. */
     uint64_t sent;  /* Positions count from the connection's first byte. */
     struct link output;
     unsigned hold_count;
-    struct hold {
+    struct gate_hold {
         uint64_t position, batch;
     } holds[CONN_HOLDS];
     size_t out_hint;
 
     int fd;
+    uint64_t received;
     struct buf in;
     struct link link, turn;
     struct event readable, writable;
@@ -52,6 +53,11 @@ static inline uint64_t conn_position(const struct conn *conn) { return conn->sen
 
 static inline bool conn_may_run(const struct conn *conn) {
     return conn_is_open(conn) && conn->pause == PAUSE_NONE && conn_unsent(conn) < CONN_UNSENT_MAX;
+}
+
+/* For pushing what could as well wait on disk. It leaves room for replies below CONN_UNSENT_MAX. */
+static inline bool conn_is_congested(struct conn *conn) {
+    return conn->congested |= !conn_is_open(conn) || conn_unsent(conn) >= CONN_UNSENT_MAX / 2;
 }
 
 void conn_pause(struct conn *conn, enum conn_pause pause);
@@ -88,6 +94,9 @@ static inline uint64_t conn_awaited_batch(const struct conn *conn) {
 static inline void conn_hold(struct conn *conn, uint64_t position, uint64_t batch) {
     if (batch > conn->net->committed && batch > conn_awaited_batch(conn)) conn_add_hold(conn, position, batch);
 }
+
+/* For a heartbeat: sends it ahead of gated output. Does nothing if the socket is busy, which shows as much life. */
+void conn_interject(struct conn *conn, slice frame);
 
 /* Fan-out: a message is encoded once, in memory from net_share, and pushed to each subscriber without being copied.
  * The memory is good until shared_round changes. NULL if `size` is too large; write it to each conn_out instead. */

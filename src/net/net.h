@@ -18,7 +18,8 @@ struct protocol {
     /* Returns how much it used, stopping once conn_may_run is false or NET_TURN_BYTES are used. The rest comes again.
      */
     size_t (*receive)(struct conn *conn, slice input);
-    void (*end)(struct conn *conn); /* Between commands. Output may still be on its way. */
+    void (*drained)(struct conn *conn); /* After conn_is_congested, once it no longer is. */
+    void (*end)(struct conn *conn);     /* Between commands. Output may still be on its way. */
 };
 
 struct net_options {

@@ -60,7 +60,7 @@ void conn_add_hold(struct conn *conn, uint64_t position, uint64_t batch) {
     open_gates(conn);
     if (conn->hold_count == CONN_HOLDS) position = conn->holds[--conn->hold_count].position; /* Longer is safe. */
     while (conn->hold_count > 0 && conn->holds[conn->hold_count - 1].position >= position) conn->hold_count--;
-    conn->holds[conn->hold_count++] = (struct hold){position, batch};
+    conn->holds[conn->hold_count++] = (struct gate_hold){position, batch};
 }
 
 static void send_allowed(struct conn *conn) {
@@ -81,6 +81,12 @@ static void send_allowed(struct conn *conn) {
     conn->sent += sent;
     conn->net->stats.bytes_out += sent;
     conn->awaits_room = sent < allowed;
+}
+
+void conn_interject(struct conn *conn, slice frame) {
+    if (conn->hold_count ? conn->holds[0].position > conn->sent : conn_unsent(conn) > 0) return;
+    ssize_t sent = send(conn->fd, frame.ptr, frame.len, MSG_NOSIGNAL);
+    if (sent != (ssize_t)frame.len && (sent >= 0 || errno != EAGAIN)) conn_abort(conn);
 }
 
 void conn_flush(struct conn *conn) {

@@ -59,6 +59,9 @@ static const struct setting settings[] = {
     {"memory.limit", &size, AT(broker.memory_limit), 16 * MIB, INT64_MAX},
     {"redis.port", &number, AT(redis_port), 1, 65535},
     {"redis.max_request", &size, AT(request_max), 64 * KIB, GIB},
+    {"amqp.port", &number, AT(amqp_port), 1, 65535},
+    {"amqp.max_message", &size, AT(amqp.message_max), KIB, GIB},
+    {"amqp.consumer_timeout", &duration, AT(amqp.consumer_timeout_ms), 0, INT64_MAX},
 };
 
 static const struct setting retention_settings[RETENTION_LIMITS] = {
@@ -77,6 +80,8 @@ void config_init(struct config *config, struct env *env) {
     *config = (struct config){
         .env = env,
         .redis_port = 6379,
+        .amqp_port = 5672,
+        .amqp = {.message_max = 128 * MIB, .consumer_timeout_ms = 1800000},
         .request_max = 512 * MIB,
         .broker = {.store = STORE_DEFAULTS, .memory_limit = machine_memory() / 2},
         .net = {.connections_max = 100000, .subscriber_max = 32 * MIB},

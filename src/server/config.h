@@ -3,13 +3,14 @@
 
 #include "base/buf.h"
 #include "core/broker.h"
-#include "net/net.h"
+#include "protocol/amqp/amqp.h"
 
 struct config {
     struct env *env;
     char *data_path;
     uint64_t port_offset;
-    uint64_t redis_port; /* Before the offset. */
+    uint64_t redis_port, amqp_port; /* Before the offset. */
+    struct amqp_options amqp;
     uint64_t request_max;
     struct broker_options broker;
     struct net_options net;

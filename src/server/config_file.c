@@ -63,11 +63,18 @@ static slice bare_value(const char *value) {
     return closing && closing + 1 == value + bare.len ? slice_between(value + 1, closing) : bare;
 }
 
+/* Letter case matters only between the first dot and the last, where a pattern is. */
+static bool is_same_setting(const char *name, const char *other) {
+    const char *first = strchr(name, '.');
+    return strcasecmp(name, other) == 0 &&
+           (!first || memcmp(first, other + (first - name), (size_t)(strrchr(name, '.') - first)) == 0);
+}
+
 static bool check_repeat(struct reading *reading, const char *name, const char *value) {
     slice seen = buf_slice(&reading->seen);
     for (const char *at = seen.ptr; at != name;) {
         const char *earlier = at + strlen(at) + 1;
-        if (strcmp(at, name) == 0 && strcmp(earlier, value) != 0)
+        if (is_same_setting(at, name) && strcmp(earlier, value) != 0)
             return fail(&reading->fault, "%s is set twice, to '%s' and to '%s'", name, earlier, value);
         at = earlier + strlen(earlier) + 1;
     }

@@ -11,7 +11,7 @@ bool instance_open(struct instance *instance, struct env *env, const char *path,
     }
     broker_init(&instance->broker, env, instance->disk, instance->workers, options);
     keyspace_init(&instance->keyspace, &instance->broker);
-    if (store_recover(&instance->broker.store, inspector)) return true;
+    if (broker_recover(&instance->broker, inspector)) return true;
     *fault = instance->broker.store.fault;
     instance_close(instance, &(struct fault){""});
     return false;

@@ -20,6 +20,7 @@ struct server {
     uint64_t alarm_ms;
     struct net net;
     struct resp resp;
+    struct amqp amqp;
     bool stopping;
     size_t memory_peak;
     uint64_t traffic_seen, traffic_ms;
@@ -74,7 +75,7 @@ static void loop(struct server *server) {
         net_run(&server->net);
         busy = broker_work(broker);
         net_flush(&server->net, store_committed(&broker->store));
-        busy |= net_busy(&server->net);
+        busy |= net_busy(&server->net) || broker_has_work(broker);
         uint64_t due_ms = return_memory_when_quiet(server);
         set_alarm(server, MIN(due_ms, broker_next_due(broker)));
     }
@@ -103,17 +104,20 @@ static bool serve(struct server *server, struct fault *fault) {
     options.input_max = MAX(2 * config->request_max, 64 * MIB);
     net_init(&server->net, server->env, server->events, &options);
 
-    uint64_t redis_port = config->redis_port + config->port_offset;
+    uint64_t redis_port = config->redis_port + config->port_offset, amqp_port = config->amqp_port + config->port_offset;
     resp_init(&server->resp, &server->instance.keyspace, &server->net, (uint16_t)redis_port, config->request_max);
-    bool listening = listen_on(server, redis_port, "redis", &resp_protocol, &server->resp, fault);
+    amqp_init(&server->amqp, &server->instance.broker, &config->amqp);
+    bool listening = listen_on(server, redis_port, "redis", &resp_protocol, &server->resp, fault) &&
+                     listen_on(server, amqp_port, "amqp", &amqp_protocol, &server->amqp, fault);
     if (listening) {
-        printf("weir ready: redis=127.0.0.1:%" PRIu64 " data=%s sync=%s\n", redis_port, config->data_path,
-               sync_mode_names[config->broker.store.sync]);
+        printf("weir ready: redis=127.0.0.1:%" PRIu64 " amqp=127.0.0.1:%" PRIu64 " data=%s sync=%s\n", redis_port,
+               amqp_port, config->data_path, sync_mode_names[config->broker.store.sync]);
         fflush(stdout);
         loop(server);
     }
     net_free(&server->net);
     resp_free(&server->resp);
+    amqp_free(&server->amqp);
     return listening;
 }
 

@@ -4,10 +4,11 @@
 #include "store/store.h"
 
 enum {
-    BACKLOG_APPEND = RECORD_BACKLOG_FIRST, /* {offset, encoding, time, id.seq, id.ms ^ time} {payload in two parts} */
-    BACKLOG_REMOVE,                        /* {from, to} */
-    BACKLOG_LAST_ID,                       /* {id.ms, id.seq} */
-    BACKLOG_STATE,                         /* {first, end, id.ms, id.seq, time} */
+    BACKLOG_APPEND =
+        RECORD_BACKLOG_FIRST, /* {offset, encoding, time, id.seq, id.ms ^ time, priority, due} {payload, in two} */
+    BACKLOG_REMOVE,           /* {from, to} */
+    BACKLOG_LAST_ID,          /* {id.ms, id.seq} */
+    BACKLOG_STATE,            /* {first, end, id.ms, id.seq, time} */
 };
 
 static const struct table_shape block_shape = {
@@ -49,7 +50,7 @@ static void set_live(struct store *store, struct block_row *row, uint32_t live) 
     row->live = live;
     if (!pack) return;
     pack->live_bytes += live_bytes(row);
-    pack->changed_ms = store->env->now_ms;
+    pack->changed_ms = store->active_ms = store->env->now_ms;
     if (live == 0 && --pack->blocks == 0) pack->emptied_epoch = store->checkpoint.epoch;
 }
 
@@ -127,6 +128,9 @@ static void add_entry(struct backlog *backlog, struct block_row *row, const stru
     backlog->bytes += row->resident->size - row->size;
     row->size = row->resident->size;
     row->last_time_ms = entry->time_ms;
+    row->priorities |= priority_bit(entry->priority);
+    if (entry->due_ms && (!row->earliest_due_ms || entry->due_ms < row->earliest_due_ms))
+        row->earliest_due_ms = entry->due_ms;
     row->stored++;
     row->live++;
 }
@@ -153,6 +157,8 @@ static bool apply_append(struct backlog *backlog, const struct record *record) {
         .offset = word[0],
         .id = {word[4] ^ word[2], word[3]},
         .time_ms = word[2],
+        .due_ms = MIN(word[6], DUE_MAX),
+        .priority = (uint8_t)word[5],
         .encoding = (uint8_t)word[1],
         .payload = {record->text[1].ptr, record->text[0].len + record->text[1].len},
     };
@@ -209,10 +215,19 @@ bool backlog_apply(struct backlog *backlog, const struct record *record) {
     }
 }
 
-void backlog_append(struct backlog *backlog, struct message_id id, uint8_t encoding, slice prefix, slice rest) {
+bool backlog_record_removes(const struct record *record, uint64_t *from, uint64_t *to) {
+    *from = record->word[0];
+    *to = record->word[1];
+    return record->type == BACKLOG_REMOVE;
+}
+
+void backlog_append(struct backlog *backlog, const struct appended *new) {
     uint64_t time_ms = MAX(store_of(backlog)->env->now_ms, backlog->last_time_ms); /* Seeking needs it to rise. */
-    store_change(store_of(backlog), owner_of(backlog),
-                 RECORD(BACKLOG_APPEND, {backlog->end, encoding, time_ms, id.seq, id.ms ^ time_ms}, {prefix, rest}));
+    store_change(
+        store_of(backlog), owner_of(backlog),
+        RECORD(BACKLOG_APPEND,
+               {backlog->end, new->encoding, time_ms, new->id.seq, new->id.ms ^ time_ms, new->priority, new->due_ms},
+               {new->prefix, new->rest}, new->repeats_payload));
 }
 
 void backlog_remove(struct backlog *backlog, uint64_t from, uint64_t to) {

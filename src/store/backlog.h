@@ -15,8 +15,21 @@ struct block_row {
     uint64_t position;
     uint32_t pack; /* 0 until it has a place. Only the last rows lack one. */
     uint32_t size;
-    uint32_t stored, live; /* Counts of entries. */
+    uint32_t stored, live;    /* Counts of entries. */
+    uint64_t earliest_due_ms; /* Or 0. */
+    uint64_t priorities;      /* The priority_bit of each entry. */
     struct block *resident;
+};
+
+static inline uint64_t priority_bit(uint8_t priority) { return UINT64_C(1) << MIN(priority, 63); }
+
+/* A message on its way in. Its payload is `prefix` and then `rest`. */
+struct appended {
+    struct message_id id;
+    uint8_t encoding, priority;
+    uint64_t due_ms;
+    slice prefix, rest;
+    bool repeats_payload; /* Of the last record in the journal that had any bytes. */
 };
 
 struct backlog {
@@ -35,17 +48,19 @@ struct backlog {
 /* The owner passes on the records that it does not know, and saves its backlog after itself. */
 void backlog_init(struct backlog *backlog, struct store *store, struct object *owner);
 bool backlog_apply(struct backlog *backlog, const struct record *record);
+bool backlog_record_removes(const struct record *record, uint64_t *from, uint64_t *to);
 void backlog_save(struct backlog *backlog);
 void backlog_free(struct backlog *backlog);
 
 /* Changes. Each is a record. */
-void backlog_append(struct backlog *backlog, struct message_id id, uint8_t encoding, slice prefix, slice rest);
+void backlog_append(struct backlog *backlog, const struct appended *appended);
 void backlog_remove(struct backlog *backlog, uint64_t from, uint64_t to);
 void backlog_set_last_id(struct backlog *backlog, struct message_id id); /* Not below any live message's. */
 
 /* Counting, which needs no block. */
 uint64_t backlog_next(const struct backlog *backlog, uint64_t offset);     /* The first live one from here, or end. */
 uint64_t backlog_previous(const struct backlog *backlog, uint64_t offset); /* The last live one below; there is one. */
+uint64_t backlog_run_end(const struct backlog *backlog, uint64_t offset); /* The first one after it that is not live. */
 uint64_t backlog_count(const struct backlog *backlog, uint64_t from, uint64_t to);
 uint64_t backlog_skip(const struct backlog *backlog, uint64_t from, uint64_t *count); /* Past *count live ones... */
 uint64_t backlog_skip_back(const struct backlog *backlog, uint64_t to,
@@ -64,6 +79,11 @@ enum read_result backlog_fetch(struct backlog *backlog, struct reader *reader, u
                                enum read_intent intent);
 struct entry backlog_entry(struct backlog *backlog,
                            uint64_t offset); /* Live and fetched. Good until the next change. */
+
+/* Whether it needs no fetch, being in the block that was last read from. */
+static inline bool backlog_is_at_hand(const struct backlog *backlog, uint64_t offset) {
+    return backlog->recent && offset - backlog->recent->first < backlog->recent->count;
+}
 
 /* Each sets *offset to the first live message that passes, or to the end. */
 enum read_result backlog_seek_id(struct backlog *backlog, struct reader *reader, struct message_id lowest,

@@ -37,6 +37,11 @@ uint64_t backlog_next(const struct backlog *backlog, uint64_t offset) {
     return hole && hole->from <= offset ? hole->to : offset;
 }
 
+uint64_t backlog_run_end(const struct backlog *backlog, uint64_t offset) {
+    const struct hole *hole = hole_ending_after(backlog, offset, &(struct place){0});
+    return hole ? hole->from : backlog->end;
+}
+
 uint64_t backlog_previous(const struct backlog *backlog, uint64_t offset) {
     struct place at;
     const struct hole *hole = hole_starting_before(backlog, offset, &at);

@@ -34,7 +34,7 @@ enum read_result backlog_fetch(struct backlog *backlog, struct reader *reader, u
 
 struct entry backlog_entry(struct backlog *backlog, uint64_t offset) {
     struct block *block = backlog->recent;
-    if (!block || offset - block->first >= block->count) {
+    if (!backlog_is_at_hand(backlog, offset)) {
         struct place at;
         block = backlog->recent = backlog_row(backlog, offset, &at)->resident;
         assert(block && block_is_readable(block));

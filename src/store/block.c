@@ -1,6 +1,10 @@
 #include "store/block.h"
 
-enum { ENTRY_LONG_ID = 1 }; /* The id follows the head. Otherwise it is {time_ms, seq}. */
+/* What follows the head, in this order. */
+enum entry_flag {
+    ENTRY_LONG_ID = 1, /* The id. Otherwise it is {time_ms, seq}. */
+    ENTRY_TERMS = 2,   /* due_ms << 8 | priority */
+};
 
 struct entry_head {
     uint32_t size; /* Of the whole entry. */
@@ -11,14 +15,18 @@ struct entry_head {
 
 _Static_assert(sizeof(struct entry_head) == 24, "the format has no padding");
 
-static bool has_long_id(const struct entry *entry) {
-    return entry->id.ms != entry->time_ms || entry->id.seq > UINT16_MAX;
+static uint8_t flags_of(const struct entry *entry) {
+    return (entry->id.ms != entry->time_ms || entry->id.seq > UINT16_MAX ? ENTRY_LONG_ID : 0) |
+           (entry->due_ms || entry->priority ? ENTRY_TERMS : 0);
 }
 
-static size_t head_size(bool long_id) { return sizeof(struct entry_head) + (long_id ? sizeof(struct message_id) : 0); }
+static size_t head_size(uint8_t flags) {
+    return sizeof(struct entry_head) + (flags & ENTRY_LONG_ID ? sizeof(struct message_id) : 0) +
+           (flags & ENTRY_TERMS ? sizeof(uint64_t) : 0);
+}
 
 size_t entry_room(const struct entry *entry) {
-    return head_size(has_long_id(entry)) + entry->payload.len + sizeof(uint32_t);
+    return head_size(flags_of(entry)) + entry->payload.len + sizeof(uint32_t);
 }
 
 static uint32_t *start_of(const struct block *block, uint32_t index) {
@@ -49,17 +57,18 @@ void block_free(struct env *env, struct block *block) {
 }
 
 void block_add(struct block *block, const struct entry *entry, slice prefix) {
-    bool long_id = has_long_id(entry);
+    uint8_t flags = flags_of(entry);
     struct entry_head head = {
-        .size = (uint32_t)(head_size(long_id) + entry->payload.len),
+        .size = (uint32_t)(head_size(flags) + entry->payload.len),
         .encoding = entry->encoding,
-        .flags = long_id ? ENTRY_LONG_ID : 0,
-        .seq = long_id ? 0 : (uint16_t)entry->id.seq,
+        .flags = flags,
+        .seq = flags & ENTRY_LONG_ID ? 0 : (uint16_t)entry->id.seq,
         .offset = entry->offset,
         .time_ms = entry->time_ms,
     };
     char *to = mempcpy(block->data + block->size, &head, sizeof head);
-    if (long_id) to = mempcpy(to, &entry->id, sizeof entry->id);
+    if (flags & ENTRY_LONG_ID) to = mempcpy(to, &entry->id, sizeof entry->id);
+    if (flags & ENTRY_TERMS) to = mempcpy(to, &(uint64_t){entry->due_ms << 8 | entry->priority}, sizeof(uint64_t));
     slice_copy(slice_copy(to, prefix), (slice){entry->payload.ptr, entry->payload.len - prefix.len});
     *start_of(block, block->count++) = block->size;
     block->size += head.size;
@@ -74,9 +83,15 @@ struct entry block_entry(const struct block *block, uint32_t index) {
         .id = {head.time_ms, head.seq},
         .time_ms = head.time_ms,
         .encoding = head.encoding,
-        .payload = slice_after((slice){at, head.size}, head_size(head.flags & ENTRY_LONG_ID)),
+        .payload = slice_after((slice){at, head.size}, head_size(head.flags)),
     };
     if (head.flags & ENTRY_LONG_ID) memcpy(&entry.id, at + sizeof head, sizeof entry.id);
+    if (head.flags & ENTRY_TERMS) {
+        uint64_t terms;
+        memcpy(&terms, entry.payload.ptr - sizeof terms, sizeof terms);
+        entry.due_ms = terms >> 8;
+        entry.priority = (uint8_t)terms;
+    }
     return entry;
 }
 
@@ -121,7 +136,7 @@ bool block_adopt(struct block *block) {
         struct entry_head head;
         if (block->size - at < sizeof head) return false;
         memcpy(&head, block->data + at, sizeof head);
-        if (head.size < head_size(head.flags & ENTRY_LONG_ID) || head.size > block->size - at) return false;
+        if (head.size < head_size(head.flags) || head.size > block->size - at) return false;
         *start_of(block, i) = at;
         at += head.size;
     }

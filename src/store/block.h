@@ -26,10 +26,14 @@ static inline bool id_increment(struct message_id *id) {
     return true;
 }
 
+#define DUE_MAX (UINT64_MAX >> 8)
+
 struct entry {
     uint64_t offset;
     struct message_id id;
     uint64_t time_ms; /* When it was appended. */
+    uint64_t due_ms;  /* When it expires or its delay ends, or 0. */
+    uint8_t priority;
     uint8_t encoding; /* Of the payload; the store does not look inside. */
     slice payload;
 };

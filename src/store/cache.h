@@ -17,6 +17,7 @@ struct cache {
 /* In rising order of how bad it is. */
 enum read_result {
     READ_OK,
+    READ_AGAIN,  /* A long search has paused so that others get a turn; it goes on when called again. */
     READ_LATER,  /* The reader's `resume` will be called; try again then. */
     READ_FAILED, /* A block is damaged or unreadable. The log names the file. */
 };
@@ -32,6 +33,8 @@ struct reader {
 };
 
 void reader_release(struct store *store, struct reader *reader); /* Also cancels `resume`. */
+
+void reader_narrow(struct store *store, struct reader *reader); /* Lets go of all but the blocks that it waits for. */
 
 /* cache_load.c */
 enum read_result cache_fetch(struct store *store, struct reader *reader, struct backlog *backlog,

@@ -41,16 +41,29 @@ static void pin(struct store *store, struct reader *reader, struct block *block)
     reader->awaited += block->state == BLOCK_LOADING;
 }
 
+static void unpin(struct store *store, struct pin **at) {
+    struct pin *pin = *at;
+    struct block *block = pin->block;
+    *at = pin->next;
+    pin->reader->pin_count--;
+    link_remove(&pin->link);
+    mem_free(store->env, pin);
+    if (list_empty(&block->pins) && block->state != BLOCK_LOADING && !link_listed(&block->link))
+        cache_drop(store, block);
+}
+
 void reader_release(struct store *store, struct reader *reader) {
-    for (struct pin *pin; (pin = reader->pins);) {
-        struct block *block = pin->block;
-        reader->pins = pin->next;
-        link_remove(&pin->link);
-        mem_free(store->env, pin);
-        if (list_empty(&block->pins) && block->state != BLOCK_LOADING && !link_listed(&block->link))
-            cache_drop(store, block);
+    while (reader->pins) unpin(store, &reader->pins);
+    reader->awaited = 0;
+}
+
+void reader_narrow(struct store *store, struct reader *reader) {
+    for (struct pin **at = &reader->pins; *at;) {
+        if ((*at)->block->state == BLOCK_LOADING)
+            at = &(*at)->next;
+        else
+            unpin(store, at);
     }
-    reader->pin_count = reader->awaited = 0;
 }
 
 static void run_load(struct job *job) {

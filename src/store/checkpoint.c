@@ -66,7 +66,7 @@ void store_save(struct store *store, uint64_t object, const struct record *recor
 void checkpoint_save(struct store *store, struct unit *unit) {
     unit->epoch = store->checkpoint.epoch;
     list_move_last(&store->checkpoint.units, &unit->link);
-    if (store->phase == STORE_RUNNING && unit->class->save) unit->class->save(unit, store);
+    if (store->phase == STORE_RUNNING && unit->class->save && !unit->transient) unit->class->save(unit, store);
 }
 
 /* The first sync of the folder makes the new packs' names durable before the state file that needs them. */
@@ -132,8 +132,10 @@ static void save_slice(struct store *store) {
 
 bool checkpoint_work(struct store *store) {
     struct checkpoint *checkpoint = &store->checkpoint;
+    uint64_t grown = MAX(store->journal.recent_bytes,
+                         store->packs.open ? store->packs.open->size / 2 : 0); /* Transient topics fill packs only. */
     if (checkpoint->phase == CHECKPOINT_IDLE &&
-        store->journal.recent_bytes > MAX(store->options.checkpoint_bytes, 2 * checkpoint->state_bytes))
+        grown > MAX(store->options.checkpoint_bytes, 2 * checkpoint->state_bytes))
         checkpoint_begin(store, false);
     if (may_save(checkpoint)) save_slice(store);
     if (checkpoint->phase == CHECKPOINT_SAVED && journal_rolled(&store->journal, checkpoint->index)) {

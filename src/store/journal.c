@@ -33,9 +33,9 @@ static int sync_written(struct journal_writer *writer, struct disk *disk) {
 
 /* Syncing a small write takes a third longer if it also makes the file grow, so zeroes are laid ahead of it. */
 static int append_frame(struct write *write, struct journal_writer *writer, struct disk *disk, enum frame_kind kind) {
-    builder_seal(
-        &write->builder,
-        (struct frame_head){.kind = (uint16_t)kind, .salt = writer->salt, .index = write->index, .synced = writer->synced});
+    builder_seal(&write->builder,
+                 (struct frame_head){
+                     .kind = (uint16_t)kind, .salt = writer->salt, .index = write->index, .synced = writer->synced});
     size_t size = builder_disk_size(&write->builder);
     uint64_t end = writer->position + size;
     int error = disk->write(disk, writer->file, write->builder.data, size, writer->position);

@@ -20,6 +20,7 @@ bool object_id_is_free(const struct store *store, uint64_t id) {
 
 void object_begin(struct store *store, struct object *object, const struct unit_class *class, uint64_t id) {
     unit_begin(store, &object->unit, class);
+    object->unit.transient = store->unjournaled;
     object->id = id;
     object->node = node_for(hash_id(&object->id));
     map_insert(store->env, &store->objects, &object->node);

@@ -31,6 +31,7 @@ struct unit {
     struct link link;
     const struct unit_class *class;
     uint32_t epoch; /* Of the last checkpoint that has no more need of it. */
+    bool transient; /* It is neither journaled nor saved, so a restart does not find it. */
 };
 
 struct object {
@@ -39,7 +40,7 @@ struct object {
     uint64_t id;
 };
 
-enum { OBJECT_DEFAULT_NAMESPACE = 1, OBJECT_KEYSPACE, OBJECT_FIRST_FREE = 16 };
+enum { OBJECT_DEFAULT_NAMESPACE = 1, OBJECT_KEYSPACE, OBJECT_BROKER, OBJECT_FIRST_FREE = 16 };
 
 void unit_begin(struct store *store, struct unit *unit, const struct unit_class *class);
 void unit_end(struct store *store, struct unit *unit); /* Call it while the unit is still whole. */

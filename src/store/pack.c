@@ -94,6 +94,7 @@ void packs_write_gathered(struct store *store) {
 
 uint64_t packs_place(struct store *store, struct block *block) {
     struct packs *packs = &store->packs;
+    store->active_ms = store->env->now_ms;
     if (!packs->open) {
         packs->open = pack_add(store, packs->next_id, 0);
         packs->gathered_from = 0;
@@ -101,6 +102,7 @@ uint64_t packs_place(struct store *store, struct block *block) {
     if (packs->open->size - packs->gathered_from + block->size > staging_size(store)) packs_write_gathered(store);
     uint64_t position = packs->open->size;
     packs->open->size += block->size;
+    store->stats.pack_bytes += block->size;
     list_move_last(&packs->gathered, &block->link);
     return position;
 }

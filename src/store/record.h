@@ -16,6 +16,7 @@ struct record {
     uint8_t type;
     uint64_t word[RECORD_WORDS];
     slice text[RECORD_TEXTS];
+    bool repeats_texts; /* They are those of the last record that had any, and need not be written again. */
 };
 
 /* Takes designated initialisers too: RECORD(KEY_SET, {db, type}, {name}). */
@@ -26,4 +27,11 @@ static inline size_t record_size_max(const struct record *record) {
 }
 
 char *record_put(char *to, uint64_t object, const struct record *record); /* Returns the end. */
-bool record_take(slice *in, uint64_t *object, struct record *record);     /* The texts point into *in. */
+
+/* Reads the records of one frame. Their texts point into it. */
+struct records {
+    slice rest;
+    slice last_text[RECORD_TEXTS];
+};
+
+bool record_take(struct records *records, uint64_t *object, struct record *record);

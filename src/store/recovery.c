@@ -91,8 +91,8 @@ static bool apply_record(struct recovery *recovery, uint64_t id, const struct re
 static bool apply_frame(struct recovery *recovery, slice body) {
     uint64_t id;
     struct record record;
-    while (body.len > 0)
-        if (!record_take(&body, &id, &record) || !apply_record(recovery, id, &record))
+    for (struct records records = {body}; records.rest.len > 0;)
+        if (!record_take(&records, &id, &record) || !apply_record(recovery, id, &record))
             return damage(recovery, recovery->scanner.position, "a record makes no sense to this version of weir");
     return true;
 }
@@ -147,7 +147,7 @@ static bool read_state(struct recovery *recovery) {
 static void note_losses(struct store *store, slice body) {
     uint64_t id;
     struct record record;
-    while (store->inspector && record_take(&body, &id, &record)) {
+    for (struct records records = {body}; store->inspector && record_take(&records, &id, &record);) {
         struct object *object = object_find(store, id, NULL);
         if (object) store_note_loss(store, object, 0);
     }

@@ -15,7 +15,7 @@ static void set_low(struct store *store, bool low) {
 }
 
 static uint64_t bytes_produced(const struct store *store) {
-    return store->stats.journal_bytes + store->journal.filling.length;
+    return store->stats.journal_bytes + store->stats.pack_bytes + store->journal.filling.length;
 }
 
 static void measure(struct store *store, bool exhausted) {

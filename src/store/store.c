@@ -30,13 +30,21 @@ void store_init(struct store *store, struct env *env, struct disk *disk, struct 
     lane_init(&store->packs.lane, store, CREW_PACKS);
 }
 
-void store_change(struct store *store, struct object *object, const struct record *record) {
-    journal_begin_batch(&store->journal);
-    builder_add(store->env, &store->journal.filling, object->id, record);
-    unit_touch(store, &object->unit);
-    bool applied = object->unit.class->apply(object, record);
+void store_create(struct store *store, struct object *parent, bool transient, const struct record *record) {
+    store->unjournaled = transient || parent->unit.transient;
+    if (!store->unjournaled) {
+        journal_begin_batch(&store->journal);
+        builder_add(store->env, &store->journal.filling, parent->id, record);
+        store->journaled_count++;
+    }
+    unit_touch(store, &parent->unit);
+    bool applied = parent->unit.class->apply(parent, record);
     assert(applied);
     (void)applied;
+}
+
+void store_change(struct store *store, struct object *object, const struct record *record) {
+    store_create(store, object, false, record);
 }
 
 bool store_lags(const struct store *store, bool producing) {

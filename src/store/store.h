@@ -59,6 +59,8 @@ struct store {
     bool failed; /* For good: nothing more will be committed. */
     struct fault fault;
 
+    bool unjournaled; /* The record that is being applied, and so any object that it creates. */
+    uint64_t journaled_count;
     struct map objects;
     uint64_t next_object_id;
     struct link backlogs;
@@ -70,7 +72,7 @@ struct store {
     struct space space;
     uint64_t active_ms, ticked_ms;
     struct {
-        uint64_t journal_bytes, checkpoints, blocks_read, read_stalls, read_errors;
+        uint64_t journal_bytes, pack_bytes, checkpoints, blocks_read, read_stalls, read_errors;
         uint64_t longest_work_us; /* The slowest store_work. */
     } stats;
 };
@@ -85,6 +87,8 @@ void store_free(struct store *store);
 
 /* Journals the record and applies it. It is not durable until store_committed reaches store_newest. */
 void store_change(struct store *store, struct object *object, const struct record *record);
+/* For a record that creates an object, which can be transient though its parent is not. */
+void store_create(struct store *store, struct object *parent, bool transient, const struct record *record);
 void store_save(struct store *store, uint64_t object, const struct record *record); /* From a unit's `save`. */
 
 static inline void unit_touch(struct store *store, struct unit *unit) {

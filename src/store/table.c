@@ -27,7 +27,7 @@ static void *row_at(const struct table *table, struct place at) {
 static void save_chunk(struct unit *unit, struct store *store) {
     const struct chunk *chunk = CONTAINER_OF(unit, struct chunk, unit);
     const struct table *table = chunk->table;
-    if (!table->owner) return;
+    if (!table->owner || table->owner->unit.transient) return;
     unit_touch(store, &table->owner->unit);
     char *packed = mem_alloc(store->env, (size_t)chunk->count * table->shape->saved_words * VARINT_MAX), *end = packed;
     for (size_t row = 0; row < chunk->count; row++)

@@ -1,4 +1,5 @@
 /* client.c: from a connection's bytes to its commands. */
+#include "core/routing/post.h"
 #include "protocol/resp/command.h"
 
 static struct client *client_of(struct conn *conn) { return CONTAINER_OF(conn, struct client, conn); }
@@ -67,6 +68,9 @@ static bool execute(struct client *client) {
         enum admission admission = broker_admit(client->resp->broker, flags & ADDS ? DEMAND_ROOM : DEMAND_CHANGE);
         if (admission == ADMIT_LATER) return false;
         if (admission != ADMITTED) return !reply_error(client, "%s", admission_error(admission));
+    } else if (flags & PUBLISHES && channels_lead_to_queues(client->resp->keyspace->space)) {
+        if (store_lags(client_store(client), true)) return false;
+        flags |= READS;
     }
     client->running = true;
     run_resolved(client);
@@ -105,6 +109,7 @@ static size_t receive(struct conn *conn, slice input) {
     }
     parser_rest(&resp->parser);
     if (resp->scratch.capacity > MIB) buf_free(resp->env, &resp->scratch);
+    if (resp->converted.capacity > MIB) buf_free(resp->env, &resp->converted);
     return input.len - rest.len;
 }
 
@@ -170,4 +175,5 @@ void resp_init(struct resp *resp, struct keyspace *keyspace, struct net *net, ui
 void resp_free(struct resp *resp) {
     parser_free(&resp->parser);
     buf_free(resp->env, &resp->scratch);
+    buf_free(resp->env, &resp->converted);
 }

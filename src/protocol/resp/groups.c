@@ -33,6 +33,12 @@ static bool find_group(struct client *client, struct stream *stream) {
     return find_stream(client, false, stream) && check_group_exists(client, stream);
 }
 
+static bool check_not_a_queues(struct client *client, const struct stream *stream) {
+    return !stream->group || !stream->group->dispatcher ||
+           reply_error(client, "ERR the group '%.*s' belongs to the queue '%.*s'", SHOWN(client->argv[3]),
+                       SHOWN(client->argv[2]));
+}
+
 static bool find_position(struct client *client, struct topic *topic, bool creating, int64_t read_count,
                           struct position *position) {
     slice text = client->argv[4];
@@ -59,7 +65,7 @@ static void on_create(struct client *client) {
         return;
     }
     subscription_create(stream.topic ? stream.topic : key_create_stream(client->database, stream.name)->stream,
-                        client->argv[3], position);
+                        client->argv[3], position, false);
     reply_ok(client);
 }
 
@@ -68,6 +74,7 @@ static void on_setid(struct client *client) {
     struct stream stream;
     struct position position;
     if (!parse_placement(client, false, &placement) || !find_group(client, &stream) ||
+        !check_not_a_queues(client, &stream) ||
         !find_position(client, stream.topic, false, placement.read_count, &position))
         return;
     subscription_move(stream.group, position);
@@ -77,9 +84,10 @@ static void on_setid(struct client *client) {
 
 static void on_destroy(struct client *client) {
     struct stream stream;
-    if (!find_stream(client, false, &stream)) return;
+    if (!find_stream(client, false, &stream) || !check_not_a_queues(client, &stream)) return;
     reply_count(client, stream.group != NULL);
     if (stream.group) subscription_delete(stream.group);
+    topic_delete_if_unwanted(stream.topic);
     wake_readers(client, &stream);
 }
 

@@ -17,14 +17,15 @@ static enum read_result find_entry(struct client *client, const struct stream *s
                                    bool forces, struct pending *entry) {
     const struct pending *pending = pending_find(stream->group, id);
     *entry = pending ? *pending : (struct pending){.id = id, .offset = stream->topic->backlog.end};
-    if (pending || !forces) return READ_OK;
+    if (pending || !forces || stream->group->dispatcher) return READ_OK;
     enum read_result result = backlog_fetch_id(&stream->topic->backlog, &client->reader, id);
     backlog_find_fetched(&stream->topic->backlog, id, &entry->offset);
     return result;
 }
 
 static bool is_idle_enough(const struct client *client, const struct claim *claim, const struct pending *pending) {
-    return !pending->consumer || (int64_t)idle_ms(client, pending->delivered_ms) >= claim->idle_min_ms;
+    if (!pending_has_consumer(pending)) return pending_is_claimable(pending);
+    return (int64_t)idle_ms(client, pending->delivered_ms) >= claim->idle_min_ms;
 }
 
 static void hand_over(struct client *client, const struct claim *claim, struct consumer *consumer,
@@ -32,7 +33,6 @@ static void hand_over(struct client *client, const struct claim *claim, struct c
     pending.delivered_ms = claim->delivered_ms;
     pending.deliveries = claim->deliveries >= 0 ? (uint64_t)claim->deliveries : pending.deliveries + !claim->only_ids;
     pending_assign(consumer, pending);
-    consumer->active_ms = client_env(client)->now_ms;
     if (claim->only_ids)
         reply_id(client, pending.id);
     else
@@ -89,7 +89,7 @@ static void on_xclaim(struct client *client) {
         return;
 
     struct subscription *group = claim.stream.group;
-    if (id_compare(claim.last_id, group->last_id) > 0)
+    if (id_compare(claim.last_id, group->last_id) > 0 && !group->dispatcher)
         subscription_move(group, (struct position){claim.last_id, group->next, group->read_count});
     struct consumer *consumer = arg_consumer(client, 3, group);
     struct open_reply array = reply_open(client, '*', count);
@@ -204,7 +204,7 @@ static void on_xnack(struct client *client) {
     for (size_t i = 0; i < release.count; i++) {
         struct pending entry;
         find_entry(client, &stream, ids[i], release.forces, &entry);
-        if (entry.offset == stream.topic->backlog.end) continue;
+        if (entry.offset == stream.topic->backlog.end || !pending_is_claimable(&entry)) continue;
         if (release.mode == UNCOUNTED && entry.deliveries > 0) entry.deliveries--;
         if (release.mode == FATAL) entry.deliveries = DELIVERIES_MAX;
         if (release.deliveries >= 0) entry.deliveries = (uint64_t)release.deliveries;

@@ -1,17 +1,9 @@
 /* pubsub.c: channels, patterns and their sharded twins. */
 #include "base/glob.h"
+#include "core/routing/post.h"
 #include "protocol/resp/command.h"
 
 enum { CHANNEL_NAME_MAX = 4096 }; /* Bounds the cost of matching a pattern. */
-
-/* The last frame encoded for the publication under way, for the next subscriber to reuse. */
-struct fan_out {
-    const struct channel *via;
-    bool resp3;
-    uint64_t round;
-    slice frame;
-    uint64_t receivers; /* Redis subscribers only: some clients wait for that many answers. */
-};
 
 struct push {
     slice head, pattern;
@@ -25,26 +17,26 @@ static struct push push_for(const struct channel *via, bool sharded) {
 
 static size_t push_size(const struct push *push, const struct publication *publication) {
     return 1 + push->head.len + (push->has_pattern ? wire_bulk_size(push->pattern) : 0) +
-           wire_bulk_size(publication->channel) + wire_bulk_size(publication->payload);
+           wire_bulk_size(publication->channel) + wire_bulk_size(publication->body);
 }
 
 static char *push_encode(char *to, const struct push *push, const struct publication *publication, bool resp3) {
     *to++ = resp3 ? '>' : '*';
     to = slice_copy(to, push->head);
     if (push->has_pattern) to = wire_bulk(to, push->pattern);
-    return wire_bulk(wire_bulk(to, publication->channel), publication->payload);
+    return wire_bulk(wire_bulk(to, publication->channel), publication->body);
 }
 
 static void encode_and_push(struct client *client, const struct channel *via, const struct publication *publication,
                             bool sharded) {
-    struct fan_out *fan_out = publication->publisher;
+    struct fan_out *fan_out = &client->resp->fan_out;
     struct net *net = client->conn.net;
     struct push push = push_for(via, sharded);
     size_t size = push_size(&push, publication);
     char *shared = client->running ? NULL : net_share(net, size);
     if (shared) {
         push_encode(shared, &push, publication, client->resp3);
-        *fan_out = (struct fan_out){via, client->resp3, net->shared_round, {shared, size}, fan_out->receivers};
+        *fan_out = (struct fan_out){publication->number, net->shared_round, via, client->resp3, {shared, size}};
         conn_push(&client->conn, fan_out->frame);
         return;
     }
@@ -55,11 +47,11 @@ static void encode_and_push(struct client *client, const struct channel *via, co
 
 static inline void hear(struct client *client, const struct channel *via, const struct publication *publication,
                         bool sharded) {
-    struct fan_out *fan_out = publication->publisher;
+    struct fan_out *fan_out = &client->resp->fan_out;
     if (!conn_takes_push(&client->conn, client->running ? 0 : publication->after_batch)) return;
-    fan_out->receivers++;
-    if (fan_out->via == via && fan_out->resp3 == client->resp3 && fan_out->round == client->conn.net->shared_round &&
-        !client->running)
+    client->resp->push_count++;
+    if (fan_out->number == publication->number && fan_out->via == via && fan_out->resp3 == client->resp3 &&
+        fan_out->round == client->conn.net->shared_round && !client->running)
         conn_push(&client->conn, fan_out->frame);
     else
         encode_and_push(client, via, publication, sharded);
@@ -114,18 +106,30 @@ static bool check_name(struct client *client, slice name) {
            reply_error(client, "ERR a channel name or pattern may take %d bytes", CHANNEL_NAME_MAX);
 }
 
+/* A message that queues are bound for is stored, and its reply means that it is on disk. */
+static bool post_to_queues(struct client *client, struct namespace *space) {
+    enum admission admission = broker_admit(space->broker, DEMAND_ROOM);
+    if (admission == REFUSED_DISK || admission == REFUSED_MEMORY)
+        return reply_error(client, "%s", admission_error(admission));
+    struct posted posted = post_from_channel(space, client->argv[1], client->argv[2]);
+    if (posted.durable) conn_hold(&client->conn, conn_position(&client->conn), store_newest(client_store(client)));
+    return !posted.refused ||
+           reply_error(client, "ERR a queue that is bound to this channel is full, and refused the message");
+}
+
 static void publish(struct client *client, struct channels *channels) {
+    struct resp *resp = client->resp;
+    struct namespace *space = resp->keyspace->space;
     if (!check_name(client, client->argv[1])) return;
-    struct fan_out fan_out = {0};
+    if (channels == &space->channels && channels_lead_to_queues(space) && !post_to_queues(client, space)) return;
+    resp->push_count = 0;
     channels_publish(channels, &(struct publication){
                                    .channel = client->argv[1],
-                                   .payload = client->argv[2],
-                                   .encoding = ENCODING_BODY,
+                                   .body = client->argv[2],
                                    .after_batch = MAX(conn_awaited_batch(&client->conn), client->transaction.batch),
-                                   .publisher = &fan_out,
+                                   .number = ++resp->broker->stats.published,
                                });
-    client->resp->broker->stats.published++;
-    reply_count(client, fan_out.receivers);
+    reply_count(client, resp->push_count);
 }
 
 static void begin_confirmation(struct client *client) {

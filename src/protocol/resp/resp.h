@@ -9,6 +9,14 @@
 
 enum { COMMAND_SLOTS = 512 };
 
+/* The last frame that was encoded for a publication, for the next subscriber to reuse. */
+struct fan_out {
+    uint64_t number, round;
+    const struct channel *via;
+    bool resp3;
+    slice frame;
+};
+
 struct resp {
     struct env *env;
     struct broker *broker;
@@ -27,7 +35,10 @@ struct resp {
         uint64_t ms;
         size_t len;
         char digits[DECIMAL_MAX + 3];
-    } id_text;              /* The first half of the last stream id that was written. */
+    } id_text; /* The first half of the last stream id that was written. */
+    struct fan_out fan_out;
+    uint64_t push_count;    /* PUBLISH counts Redis subscribers only: some clients wait for that many answers. */
+    struct buf converted;   /* For a message of another protocol. */
     struct channels shards; /* Sharded channels have names of their own. */
 };
 

@@ -85,6 +85,9 @@ static void add_stats(struct resp *resp) {
     add_number(resp, "messages_acknowledged", resp->broker->stats.acknowledged);
     add_number(resp, "messages_trimmed", resp->broker->stats.trimmed);
     add_number(resp, "messages_trimmed_unconsumed", resp->broker->stats.trimmed_unconsumed);
+    add_number(resp, "messages_unroutable", resp->broker->stats.unroutable);
+    add_number(resp, "messages_dead_lettered", resp->broker->stats.dead_lettered);
+    add_number(resp, "messages_dropped", resp->broker->stats.dropped);
     add_number(resp, "writes_refused", resp->broker->stats.refused);
 }
 

@@ -65,8 +65,13 @@ static bool check_trim(struct client *client, const struct trim *trim, bool requ
 /* The offset below which entries may go. It is found before XADD appends, since it may need a read. */
 static bool seek_trim(struct client *client, struct topic *topic, const struct trim *trim, uint64_t *to) {
     *to = topic ? topic->backlog.end : 0;
-    return !topic || trim->by != TRIM_MINID ||
-           client_read(client, backlog_seek_id(&topic->backlog, &client->reader, trim->lowest, to));
+    if (!topic || !trim->by) return true;
+    enum read_result result =
+        trim->by == TRIM_MINID ? backlog_seek_id(&topic->backlog, &client->reader, trim->lowest, to) : READ_OK;
+    if (trim->removal == REMOVE_IF_CONSUMED)
+        MAP_EACH (group, &topic->subscriptions, struct subscription)
+            result = read_worse(result, subscription_catch_up(group, &client->reader));
+    return client_read(client, result);
 }
 
 /* Removing exactly is as cheap as roughly, so `~` only brings its limit. */
@@ -192,9 +197,14 @@ static void on_xadd(struct client *client) {
     if (!choose_id(client, topic, &addition)) return;
 
     char head[WIRE_HEAD_MAX];
-    topic_append(topic, addition.id, ENCODING_FIELDS,
-                 slice_between(head, wire_head(head, '*', client->argc - addition.first_field)),
-                 request_tail(&client->request, addition.first_field));
+    struct appended appended = {
+        addition.id, ENCODING_FIELDS, .rest = request_tail(&client->request, addition.first_field),
+        .prefix = slice_between(head, wire_head(head, '*', client->argc - addition.first_field))};
+    if (topic_refuses(topic, appended.prefix.len + appended.rest.len)) {
+        reply_error(client, "ERR the queue '%.*s' is full, and refused the message", SHOWN(stream.name.name));
+        return;
+    }
+    topic_append(topic, &appended);
     if (addition.producer) dedupe_remember(topic, *addition.producer, print);
     if (addition.trim.by == TRIM_MAXLEN || id_compare(addition.id, addition.trim.lowest) < 0)
         trim_to = topic->backlog.end;
@@ -237,11 +247,12 @@ enum deletion_result { NO_SUCH_ENTRY = -1, DELETED = 1, STILL_NEEDED = 2 };
 
 static enum deletion_result delete_entry(struct client *client, const struct stream *stream, struct message_id id,
                                          enum removal removal) {
-    if (removal == REMOVE_IF_CONSUMED && !topic_consumed(stream->topic, id)) return STILL_NEEDED;
+    uint64_t offset = UINT64_MAX;
+    bool exists = backlog_find_fetched(&stream->topic->backlog, id, &offset);
+    if (removal == REMOVE_IF_CONSUMED && !topic_consumed(stream->topic, id, offset)) return STILL_NEEDED;
+    if (exists) topic_delete_message(stream->topic, offset, id);
     if (removal == REMOVE_WITH_PENDING) topic_forget_pending(stream->topic, id);
-    uint64_t offset;
-    if (!backlog_find_fetched(&stream->topic->backlog, id, &offset)) return NO_SUCH_ENTRY;
-    topic_delete_message(stream->topic, offset, id);
+    if (!exists) return NO_SUCH_ENTRY;
     note_change(client, stream);
     return DELETED;
 }

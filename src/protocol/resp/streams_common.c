@@ -154,11 +154,29 @@ void reply_id(struct client *client, struct message_id id) {
     reply_commit(client, wire_id(client->resp, reply_reserve(client, ID_BULK_MAX), id));
 }
 
+static void add_pair(void *context, slice name, slice text) {
+    struct resp *resp = context;
+    char *to = buf_reserve(resp->env, &resp->converted, wire_bulk_size(name) + wire_bulk_size(text));
+    buf_commit(&resp->converted, wire_bulk(wire_bulk(to, name), text));
+}
+
+static void reply_converted(struct client *client, const struct topic *topic, const struct entry *entry) {
+    struct resp *resp = client->resp;
+    struct buf room = {0};
+    struct letter letter = message_as_letter(resp->env, entry, node_name(&topic->node), &room);
+    buf_clear(&resp->converted);
+    reply_array(client, 2 * letter_flatten(resp->env, &letter, add_pair, resp));
+    reply_raw(client, buf_slice(&resp->converted));
+    buf_free(resp->env, &room);
+}
+
 void reply_entry(struct client *client, struct topic *topic, uint64_t offset, size_t extra_elements) {
     struct entry entry = backlog_entry(&topic->backlog, offset);
     char *to =
         wire_head(reply_reserve(client, WIRE_HEAD_MAX + ID_BULK_MAX + entry.payload.len), '*', 2 + extra_elements);
-    reply_commit(client, slice_copy(wire_id(client->resp, to, entry.id), entry.payload));
+    to = wire_id(client->resp, to, entry.id);
+    reply_commit(client, entry.encoding == ENCODING_FIELDS ? slice_copy(to, entry.payload) : to);
+    if (entry.encoding != ENCODING_FIELDS) reply_converted(client, topic, &entry);
 }
 
 void reply_span(struct client *client, struct topic *topic, struct span span) {

@@ -77,11 +77,11 @@ static void reply_pending_range(struct client *client, struct subscription *grou
     for (const struct pending *pending = pending_by_id(&walk, group, only, query->lowest);
          pending && count < count_max && id_compare(pending->id, query->highest) <= 0; pending = pending_next(&walk)) {
         int64_t idle = (int64_t)idle_ms(client, pending->delivered_ms);
-        if (pending->consumer && idle < query->idle_min_ms) continue;
+        if (pending_has_consumer(pending) && idle < query->idle_min_ms) continue;
         reply_array(client, 4);
         reply_id(client, pending->id);
         reply_owner(client, group, pending);
-        reply_integer(client, pending->consumer ? idle : -1);
+        reply_integer(client, pending_has_consumer(pending) ? idle : -1);
         reply_count(client, pending->deliveries);
         count++;
     }
@@ -168,7 +168,7 @@ static void reply_whole_group(struct client *client, struct subscription *group,
     reply_name_field(client, &group->node);
     reply_progress_fields(client, group);
     reply_count_field(client, "pel-count", group->pending.rows);
-    reply_count_field(client, "nacked-count", group->released_count);
+    reply_count_field(client, "nacked-count", group->held[HELD_RELEASED]);
     reply_pending_field(client, group, NULL, count);
     reply_text(client, "consumers");
     reply_array(client, group->consumers.count);

@@ -1,4 +1,5 @@
 /* streams_read.c: XRANGE, XREAD and XREADGROUP. */
+#include "core/queue/dispatcher.h"
 #include "protocol/resp/streams.h"
 
 enum { PENDING_FREE_MAX = 65536 }; /* A group may have this many pending even when memory is full. */
@@ -45,6 +46,7 @@ struct read {
 struct portion {
     struct stream stream;
     bool is_history;
+    bool from_queue; /* The group is a queue's, whose dispatcher has at least one message for it. */
     size_t pending_count;
     struct span span;
     uint64_t claim_due_ms; /* When the next pending entry could be claimed. */
@@ -174,8 +176,8 @@ static enum read_result plan_claims(struct client *client, const struct read *re
         now_ms + MAX((uint64_t)read->claim_idle_ms, 100); /* Others may be given entries meanwhile. */
     for (const struct pending *pending = pending_by_age(&walk, portion->stream.group);
          pending && portion->pending_count < read->count; pending = pending_next(&walk)) {
-        if (!backlog_has(&portion->stream.topic->backlog, pending->offset)) continue;
-        uint64_t due_ms = pending->consumer ? pending->delivered_ms + (uint64_t)read->claim_idle_ms : 0;
+        if (!backlog_has(&portion->stream.topic->backlog, pending->offset) || !pending_is_claimable(pending)) continue;
+        uint64_t due_ms = pending_has_consumer(pending) ? pending->delivered_ms + (uint64_t)read->claim_idle_ms : 0;
         if (due_ms > now_ms) portion->claim_due_ms = due_ms;
         if (due_ms > now_ms || !take_pending(client, portion, &gathering, pending)) break;
     }
@@ -189,6 +191,15 @@ static enum read_result plan_grouped(struct client *client, const struct read *r
     enum read_result result = read->claim_idle_ms >= 0 ? plan_claims(client, read, portion) : READ_OK;
     uint64_t from;
     if (result != READ_OK || portion->pending_count == read->count) return result;
+    struct dispatcher *dispatcher = portion->stream.group->dispatcher;
+    if (dispatcher && portion->pending_count > 0) return READ_OK;
+    if (dispatcher) {
+        do
+            result = dispatcher_choose(dispatcher, &client->reader, &(struct delivery){0}, &(struct entry){0},
+                                       &portion->from_queue);
+        while (result == READ_AGAIN);
+        return result;
+    }
     result = subscription_seek(portion->stream.group, &client->reader, &from);
     return result == READ_OK
                ? fetch_span(client, portion->stream.topic, from, read->count - portion->pending_count, &portion->span)
@@ -202,7 +213,7 @@ static enum read_result plan(struct client *client, const struct read *read, siz
 }
 
 static bool check_memory(struct client *client, const struct read *read, const struct portion *portion) {
-    if (portion->span.count == 0 || !read->grouped || !read->needs_ack ||
+    if ((portion->span.count == 0 && !portion->from_queue) || !read->grouped || !read->needs_ack ||
         portion->stream.group->pending.rows < PENDING_FREE_MAX)
         return true;
     return !broker_memory_full(client->resp->broker) ||
@@ -230,12 +241,36 @@ static void serve_pending(struct client *client, const struct portion *portion, 
     pending_assign(consumer, pending);
 }
 
+/* As many as need no waiting for the disk. */
+static void serve_from_queue(struct client *client, const struct read *read, struct consumer *consumer) {
+    struct dispatcher *dispatcher = consumer->subscription->dispatcher;
+    struct open_reply array = reply_open(client, '*', read->count);
+    struct reader reader = {0};
+    struct delivery delivery;
+    struct entry entry;
+    size_t count = 0, bytes = 0;
+    for (bool found = true; count < read->count && bytes < XREAD_BYTES_MAX; count++, bytes += entry.payload.len) {
+        dispatcher_choose(dispatcher, &reader, &delivery, &entry, &found);
+        if (!found) break;
+        reply_entry(client, consumer->subscription->topic, entry.offset, read->claim_idle_ms < 0 ? 0 : 2);
+        if (read->claim_idle_ms >= 0) reply_count(client, 0);
+        if (read->claim_idle_ms >= 0) reply_count(client, delivery.earlier);
+        dispatcher_assign(dispatcher, &delivery, consumer, read->needs_ack);
+    }
+    reader_release(client_store(client), &reader);
+    reply_close(client, array, count);
+}
+
 static void serve(struct client *client, const struct read *read, const struct portion *portion,
                   struct consumer *consumer) {
     struct topic *topic = portion->stream.topic;
     struct span span = portion->span;
     if (!client->resp3) reply_array(client, 2);
     reply_bulk(client, portion->stream.name.name);
+    if (portion->from_queue) {
+        serve_from_queue(client, read, consumer);
+        return;
+    }
     reply_array(client, portion->pending_count + span.count);
     for (size_t i = 0; i < portion->pending_count; i++)
         serve_pending(client, portion, consumer, BUF_ITEMS(&client->resp->scratch, struct pending)[i]);
@@ -288,7 +323,7 @@ static void read_streams(struct client *client, bool grouped) {
             continue;
         struct consumer *consumer = grouped ? arg_consumer(client, read.group_arg + 1, portion.stream.group) : NULL;
         claim_due_ms = MIN(claim_due_ms, portion.claim_due_ms);
-        if (!portion.is_history && portion.pending_count + portion.span.count == 0) continue;
+        if (!portion.is_history && !portion.from_queue && portion.pending_count + portion.span.count == 0) continue;
         if (served++ == 0) reply = reply_open(client, client->resp3 ? '%' : '*', read.key_count);
         serve(client, &read, &portion, consumer);
     }

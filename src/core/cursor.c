@@ -1,5 +1,5 @@
-/* dispatch.c: which messages a subscription hands out next, and how far along it is. */
-#include "core/subscription.h"
+/* cursor.c: a subscription that is read in order: which messages come next, and how far along it is. */
+#include "core/queue/dispatcher.h"
 
 enum read_result subscription_seek(struct subscription *subscription, struct reader *reader, uint64_t *offset) {
     struct backlog *backlog = &subscription->topic->backlog;
@@ -11,6 +11,15 @@ enum read_result subscription_seek(struct subscription *subscription, struct rea
     if (result != READ_OK || id_compare(backlog_entry(backlog, *offset).id, lowest) > 0) return result;
     id_increment(&lowest);
     return backlog_seek_id(backlog, reader, lowest, offset);
+}
+
+enum read_result subscription_catch_up(struct subscription *subscription, struct reader *reader) {
+    uint64_t next;
+    if (subscription->dispatcher) return READ_OK;
+    enum read_result result = subscription_seek(subscription, reader, &next);
+    if (result == READ_OK && next > backlog_next(&subscription->topic->backlog, subscription->next))
+        subscription_move(subscription, (struct position){subscription->last_id, next, subscription->read_count});
+    return result;
 }
 
 static bool is_zero(struct message_id id) { return id.ms == 0 && id.seq == 0; }
@@ -31,6 +40,7 @@ static uint64_t count_up_to(const struct topic *topic, struct message_id id, int
 
 uint64_t subscription_lag(const struct subscription *subscription, struct message_id first_id) {
     const struct topic *topic = subscription->topic;
+    if (subscription->dispatcher) return dispatcher_ready(subscription->dispatcher);
     int to_first = id_compare(subscription->last_id, first_id);
     bool first_intact = !deleted_from(topic, first_id);
     if (topic->backlog.length == 0 || (to_first < 0 && first_intact)) return topic->backlog.length;

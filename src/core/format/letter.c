@@ -1,0 +1,91 @@
+#include "core/format/letter.h"
+
+const struct property_form property_forms[] = {
+    [CONTENT_TYPE] = {"content-type", 1},
+    [CONTENT_ENCODING] = {"content-encoding", 1},
+    [HEADERS] = {"headers", 4},
+    [DELIVERY_MODE] = {"delivery-mode", 0, 1},
+    [PRIORITY] = {"priority", 0, 1},
+    [CORRELATION_ID] = {"correlation-id", 1},
+    [REPLY_TO] = {"reply-to", 1},
+    [EXPIRATION] = {"expiration", 1},
+    [MESSAGE_ID] = {"message-id", 1},
+    [TIMESTAMP] = {"timestamp", 0, 8},
+    [MESSAGE_TYPE] = {"type", 1},
+    [USER_ID] = {"user-id", 1},
+    [APP_ID] = {"app-id", 1},
+    [CLUSTER_ID] = {"cluster-id", 1},
+};
+
+static unsigned flag_of(size_t property) { return 0x8000U >> property; }
+
+bool properties_parse(slice bytes, struct properties *properties) {
+    struct cursor in = {bytes};
+    unsigned flags = (unsigned)take_be(&in, 2);
+    *properties = (struct properties){0};
+    if (flags % flag_of(PROPERTY_COUNT - 1)) return false;
+    while (flags) {
+        size_t property = (size_t)__builtin_clz(flags) - 16;
+        const struct property_form *form = &property_forms[property];
+        properties->of[property] =
+            form->length_width ? take_sized(&in, form->length_width) : take_bytes(&in, form->fixed_width);
+        flags -= flag_of(property);
+    }
+    return !in.failed && in.rest.len == 0;
+}
+
+void properties_encode(struct env *env, struct buf *out, const struct properties *properties) {
+    unsigned flags = 0;
+    for (size_t i = 0; i < PROPERTY_COUNT; i++) flags |= properties->of[i].ptr ? flag_of(i) : 0;
+    add_be(env, out, flags, 2);
+    for (size_t i = 0; i < PROPERTY_COUNT; i++)
+        if (properties->of[i].ptr) add_sized(env, out, properties->of[i], property_forms[i].length_width);
+}
+
+struct letter letter_decode(slice payload) {
+    struct cursor in = {payload};
+    struct letter letter;
+    letter.exchange = take_sized(&in, 1);
+    letter.routing_key = take_sized(&in, 1);
+    letter.properties = take_sized(&in, 4);
+    letter.body = in.rest;
+    return letter;
+}
+
+void letter_encode_head(struct env *env, struct buf *out, const struct letter *letter) {
+    char *to = buf_reserve(env, out, letter_size(letter) - letter->body.len);
+    buf_commit(out,
+               put_sized(put_sized(put_sized(to, letter->exchange, 1), letter->routing_key, 1), letter->properties, 4));
+}
+
+void letter_set_properties(struct env *env, struct letter *letter, const struct properties *properties,
+                           struct buf *room) {
+    buf_clear(room);
+    properties_encode(env, room, properties);
+    letter->properties = buf_slice(room);
+}
+
+void letter_set_header(struct env *env, struct letter *letter, slice name, struct value value, struct buf *room) {
+    struct properties properties;
+    struct buf headers = {0};
+    properties_parse(letter->properties, &properties);
+    buf_reserve(env, &headers, properties.of[HEADERS].len + 64);
+    for (struct field field; fields_next(&properties.of[HEADERS], &field);)
+        if (!slice_equal(field.name, name)) add_field(env, &headers, field.name, field.value);
+    if (value.type) add_field(env, &headers, name, value);
+    properties.of[HEADERS] = buf_slice(&headers);
+    letter_set_properties(env, letter, &properties, room);
+    buf_free(env, &headers);
+}
+
+void letter_set_integer_header(struct env *env, struct letter *letter, slice name, int64_t integer, struct buf *room) {
+    char bytes[sizeof integer];
+    letter_set_header(env, letter, name,
+                      (struct value){'l', slice_between(bytes, put_be(bytes, (uint64_t)integer, sizeof bytes))}, room);
+}
+
+slice letter_headers(const struct letter *letter) {
+    struct properties properties;
+    properties_parse(letter->properties, &properties);
+    return properties.of[HEADERS];
+}

@@ -1,0 +1,135 @@
+#include "core/format/message.h"
+
+#include "base/number.h"
+
+#define KEY_HEADER S("x-key")
+#define BODY_NAME_HEADER S("x-body-field") /* What the body was called, if not `body`. */
+#define OMITTED_HEADER S("x-omitted-fields")
+#define CLASH_PREFIX S("header.")
+
+enum { HEADERS_MAX = 64 << 10 }; /* Headers share one frame, and clients refuse a large one. */
+
+/* | type | digits | \r\n |, which weir wrote or checked itself. */
+static size_t take_resp_number(slice *in) {
+    const char *end = memchr(in->ptr, '\r', in->len);
+    uint64_t number = 0;
+    parse_u64(slice_between(in->ptr + 1, end), &number);
+    *in = slice_after(*in, (size_t)(end + 2 - in->ptr));
+    return number;
+}
+
+static slice take_resp_text(slice *in) {
+    size_t len = take_resp_number(in);
+    slice text = {in->ptr, len};
+    *in = slice_after(*in, len + 2);
+    return text;
+}
+
+static bool next_pair(slice *pairs, slice *name, slice *text) {
+    if (pairs->len == 0) return false;
+    *name = take_resp_text(pairs);
+    *text = take_resp_text(pairs);
+    return true;
+}
+
+/* Which field is the body: the first one called so, or else the only one. */
+static const char *body_field(slice pairs, size_t count) {
+    for (slice name, text; next_pair(&pairs, &name, &text);)
+        if (count == 1 || slice_equal(name, S("body"))) return name.ptr;
+    return NULL;
+}
+
+static void add_json_body(struct env *env, struct buf *out, slice pairs) {
+    struct buf table = {0};
+    for (slice name, text; next_pair(&pairs, &name, &text);) add_text_field(env, &table, name, text);
+    add_value_as_json(env, out, (struct value){'F', buf_slice(&table)});
+    buf_free(env, &table);
+}
+
+static void fields_as_letter(struct env *env, slice pairs, struct letter *letter, struct buf *room) {
+    size_t count = take_resp_number(&pairs) / 2;
+    const char *body_name = body_field(pairs, count);
+    struct buf headers = {0};
+    int64_t omitted = 0;
+    for (slice rest = pairs, name, text; next_pair(&rest, &name, &text);) {
+        if (name.ptr == body_name) letter->body = text;
+        if (name.ptr == body_name && !slice_equal(name, S("body")) && name.len <= HEADERS_MAX)
+            add_text_field(env, &headers, BODY_NAME_HEADER, name);
+        if (name.ptr == body_name) continue;
+        if (name.len <= SHORT_TEXT_MAX && buf_len(&headers) + text.len <= HEADERS_MAX)
+            add_text_field(env, &headers, slice_equal(name, S("key")) ? KEY_HEADER : name, text);
+        else
+            omitted++;
+    }
+    if (omitted) add_integer_field(env, &headers, OMITTED_HEADER, 'l', omitted);
+    struct properties properties = {{[HEADERS] = buf_slice(&headers), [DELIVERY_MODE] = S("\2")}};
+    if (!body_name) properties.of[CONTENT_TYPE] = S("application/json");
+    properties_encode(env, room, &properties);
+    size_t properties_len = buf_len(room);
+    if (!body_name) add_json_body(env, room, pairs);
+    if (!body_name) letter->body = slice_after(buf_slice(room), properties_len);
+    letter->properties = (slice){buf_slice(room).ptr, properties_len};
+    buf_free(env, &headers);
+}
+
+struct letter message_as_letter(struct env *env, const struct entry *entry, slice topic_name, struct buf *room) {
+    if (entry->encoding == ENCODING_LETTER) return letter_decode(entry->payload);
+    struct letter letter = {S(""), {topic_name.ptr, MIN(topic_name.len, SHORT_TEXT_MAX)}, S("\0\0"), entry->payload};
+    buf_clear(room);
+    if (entry->encoding == ENCODING_FIELDS) fields_as_letter(env, entry->payload, &letter, room);
+    return letter;
+}
+
+struct flattening {
+    struct env *env;
+    void (*visit)(void *context, slice name, slice text);
+    void *context;
+    size_t count;
+    struct buf name, text;
+};
+
+static void emit(struct flattening *flat, slice name, struct value value) {
+    buf_clear(&flat->text);
+    if (!value_is_text(value)) add_value_as_json(flat->env, &flat->text, value);
+    flat->visit(flat->context, name, value_is_text(value) ? value.bytes : buf_slice(&flat->text));
+    flat->count++;
+}
+
+static void emit_headers(struct flattening *flat, slice headers) {
+    for (struct field field; fields_next(&headers, &field);) {
+        if (value_is_text(field.value) &&
+            (slice_equal(field.name, KEY_HEADER) || slice_equal(field.name, BODY_NAME_HEADER)))
+            continue;
+        buf_clear(&flat->name);
+        if (slice_equal(field.name, S("body")) || slice_equal(field.name, S("key")))
+            buf_add(flat->env, &flat->name, CLASH_PREFIX);
+        buf_add(flat->env, &flat->name, field.name);
+        emit(flat, buf_slice(&flat->name), field.value);
+    }
+}
+
+size_t letter_flatten(struct env *env, const struct letter *letter, void (*visit)(void *, slice, slice),
+                      void *context) {
+    struct flattening flat = {env, visit, context};
+    struct properties properties;
+    properties_parse(letter->properties, &properties);
+    slice headers = properties.of[HEADERS];
+    struct value body_name = fields_find(headers, BODY_NAME_HEADER), key = fields_find(headers, KEY_HEADER);
+    if (!value_is_text(key)) key = (struct value){'S', letter->routing_key};
+
+    emit(&flat, value_is_text(body_name) ? body_name.bytes : S("body"), (struct value){'S', letter->body});
+    if (key.bytes.len > 0) emit(&flat, S("key"), key);
+    for (size_t i = 0; i < PROPERTY_COUNT; i++) {
+        const struct property_form *form = &property_forms[i];
+        if (!properties.of[i].ptr || i == HEADERS || i == DELIVERY_MODE) continue;
+        emit(&flat, slice_of(form->name),
+             (struct value){(char)(form->length_width       ? 'S'
+                                   : form->fixed_width == 1 ? 'B'
+                                                            : 'T'),
+                            properties.of[i]});
+    }
+    emit_headers(&flat, headers);
+    buf_free(env, &flat.name);
+    buf_free(env, &flat.text);
+    return flat.count;
+}

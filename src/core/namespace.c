@@ -1,0 +1,53 @@
+#include "core/namespace.h"
+
+#include "core/routing/exchange.h"
+
+enum { BROKER_ADD_NAMESPACE = RECORD_OWN_FIRST }; /* {id} {name} */
+
+static void save(struct unit *unit, struct store *store) {
+    struct namespace *space = CONTAINER_OF(unit, struct namespace, object.unit);
+    if (space->object.id != OBJECT_DEFAULT_NAMESPACE)
+        store_save(store, OBJECT_BROKER, RECORD(BROKER_ADD_NAMESPACE, {space->object.id}, {node_name(&space->node)}));
+}
+
+static bool apply(struct object *object, const struct record *record) {
+    struct namespace *space = CONTAINER_OF(object, struct namespace, object);
+    if (record->type == NAMESPACE_ADD_EXCHANGE) return exchange_apply_create(space, record);
+    return record->type == NAMESPACE_ADD_TOPIC && topic_apply_create(space, record);
+}
+
+static const struct unit_class namespace_class = {.save = save, .apply = apply};
+
+static struct namespace *find(const struct broker *broker, slice name) {
+    return MAP_FIND(&broker->namespaces, hash_name(broker->env, name), struct namespace);
+}
+
+struct namespace *namespace_begin(struct broker *broker, slice name, uint64_t id) {
+    struct namespace *space = MAP_ADD(broker->env, &broker->namespaces, hash_name(broker->env, name), struct namespace);
+    space->broker = broker;
+    space->channels.env = broker->env;
+    list_init(&space->all_topics);
+    object_begin(&broker->store, &space->object, &namespace_class, id);
+    return space;
+}
+
+bool namespace_apply_create(struct broker *broker, const struct record *record) {
+    return record->type == BROKER_ADD_NAMESPACE && object_id_is_free(&broker->store, record->word[0]) &&
+           !find(broker, record->text[0]) && namespace_begin(broker, record->text[0], record->word[0]);
+}
+
+struct namespace *namespace_open(struct broker *broker, slice name) {
+    if (!find(broker, name) && broker->namespaces.count < NAMESPACES_MAX)
+        store_change(&broker->store, &broker->object,
+                     RECORD(BROKER_ADD_NAMESPACE, {object_new_id(&broker->store)}, {name}));
+    return find(broker, name);
+}
+
+void namespace_destroy(struct namespace *space) {
+    struct broker *broker = space->broker;
+    MAP_DRAIN (exchange, &space->exchanges, struct exchange) exchange_destroy(exchange);
+    LIST_EACH (topic, &space->all_topics, struct topic, link) topic_destroy(topic);
+    object_end(&broker->store, &space->object);
+    map_remove(broker->env, &broker->namespaces, &space->node);
+    mem_free(broker->env, space);
+}

@@ -1,0 +1,30 @@
+/* namespace.h: names mean nothing outside their namespace. */
+#pragma once
+
+#include "core/channels.h"
+#include "store/object.h"
+
+enum { NAMESPACES_MAX = 10000 };
+
+struct namespace {
+    struct object object;
+    struct map_node node;
+    struct broker *broker;
+    struct map topics; /* Those that are listed. */
+    struct link all_topics;
+    struct topic *recent_topic;
+    struct map topic_waiters; /* Signalled when the topic of that name changes for its consumers. */
+    struct map exchanges;
+    struct exchange *channel_exchange; /* amq.topic, whose routing keys are the channels' names. */
+    struct channels channels;
+};
+
+struct namespace *namespace_open(struct broker *broker,
+                                 slice name); /* Made on first use; NULL if there are too many. */
+
+/* For the core's own files. */
+enum namespace_record { NAMESPACE_ADD_TOPIC = RECORD_OWN_FIRST, NAMESPACE_ADD_EXCHANGE };
+
+struct namespace *namespace_begin(struct broker *broker, slice name, uint64_t id);
+bool namespace_apply_create(struct broker *broker, const struct record *record);
+void namespace_destroy(struct namespace *space);

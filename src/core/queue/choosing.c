@@ -1,0 +1,119 @@
+/* choosing.c: which message is next: the highest priority, then one that came back, then the oldest.
+ * No index of messages is kept. Each priority has a cursor, and each block says which priorities it holds. */
+#include "core/queue/dispatcher.h"
+
+enum { PASSED_MAX = 32768 }; /* Messages looked at in one call; after that the others get a turn. */
+
+uint64_t dispatcher_ready(const struct dispatcher *dispatcher) {
+    const struct subscription *subscription = dispatcher->subscription;
+    const struct backlog *backlog = dispatcher_backlog(dispatcher);
+    uint64_t live = backlog->length - backlog_count(backlog, 0, subscription->next);
+    return live - MIN(live, subscription->taken_count + dispatcher->out_count) + subscription->held[HELD_RELEASED] +
+           subscription->held[HELD_BACKING_OFF];
+}
+
+uint64_t dispatcher_ready_bytes(const struct dispatcher *dispatcher) {
+    uint64_t untaken = dispatcher->subscription->untaken_bytes;
+    return dispatcher_ready(dispatcher) ? untaken - MIN(untaken, dispatcher->out_bytes) : 0;
+}
+
+uint64_t dispatcher_next_fresh(const struct dispatcher *dispatcher, uint64_t from) {
+    for (;;) {
+        uint64_t untaken = subscription_next_untaken(dispatcher->subscription, from);
+        from = offsets_next_out(&dispatcher->out, untaken);
+        if (from == untaken) return from;
+    }
+}
+
+uint8_t dispatcher_level(const struct dispatcher *dispatcher, uint8_t priority) {
+    return MIN(priority, dispatcher->queue->policy.priority_max);
+}
+
+struct delivery delivery_of(const struct dispatcher *dispatcher, const struct entry *entry,
+                            const struct pending *pending) {
+    return (struct delivery){
+        .offset = entry->offset,
+        .id = entry->id,
+        .earlier = pending ? pending->deliveries : 0,
+        .size = dispatcher->queue->policy.bytes_max == NO_LIMIT ? 0 : (uint32_t)message_size(entry),
+        .level = dispatcher_level(dispatcher, entry->priority),
+        .has_pending = pending != NULL,
+        .maybe_seen = pending || entry->offset < dispatcher->doubtful_below,
+    };
+}
+
+static int top_level(const struct dispatcher *dispatcher) {
+    for (int word = dispatcher->queue->policy.priority_max / 64; word >= 0; word--)
+        if (dispatcher->levels[word]) return 64 * word + 63 - __builtin_clzll(dispatcher->levels[word]);
+    return -1;
+}
+
+/* The priorities, as a block notes them, that count as this level. */
+static uint64_t priorities_of(const struct dispatcher *dispatcher, uint8_t level) {
+    return level == dispatcher->queue->policy.priority_max ? ~(priority_bit(level) - 1) : priority_bit(level);
+}
+
+struct search {
+    struct dispatcher *dispatcher;
+    struct reader *reader;
+    struct entry *entry;
+    size_t passed;
+    enum read_result result;
+};
+
+static bool look_at(struct search *search, uint64_t offset, enum read_intent intent) {
+    struct backlog *backlog = dispatcher_backlog(search->dispatcher);
+    if (!backlog_is_at_hand(backlog, offset))
+        search->result = backlog_fetch(backlog, search->reader, offset, offset + 1, intent);
+    if (search->result == READ_OK) *search->entry = backlog_entry(backlog, offset);
+    return search->result == READ_OK;
+}
+
+/* Moves the level's cursor to its oldest fresh message. If there is none, the level is struck off. */
+static bool find_fresh(struct search *search, uint8_t level) {
+    struct dispatcher *dispatcher = search->dispatcher;
+    struct backlog *backlog = dispatcher_backlog(dispatcher);
+    uint64_t *scan = &dispatcher->scan[level], block_end = dispatcher->queue->policy.priority_max ? 0 : NEVER;
+    for (; (*scan = dispatcher_next_fresh(dispatcher, *scan)) < backlog->end; ++*scan, search->passed++) {
+        if (*scan >= block_end) {
+            struct place at;
+            bool may_hold = backlog_row(backlog, *scan, &at)->priorities & priorities_of(dispatcher, level);
+            block_end = backlog_row_end(backlog, at);
+            if (!may_hold) *scan = block_end - 1;
+            if (!may_hold) continue;
+        }
+        if (!look_at(search, *scan, READ_ONWARD)) return false;
+        if (dispatcher_level(dispatcher, search->entry->priority) == level) return true;
+        if (search->passed >= PASSED_MAX) return false;
+    }
+    dispatcher->levels[level / 64] &= ~(UINT64_C(1) << level % 64);
+    return false;
+}
+
+/* Returns whether it is worth another try, and sets *found if this one succeeded. */
+static bool try_choosing(struct search *search, struct delivery *delivery, bool *found) {
+    struct dispatcher *dispatcher = search->dispatcher;
+    const struct pending *back = pending_first_held(dispatcher->subscription, HELD_RELEASED);
+    int level = top_level(dispatcher);
+    if (back && !backlog_has(dispatcher_backlog(dispatcher), back->offset))
+        return pending_forget(dispatcher->subscription, back->id);
+    if (back && level > UINT8_MAX - (int)MIN(back->delivered_ms, UINT8_MAX)) back = NULL;
+    if (!back && level < 0) return false;
+    if (!(back ? look_at(search, back->offset, READ_HERE) : find_fresh(search, (uint8_t)level)))
+        return search->result == READ_OK;
+    *delivery = delivery_of(dispatcher, search->entry, back);
+    *found = expiry_of(dispatcher, search->entry) >= dispatcher_broker(dispatcher)->env->now_ms;
+    if (*found) return false;
+    dispatcher_bury(dispatcher, delivery, search->entry, DIED_EXPIRED);
+    search->passed += 64;
+    return true;
+}
+
+enum read_result dispatcher_choose(struct dispatcher *dispatcher, struct reader *reader, struct delivery *delivery,
+                                   struct entry *entry, bool *found) {
+    struct search search = {dispatcher, reader, entry};
+    *found = false;
+    while (try_choosing(&search, delivery, found))
+        if (search.passed >= PASSED_MAX) return READ_AGAIN;
+    return search.result;
+}

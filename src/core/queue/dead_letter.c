@@ -1,0 +1,175 @@
+/* dead_letter.c: where a message goes when its queue is done with it undelivered, and the history that it carries.
+ * The caller takes it off the queue in the same command, so the move is atomic. */
+#include "core/queue/queue.h"
+#include "core/routing/post.h"
+
+static const char *const reasons[] = {[DIED_REJECTED] = "rejected",
+                                      [DIED_EXPIRED] = "expired",
+                                      [DIED_OF_LENGTH] = "maxlen",
+                                      [DIED_OF_DELIVERIES] = "delivery_limit"};
+
+static bool text_is(slice table, slice name, slice text) {
+    struct value value = fields_find(table, name);
+    return value_is_text(value) && slice_equal(value.bytes, text);
+}
+
+static slice deaths_in(slice headers) {
+    struct value deaths = fields_find(headers, S("x-death"));
+    return deaths.type == 'A' ? deaths.bytes : (slice){0};
+}
+
+bool death_would_repeat(slice headers, const struct topic *topic) {
+    slice deaths = deaths_in(headers);
+    for (struct value death; !topic->delays_for && values_next(&deaths, &death) && death.type == 'F';) {
+        if (text_is(death.bytes, S("reason"), S("rejected"))) return false;
+        if (text_is(death.bytes, S("queue"), node_name(&topic->node))) return true;
+    }
+    return false;
+}
+
+struct obituary {
+    struct env *env;
+    const struct letter *letter;
+    struct properties properties;
+    slice queue, reason;
+    struct buf headers;
+};
+
+static bool is_same_death(const struct obituary *obituary, struct value death) {
+    return death.type == 'F' && text_is(death.bytes, S("queue"), obituary->queue) &&
+           text_is(death.bytes, S("reason"), obituary->reason);
+}
+
+static void add_new_death(struct obituary *obituary) {
+    struct env *env = obituary->env;
+    struct buf *out = &obituary->headers;
+    struct value copies = fields_find(obituary->properties.of[HEADERS], S("CC"));
+    add_text_field(env, out, S("reason"), obituary->reason);
+    add_text_field(env, out, S("queue"), obituary->queue);
+    add_integer_field(env, out, S("time"), 'T', (int64_t)(env->now_ms / 1000));
+    add_text_field(env, out, S("exchange"), obituary->letter->exchange);
+    size_t keys = open_field(env, out, S("routing-keys"), 'A');
+    add_value(env, out, (struct value){'S', obituary->letter->routing_key});
+    if (copies.type == 'A') buf_add(env, out, copies.bytes);
+    close_sized(out, keys);
+    if (obituary->properties.of[EXPIRATION].ptr)
+        add_text_field(env, out, S("original-expiration"), obituary->properties.of[EXPIRATION]);
+}
+
+/* The latest death comes first. One that has happened before, in that queue for that reason, is counted up. */
+static void add_deaths(struct obituary *obituary) {
+    struct env *env = obituary->env;
+    struct buf *out = &obituary->headers;
+    slice deaths = deaths_in(obituary->properties.of[HEADERS]), earlier = {0};
+    struct value death;
+    for (slice rest = deaths; values_next(&rest, &death);)
+        if (is_same_death(obituary, death)) earlier = death.bytes;
+    int64_t count = 0;
+    value_integer(fields_find(earlier, S("count")), &count);
+
+    size_t array = open_field(env, out, S("x-death"), 'A');
+    add_value(env, out, (struct value){'F'});
+    size_t table = buf_len(out);
+    add_integer_field(env, out, S("count"), 'l', MIN(count, INT64_MAX - 1) + 1);
+    if (earlier.len == 0) add_new_death(obituary);
+    for (struct field field; fields_next(&earlier, &field);)
+        if (!slice_equal(field.name, S("count"))) add_field(env, out, field.name, field.value);
+    close_sized(out, table);
+    while (values_next(&deaths, &death))
+        if (!is_same_death(obituary, death)) add_value(env, out, death);
+    close_sized(out, array);
+}
+
+static void add_summary(struct obituary *obituary, slice queue_name, slice reason_name, slice exchange_name) {
+    add_text_field(obituary->env, &obituary->headers, queue_name, obituary->queue);
+    add_text_field(obituary->env, &obituary->headers, reason_name, obituary->reason);
+    add_text_field(obituary->env, &obituary->headers, exchange_name, obituary->letter->exchange);
+}
+
+static bool is_replaced(slice name, bool readdressed) {
+    slice prefix, rest = name;
+    return slice_equal(name, S("x-death")) || (readdressed && slice_equal(name, S("CC"))) ||
+           (slice_take(&rest, strlen("x-last-death-"), &prefix) && slice_equal(prefix, S("x-last-death-")));
+}
+
+/* The letter with its death recorded and its expiration gone. Its properties are in `room`. */
+static struct letter record_death(const struct queue *queue, const struct letter *letter, enum death death,
+                                  struct buf *room) {
+    struct obituary obituary = {topic_broker(queue->topic)->env, letter, .queue = queue_name(queue),
+                                .reason = slice_of(reasons[death])};
+    properties_parse(letter->properties, &obituary.properties);
+    slice headers = obituary.properties.of[HEADERS];
+    bool died_before = fields_find(headers, S("x-first-death-queue")).type;
+    for (struct field field; fields_next(&headers, &field);)
+        if (!is_replaced(field.name, queue->policy.dead_letter_key.type))
+            add_field(obituary.env, &obituary.headers, field.name, field.value);
+    add_deaths(&obituary);
+    if (!died_before)
+        add_summary(&obituary, S("x-first-death-queue"), S("x-first-death-reason"), S("x-first-death-exchange"));
+    add_summary(&obituary, S("x-last-death-queue"), S("x-last-death-reason"), S("x-last-death-exchange"));
+
+    struct letter dead = *letter;
+    obituary.properties.of[HEADERS] = buf_slice(&obituary.headers);
+    obituary.properties.of[EXPIRATION] = (slice){0};
+    letter_set_properties(obituary.env, &dead, &obituary.properties, room);
+    buf_free(obituary.env, &obituary.headers);
+    return dead;
+}
+
+static void post_to_last_resort(struct namespace *space, const struct letter *letter) {
+    struct topic *topic = topic_find(space, hash_name(space->broker->env, DEAD_LETTER_QUEUE));
+    post_to_topic(topic ? topic : queue_declare(space, DEAD_LETTER_QUEUE, QUEUE_DURABLE, S(""))->topic, letter);
+}
+
+bool queue_keeps_dead(const struct queue *queue, enum death death) {
+    return queue->policy.dead_letter_exchange.type || death == DIED_OF_DELIVERIES || queue->topic->delays_for;
+}
+
+void dead_letter(struct queue *queue, const struct letter *letter,
+                 enum death death) { // NOLINT(misc-no-recursion): see post
+    struct namespace *space = queue->topic->space;
+    struct store *store = topic_store(queue->topic);
+    const struct policy *policy = &queue->policy;
+    if (!queue_keeps_dead(queue, death)) return;
+    struct buf room = {0};
+    struct posting posting = {record_death(queue, letter, death, &room), .has_died = true,
+                              .after_batch = journal_begin_batch(&store->journal)};
+    struct posted posted = {0};
+    if (policy->dead_letter_exchange.type) {
+        posting.letter.exchange = policy->dead_letter_exchange.bytes;
+        if (policy->dead_letter_key.type) posting.letter.routing_key = policy->dead_letter_key.bytes;
+        posting.exchange = exchange_find(space, posting.letter.exchange);
+        properties_parse(posting.letter.properties, &posting.properties);
+        if (posting.exchange || posting.letter.exchange.len == 0) posted = post(space, &posting);
+    }
+    if (posted.refused || !(posted.stored || posted.heard)) post_to_last_resort(space, &posting.letter);
+    space->broker->stats.dead_lettered++;
+    buf_free(store->env, &room);
+}
+
+/* Its delay is made negative, so that it is not delayed again should it come back. */
+static void release_delayed(struct exchange *exchange, struct letter letter) {
+    struct store *store = &exchange->space->broker->store;
+    struct buf room = {0};
+    letter_set_integer_header(store->env, &letter, S("x-delay"), -(int64_t)letter_delay_ms(letter_headers(&letter)),
+                              &room);
+    struct posting posting = {letter, exchange, .after_batch = journal_begin_batch(&store->journal)};
+    properties_parse(letter.properties, &posting.properties);
+    if (post(exchange->space, &posting).refused)
+        post_to_last_resort(exchange->space, &letter); /* Its publisher has gone. */
+    buf_free(store->env, &room);
+}
+
+void dead_letter_entry(struct queue *queue, const struct entry *entry, enum death death) {
+    struct env *env = topic_broker(queue->topic)->env;
+    struct buf room = {0};
+    struct entry copy = *entry; /* It may be posted to the block that it is in. */
+    copy.payload = mem_copy(env, entry->payload);
+    struct letter letter = message_as_letter(env, &copy, queue_name(queue), &room);
+    if (queue->topic->delays_for)
+        release_delayed(queue->topic->delays_for, letter);
+    else
+        dead_letter(queue, &letter, death);
+    mem_free(env, copy.payload.ptr);
+    buf_free(env, &room);
+}

@@ -1,0 +1,170 @@
+/* dispatcher.c: a dispatcher's life, and what it does when it gets its turn. */
+#include "core/queue/dispatcher.h"
+
+enum {
+    WORK_PER_TURN = 4096, /* In messages delivered; a death costs more. */
+    DEATH_WORK = 8,
+    UNREADABLE_REST_MS = 10000,
+};
+
+static const struct table_shape out_shape = OFFSETS_SHAPE(0);
+
+void dispatcher_wake(struct dispatcher *dispatcher) {
+    if (!link_listed(&dispatcher->due) && !dispatcher->reader.awaited)
+        list_append(&dispatcher_broker(dispatcher)->dispatchers_due, &dispatcher->due);
+}
+
+static void on_timer(struct timer *timer) { dispatcher_wake(CONTAINER_OF(timer, struct dispatcher, timer)); }
+
+static void on_read(struct reader *reader) { dispatcher_wake(CONTAINER_OF(reader, struct dispatcher, reader)); }
+
+struct dispatcher *dispatcher_new(struct queue *queue, struct subscription *subscription) {
+    struct store *store = topic_store(queue->topic);
+    struct dispatcher *dispatcher = subscription->dispatcher = mem_alloc(store->env, sizeof *dispatcher);
+    *dispatcher = (struct dispatcher){
+        .queue = queue,
+        .subscription = subscription,
+        .timer = {on_timer},
+        .reader = {on_read},
+        .scan = mem_zalloc(store->env, (queue->policy.priority_max + 1U) * sizeof(uint64_t)),
+        .doubtful_below = subscription->mark,
+    };
+    for (unsigned level = 0; level <= queue->policy.priority_max; level++)
+        dispatcher->levels[level / 64] |= UINT64_C(1) << level % 64;
+    table_init(&dispatcher->out, store, &out_shape, NULL);
+    list_append(&queue->topic->dispatchers, &dispatcher->link);
+    list_init(&dispatcher->due);
+    list_init(&dispatcher->ready);
+    expiry_init(dispatcher);
+    dispatcher_recover(dispatcher);
+    dispatcher_wake(dispatcher);
+    return dispatcher;
+}
+
+void dispatcher_free(struct dispatcher *dispatcher) {
+    struct broker *broker = dispatcher_broker(dispatcher);
+    dispatcher->subscription->dispatcher = NULL;
+    reader_release(&broker->store, &dispatcher->reader);
+    timer_set(&broker->timers, &dispatcher->timer, NEVER);
+    link_remove(&dispatcher->link);
+    link_remove(&dispatcher->due);
+    table_clear(&dispatcher->out);
+    expiry_free(dispatcher);
+    mem_free(broker->env, dispatcher->scan);
+    mem_free(broker->env, dispatcher);
+}
+
+void dispatcher_note_append(struct dispatcher *dispatcher, const struct appended *appended) {
+    const struct backlog *backlog = dispatcher_backlog(dispatcher);
+    struct entry entry = {.offset = backlog->end - 1, .time_ms = backlog->last_time_ms, .due_ms = appended->due_ms};
+    uint8_t level = dispatcher_level(dispatcher, appended->priority);
+    uint64_t *levels = &dispatcher->levels[level / 64], bit = UINT64_C(1) << level % 64,
+             due_ms = expiry_of(dispatcher, &entry);
+    if (!(*levels & bit)) dispatcher->scan[level] = entry.offset;
+    *levels |= bit;
+    if (due_ms != NEVER) expiry_schedule(dispatcher, entry.offset, due_ms);
+    dispatcher_count_bytes(
+        dispatcher, (int64_t)(appended->rest.len + (appended->encoding == ENCODING_LETTER ? 0 : appended->prefix.len)));
+    if (!list_empty(&dispatcher->ready) || due_ms != NEVER || policy_limits_length(&dispatcher->queue->policy))
+        dispatcher_wake(dispatcher);
+}
+
+static void end_backoffs(struct dispatcher *dispatcher, size_t *work) {
+    const struct pending *pending;
+    while (*work < WORK_PER_TURN && (pending = pending_first_held(dispatcher->subscription, HELD_BACKING_OFF)) &&
+           pending->delivered_ms >> 8 <= dispatcher_broker(dispatcher)->env->now_ms) {
+        struct pending waited = *pending;
+        pending_hold(dispatcher->subscription, waited, HELD_RELEASED, waited.delivered_ms & 0xff);
+        expiry_schedule(dispatcher, waited.offset, 0);
+        ++*work;
+    }
+}
+
+static enum read_result bury_doomed(struct dispatcher *dispatcher, size_t *work) {
+    struct backlog *backlog = dispatcher_backlog(dispatcher);
+    for (const struct pending *pending;
+         *work < WORK_PER_TURN && (pending = pending_first_held(dispatcher->subscription, HELD_DOOMED));) {
+        *work += DEATH_WORK;
+        if (!backlog_has(backlog, pending->offset)) {
+            pending_forget(dispatcher->subscription, pending->id);
+            continue;
+        }
+        enum read_result result =
+            backlog_fetch(backlog, &dispatcher->reader, pending->offset, pending->offset + 1, READ_HERE);
+        if (result != READ_OK) return result;
+        struct entry entry = backlog_entry(backlog, pending->offset);
+        struct delivery delivery = delivery_of(dispatcher, &entry, pending);
+        dispatcher_bury(dispatcher, &delivery, &entry, (enum death)pending->delivered_ms);
+    }
+    return READ_OK;
+}
+
+static enum read_result push(struct dispatcher *dispatcher, size_t *work) {
+    enum read_result result = READ_OK;
+    struct taking taking = {0};
+    bool found = true;
+    for (struct receiver *receiver; *work < WORK_PER_TURN && found && (receiver = receivers_next(dispatcher));
+         ++*work) {
+        struct delivery delivery;
+        struct entry entry;
+        result = dispatcher_choose(dispatcher, &dispatcher->reader, &delivery, &entry, &found);
+        if (found) receiver_deliver(receiver, &delivery, &entry, &taking);
+    }
+    taking_flush(&taking);
+    return result;
+}
+
+static bool is_over_length(const struct dispatcher *dispatcher) {
+    const struct policy *policy = &dispatcher->queue->policy;
+    return policy_limits_length(policy) && policy->overflow == OVERFLOW_DROP_OLDEST &&
+           (dispatcher_ready(dispatcher) > policy->length_max ||
+            dispatcher_ready_bytes(dispatcher) > policy->bytes_max);
+}
+
+static enum read_result drop_oldest(struct dispatcher *dispatcher, size_t *work) {
+    enum read_result result = READ_OK;
+    for (bool found = true; *work < WORK_PER_TURN && found && is_over_length(dispatcher); *work += DEATH_WORK) {
+        struct delivery delivery;
+        struct entry entry;
+        result = dispatcher_choose(dispatcher, &dispatcher->reader, &delivery, &entry, &found);
+        if (found && is_over_length(dispatcher)) dispatcher_bury(dispatcher, &delivery, &entry, DIED_OF_LENGTH);
+    }
+    return result;
+}
+
+static uint64_t next_due(struct dispatcher *dispatcher) {
+    const struct pending *waiting = pending_first_held(dispatcher->subscription, HELD_BACKING_OFF);
+    uint64_t expiry_ms = expiry_next_due(dispatcher);
+    return MIN(expiry_ms, waiting ? waiting->delivered_ms >> 8 : NEVER);
+}
+
+/* Delivering comes before expiring, so that a message with no time to live still reaches a waiting consumer. */
+static void take_turn(struct dispatcher *dispatcher, size_t *work) {
+    struct broker *broker = dispatcher_broker(dispatcher);
+    uint64_t now_ms = broker->env->now_ms;
+    end_backoffs(dispatcher, work);
+    enum read_result result = bury_doomed(dispatcher, work);
+    if (result == READ_OK) result = push(dispatcher, work);
+    if (result == READ_OK) result = drop_oldest(dispatcher, work);
+    while (result == READ_OK && *work < WORK_PER_TURN && expiry_next_due(dispatcher) <= now_ms)
+        result = expiry_sweep(dispatcher, work);
+    if (result == READ_LATER) {
+        link_remove(&dispatcher->due);
+        reader_narrow(&broker->store, &dispatcher->reader);
+        return;
+    }
+    reader_release(&broker->store, &dispatcher->reader);
+    timer_set(&broker->timers, &dispatcher->timer,
+              result == READ_FAILED ? now_ms + UNREADABLE_REST_MS : next_due(dispatcher));
+    if (result == READ_AGAIN) *work = WORK_PER_TURN;
+    if (result != READ_FAILED && *work >= WORK_PER_TURN) dispatcher_wake(dispatcher);
+}
+
+void dispatchers_work(struct broker *broker) {
+    size_t work = 0;
+    for (struct dispatcher *dispatcher;
+         work < WORK_PER_TURN && (dispatcher = LIST_FRONT(&broker->dispatchers_due, struct dispatcher, due)); work++) {
+        link_remove(&dispatcher->due);
+        take_turn(dispatcher, &work);
+    }
+}

@@ -1,0 +1,56 @@
+/* queue.h: a topic, declared as a queue. Its consumers compete for the subscription `default`, under its policy;
+ * the topic's other subscriptions are not affected. A stream's consumers each get a subscription of their own. */
+#pragma once
+
+#include "core/queue/policy.h"
+#include "core/routing/exchange.h"
+#include "core/subscription.h"
+
+#define DEFAULT_SUBSCRIPTION S("default")
+#define DEAD_LETTER_QUEUE S("weir.dead-letters") /* For what could not be delivered and has nowhere else to go. */
+
+/* These numbers are on disk. */
+enum queue_flag { QUEUE_DURABLE = 1, QUEUE_EXCLUSIVE = 2, QUEUE_AUTO_DELETE = 4 };
+
+struct queue {
+    struct destination as_destination;
+    struct topic *topic;
+    unsigned flags;
+    slice arguments;
+    struct policy policy;
+    struct dispatcher *dispatcher; /* NULL for a stream, and until the broker has started. */
+
+    struct link receivers;
+    size_t receiver_count;
+    struct timer unused;
+    const void *owner; /* Of an exclusive queue, which is listed in `owned` for it. */
+    struct link owned;
+};
+
+extern const struct unit_class queue_class;
+
+static inline uint64_t queue_id(const struct queue *queue) { return queue->as_destination.object.id; }
+
+static inline slice queue_name(const struct queue *queue) { return node_name(&queue->topic->node); }
+
+static inline bool queue_is_transient(unsigned flags) { return !(flags & QUEUE_DURABLE) || flags & QUEUE_EXCLUSIVE; }
+
+/* The arguments must have passed policy_parse. Messages that the topic already holds are in the queue. */
+struct queue *queue_declare(struct namespace *space, slice name, unsigned flags, slice arguments);
+struct queue *queue_attach(struct topic *topic, unsigned flags, slice arguments);
+void queue_delete(struct queue *queue);
+void queue_note_use(struct queue *queue);
+uint64_t queue_length(const struct queue *queue); /* Messages that are ready for delivery. */
+
+/* dead_letter.c */
+enum death { DIED_REJECTED, DIED_EXPIRED, DIED_OF_LENGTH, DIED_OF_DELIVERIES };
+
+bool queue_keeps_dead(const struct queue *queue, enum death death); /* Otherwise they are dropped, and counted. */
+void dead_letter(struct queue *queue, const struct letter *letter, enum death death);
+void dead_letter_entry(struct queue *queue, const struct entry *entry, enum death death);
+bool death_would_repeat(slice headers, const struct topic *topic); /* With no consumer having had a say in between. */
+
+/* For the core's own files. */
+bool queue_apply_create(struct topic *topic, const struct record *record);
+void queue_start(struct queue *queue);
+void queue_destroy(struct queue *queue);

@@ -1,0 +1,122 @@
+#include "core/routing/post.h"
+
+#include "core/queue/queue.h"
+
+uint64_t letter_delay_ms(slice headers) {
+    struct value value = fields_find(headers, S("x-delay"));
+    int64_t integer = 0;
+    double real;
+    if (value_is_text(value))
+        parse_i64(value.bytes, &integer);
+    else if (!value_integer(value, &integer) && value_real(value, &real) && real > 0)
+        integer = (int64_t)MIN(real, 0x1p62);
+    return (uint64_t)MAX(integer, 0);
+}
+
+bool posting_prepare(struct posting *posting, struct fault *fault) {
+    const slice *of = posting->properties.of;
+    if (!properties_parse(posting->letter.properties, &posting->properties))
+        return fail(fault, "the message's properties are malformed");
+    if (of[EXPIRATION].ptr && !parse_u64(of[EXPIRATION], &(uint64_t){0}))
+        return fail(fault, "invalid expiration '%.*s': it must be a whole number of milliseconds",
+                    SHOWN(of[EXPIRATION]));
+    if (of[HEADERS].len == 0) return true;
+    if (!fields_are_sound(of[HEADERS]))
+        return fail(fault, "the message's headers are malformed, or nested more than %d deep", FIELDS_DEPTH_MAX);
+    struct value copies[] = {fields_find(of[HEADERS], S("CC")), fields_find(of[HEADERS], S("BCC"))};
+    for (size_t i = 0; i < COUNT_OF(copies); i++)
+        if (copies[i].type && copies[i].type != 'A')
+            return fail(fault, "invalid message: the headers CC and BCC must be arrays");
+    return true;
+}
+
+/* Consecutive appends to durable topics share one copy of the payload in the journal. */
+struct copies {
+    struct appended appended;
+    uint64_t ttl_ms;
+    bool journaled;
+};
+
+static void append_copy(struct topic *topic, struct copies *copies, slice headers) {
+    uint64_t wait_ms = topic->delays_for ? letter_delay_ms(headers) : copies->ttl_ms;
+    copies->appended.due_ms = wait_ms == NEVER ? 0 : add_saturating(topic_broker(topic)->env->now_ms, wait_ms);
+    copies->appended.repeats_payload = copies->journaled;
+    topic_append(topic, &copies->appended);
+    copies->journaled |= !topic->object.unit.transient;
+}
+
+static struct copies prepare_copies(struct broker *broker, struct letter letter, const struct properties *properties) {
+    struct buf *head = &broker->routing.head, without_bcc = {0};
+    if (properties->of[HEADERS].len > 0 && fields_find(properties->of[HEADERS], S("BCC")).type)
+        letter_set_header(broker->env, &letter, S("BCC"), (struct value){0}, &without_bcc);
+    buf_clear(head);
+    letter_encode_head(broker->env, head, &letter);
+    buf_free(broker->env, &without_bcc);
+
+    struct copies copies = {{.encoding = ENCODING_LETTER, .prefix = buf_slice(head), .rest = letter.body}, NEVER};
+    if (properties->of[PRIORITY].ptr) copies.appended.priority = (uint8_t)properties->of[PRIORITY].ptr[0];
+    if (properties->of[EXPIRATION].ptr) parse_u64(properties->of[EXPIRATION], &copies.ttl_ms);
+    return copies;
+}
+
+void post_to_topic(struct topic *topic, const struct letter *letter) {
+    struct properties properties;
+    properties_parse(letter->properties, &properties);
+    struct copies copies = prepare_copies(topic_broker(topic), *letter, &properties);
+    if (topic_next_id(topic, &copies.appended.id)) append_copy(topic, &copies, properties.of[HEADERS]);
+}
+
+/* Moves the topics that refused it to the front of `topics`. */
+static void store_in(struct broker *broker, const struct posting *posting, struct buf *topics, struct posted *posted) {
+    struct copies copies = prepare_copies(broker, posting->letter, &posting->properties);
+    slice headers = posting->properties.of[HEADERS];
+    for (size_t i = 0; i < BUF_COUNT(topics, struct topic *); i++) {
+        struct topic *topic = BUF_ITEMS(topics, struct topic *)[i];
+        posted->limited |= topic->queue && policy_limits_length(&topic->queue->policy);
+        if (topic_refuses(topic, posting->letter.body.len) ||
+            (posting->has_died && death_would_repeat(headers, topic)) || !topic_next_id(topic, &copies.appended.id)) {
+            BUF_ITEMS(topics, struct topic *)[posted->refused++] = topic;
+            continue;
+        }
+        append_copy(topic, &copies, headers);
+        posted->stored++;
+    }
+    posted->durable = copies.journaled;
+    broker->stats.refused += posted->refused;
+}
+
+static void dead_letter_refused(struct broker *broker, const struct letter *letter, size_t count) {
+    struct buf topics = broker->routing.topics; /* Dead letters are routed too. */
+    broker->routing.topics = (struct buf){0};
+    for (size_t i = 0; i < count; i++) {
+        struct queue *queue = BUF_ITEMS(&topics, struct topic *)[i]->queue;
+        if (queue && queue->policy.overflow == OVERFLOW_REFUSE_AND_DEAD_LETTER)
+            dead_letter(queue, letter, DIED_OF_LENGTH);
+    }
+    buf_free(broker->env, &topics);
+}
+
+struct posted post(struct namespace *space,
+                   const struct posting *posting) { // NOLINT(misc-no-recursion): has_died ends it
+    struct broker *broker = space->broker;
+    struct posted posted = {0};
+    bool reaches_channel = route(space, posting, &broker->routing.topics) && !posting->skips_channels;
+    if (buf_len(&broker->routing.topics) > 0) store_in(broker, posting, &broker->routing.topics, &posted);
+    if (posted.refused && !posting->has_died) dead_letter_refused(broker, &posting->letter, posted.refused);
+    if (reaches_channel)
+        posted.heard = channels_publish(&space->channels, &(struct publication){
+                                                              .channel = posting->letter.routing_key,
+                                                              .body = posting->letter.body,
+                                                              .after_batch = posting->after_batch,
+                                                              .number = ++broker->stats.published,
+                                                          });
+    broker->stats.unroutable += !posted.stored && !posted.refused && !posted.heard && !posting->skips_channels;
+    return posted;
+}
+
+struct posted post_from_channel(struct namespace *space, slice channel, slice body) {
+    if (channel.len > SHORT_TEXT_MAX) return (struct posted){0}; /* No routing key is that long. */
+    return post(
+        space,
+        &(struct posting){{S("amq.topic"), channel, S("\0\0"), body}, space->channel_exchange, .skips_channels = true});
+}

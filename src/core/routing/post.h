@@ -1,0 +1,41 @@
+/* post.h: taking a letter through the exchanges to its topics. */
+#pragma once
+
+#include "core/routing/exchange.h"
+
+struct posting {
+    struct letter letter;
+    struct exchange *exchange; /* NULL: the default one, where the routing key names a topic. */
+    struct properties properties;
+
+    bool has_died;        /* It is a dead letter: it must not go round for ever, nor make more dead letters. */
+    uint64_t after_batch; /* As for a publication, should it reach a channel. */
+    bool skips_channels;
+};
+
+struct posted {
+    uint32_t stored, refused; /* Topics. */
+    bool heard;               /* By a channel's listener. */
+    bool durable;
+    bool limited; /* A queue's limits must be applied, by broker_dispatch, before it is given more. */
+};
+
+/* Parses the letter's properties into the posting, and checks what the broker acts on. */
+bool posting_prepare(struct posting *posting, struct fault *fault);
+
+/* The body is journaled once, however many topics get it. The letter must not point into a topic. */
+struct posted post(struct namespace *space, const struct posting *posting);
+
+/* Stores it in that topic, whatever its address says. */
+void post_to_topic(struct topic *topic, const struct letter *letter);
+
+/* A message to a channel also goes to the queues that are bound to amq.topic. */
+static inline bool channels_lead_to_queues(const struct namespace *space) {
+    return space->channel_exchange && space->channel_exchange->bindings.count > 0;
+}
+
+struct posted post_from_channel(struct namespace *space, slice channel, slice body);
+
+/* route.c. Leaves the topics that it reaches in `topics`, and returns whether it passed amq.topic. */
+bool route(struct namespace *space, const struct posting *posting, struct buf *topics);
+uint64_t letter_delay_ms(slice headers); /* What x-delay asks for, or 0. */

@@ -1,0 +1,132 @@
+/* handshake.c: the connection class. */
+#include <inttypes.h>
+
+#include "base/version.h"
+#include "protocol/amqp/session.h"
+
+static void send_start(struct session *session) {
+    static const char *const capabilities[] = {
+        "publisher_confirms",           "exchange_exchange_bindings", "basic.nack",
+        "consumer_cancel_notify",       "connection.blocked",         "consumer_priorities",
+        "authentication_failure_close", "per_consumer_qos",           "direct_reply_to",
+    };
+    struct env *env = session->env;
+    struct buf *out = method_begin(session, 0, CONNECTION_START);
+    add_be(env, out, 0x0009, 2);
+    size_t properties = open_sized(env, out), table = open_field(env, out, S("capabilities"), 'F');
+    for (size_t i = 0; i < COUNT_OF(capabilities); i++)
+        add_integer_field(env, out, slice_of(capabilities[i]), 't', true);
+    close_sized(out, table);
+    add_text_field(env, out, S("product"), S("weir"));
+    add_text_field(env, out, S("version"), S(WEIR_VERSION));
+    add_text_field(env, out, S("platform"), S("C"));
+    close_sized(out, properties);
+    add_sized(env, out, S("PLAIN AMQPLAIN"), 4);
+    add_sized(env, out, S("en_US"), 4);
+    method_end(session);
+}
+
+/* To anything else the answer is the header that we do speak. */
+size_t handshake_begin(struct session *session, slice input) {
+    slice header = PROTOCOL_HEADER;
+    if (input.len < header.len) return 0;
+    input.len = header.len;
+    if (slice_equal(input, header) || slice_equal(input, S("AMQP\x01\x01\0\x09"))) {
+        send_start(session);
+        session->stage = AWAITING_START_OK;
+    } else {
+        buf_add(session->env, conn_out(&session->conn), header);
+        conn_finish(&session->conn);
+    }
+    return header.len;
+}
+
+static bool has_capability(slice properties, slice name) {
+    struct value capabilities = fields_find(properties, S("capabilities"));
+    struct value value = capabilities.type == 'F' ? fields_find(capabilities.bytes, name) : (struct value){0};
+    return value.type == 't' && value.bytes.ptr[0];
+}
+
+/* weir has no users, so it takes any login. */
+static void on_start_ok(struct session *session, struct cursor *args) {
+    slice properties = take_table(args), mechanism = take_sized(args, 1);
+    if (!arguments_sound(session, args)) return;
+    if (!slice_equal(mechanism, S("PLAIN")) && !slice_equal(mechanism, S("AMQPLAIN"))) {
+        session_fail(session, COMMAND_INVALID, "unknown authentication mechanism '%.*s'", SHOWN(mechanism));
+        return;
+    }
+    session->hears_cancel = has_capability(properties, S("consumer_cancel_notify"));
+    session->hears_blocked = has_capability(properties, S("connection.blocked"));
+    /* Unless a server calls itself RabbitMQ, Celery expects a new prefetch to reach consumers that are running. */
+    session->qos_reaches_consumers = slice_equal(fields_find(properties, S("product")).bytes, S("py-amqp"));
+
+    struct buf *out = method_begin(session, 0, CONNECTION_TUNE);
+    add_be(session->env, out, CHANNELS_MAX, 2);
+    add_be(session->env, out, WIRE_FRAME_MAX, 4);
+    add_be(session->env, out, HEARTBEAT_S, 2);
+    method_end(session);
+    session->stage = AWAITING_TUNE_OK;
+}
+
+static void on_tune_ok(struct session *session, struct cursor *args) {
+    uint64_t channel_max = take_be(args, 2), frame_max = take_be(args, 4);
+    session->heartbeat_s = take_be(args, 2);
+    if (!arguments_sound(session, args)) return;
+    if (frame_max && (frame_max < WIRE_FRAME_MIN || frame_max > WIRE_FRAME_MAX)) {
+        session_fail(session, NOT_ALLOWED, "frame_max must be from %d to %d, not %" PRIu64, WIRE_FRAME_MIN,
+                     WIRE_FRAME_MAX, frame_max);
+        return;
+    }
+    session->channel_max = channel_max && channel_max < CHANNELS_MAX ? channel_max : CHANNELS_MAX;
+    if (frame_max) session->frame_max = frame_max;
+    session->stage = AWAITING_OPEN;
+}
+
+static void on_open(struct session *session, struct cursor *args) {
+    struct broker *broker = session->amqp->broker;
+    slice vhost = take_sized(args, 1);
+    if (!arguments_sound(session, args)) return;
+    session->space =
+        vhost.len == 0 || slice_equal(vhost, S("/")) ? broker->default_namespace : namespace_open(broker, vhost);
+    if (!session->space) {
+        session_fail(session, NOT_ALLOWED, "vhost %.*s cannot be made: there may be %d", SHOWN(vhost), NAMESPACES_MAX);
+        return;
+    }
+    exchanges_provide(session->space);
+    add_be(session->env, method_begin(session, 0, CONNECTION_OPEN + 1), 0, 1);
+    method_end(session);
+    session->stage = SESSION_OPEN;
+    session_start_pulse(session, session->heartbeat_s * 500);
+}
+
+static void agree(struct session *session) {
+    method_begin(session, 0, session->method + 1);
+    method_end(session);
+}
+
+/* The answer waits for the disk, so a client that closes properly knows that its acknowledgements are safe. */
+static void on_close(struct session *session) {
+    struct broker *broker = session->amqp->broker;
+    confirms_flush(session);
+    broker_dispatch(broker);
+    session_release(session);
+    conn_hold(&session->conn, conn_position(&session->conn), store_newest(&broker->store));
+    agree(session);
+    conn_finish(&session->conn);
+}
+
+void connection_handle(struct session *session, struct cursor *args) {
+    if (session->method == CONNECTION_START_OK && session->stage == AWAITING_START_OK)
+        on_start_ok(session, args);
+    else if (session->method == CONNECTION_TUNE_OK && session->stage == AWAITING_TUNE_OK)
+        on_tune_ok(session, args);
+    else if (session->method == CONNECTION_OPEN && session->stage == AWAITING_OPEN)
+        on_open(session, args);
+    else if (session->method == CONNECTION_UPDATE_SECRET && session->stage == SESSION_OPEN)
+        agree(session);
+    else if (session->method == CONNECTION_CLOSE)
+        on_close(session);
+    else
+        session_fail(session, COMMAND_INVALID, "method %u.%u was not expected on channel 0", session->method >> 16,
+                     session->method & 0xffff);
+}
