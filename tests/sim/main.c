@@ -86,6 +86,7 @@ static void note_batches(struct sim *sim) {
 static void close_broker(struct sim *sim) {
     store_stop(&sim->broker.store);
     for (size_t i = 0; i < COUNT_OF(sim->readers); i++) reader_release(&sim->broker.store, &sim->readers[i]);
+    queues_end_life(sim);
     keyspace_free(&sim->keyspace);
     broker_free(&sim->broker);
     CHECK(sim, sim->env.memory_used == 0);
@@ -95,7 +96,8 @@ static void close_broker(struct sim *sim) {
 static bool open_broker(struct sim *sim, struct inspector *inspector) {
     broker_init(&sim->broker, &sim->env, &sim->disk.disk, &sim->workers, &sim->options);
     keyspace_init(&sim->keyspace, &sim->broker);
-    if (store_recover(&sim->broker.store, inspector)) return true;
+    queues_begin_life(sim);
+    if (broker_recover(&sim->broker, inspector)) return true;
     close_broker(sim);
     return false;
 }
@@ -107,6 +109,7 @@ static void revive(struct sim *sim, bool lost_power) {
 
 /* Recovery may itself be cut short any number of times. */
 static void recover(struct sim *sim, uint64_t acknowledged) {
+    sim->acknowledged = acknowledged;
     for (;;) {
         if (one_in(&sim->dice, 4)) sim->disk.calls_until_death = 1 + below(&sim->dice, 24);
         uint64_t full_writes = sim->disk.full_writes;
@@ -131,7 +134,7 @@ static void recover(struct sim *sim, uint64_t acknowledged) {
 static void step(struct sim *sim) {
     struct dice *dice = &sim->dice;
     struct store *store = &sim->broker.store;
-    for (uint64_t left = below(dice, 4); left > 0; left--) operate(sim);
+    for (uint64_t left = below(dice, 4); left > 0; left--) (one_in(dice, 2) ? operate : operate_on_queues)(sim);
     sim->env.now_ms += one_in(dice, 16) ? below(dice, 2500) : below(dice, 3);
     if (one_in(dice, 64) && store->checkpoint.phase == CHECKPOINT_IDLE) {
         checkpoint_begin(store, one_in(dice, 3));
@@ -172,8 +175,10 @@ static uint64_t live_and_die(struct sim *sim) {
 static void let_time_pass(struct sim *sim) {
     for (int tick = 0; tick < 50; tick++) { /* Until well after the last key has expired. */
         sim->env.now_ms += 700;
-        broker_work(&sim->broker);
-        store_settle(&sim->broker.store);
+        do {
+            broker_work(&sim->broker);
+            store_settle(&sim->broker.store);
+        } while (broker_has_work(&sim->broker));
     }
     CHECK(sim, !sim->broker.store.failed);
 }
@@ -210,7 +215,7 @@ static void on_loss(struct inspector *inspector, struct object *object, uint64_t
 }
 
 static void on_orphan(struct inspector *inspector, uint64_t id) {
-    topic_adopt(&CONTAINER_OF(inspector, struct salvage, inspector)->sim->broker.default_namespace, id);
+    topic_adopt(CONTAINER_OF(inspector, struct salvage, inspector)->sim->broker.default_namespace, id);
 }
 
 /* A flipped bit stops the start, fails a read or does not matter. It is never served, and a salvage gets past it. */
@@ -265,12 +270,14 @@ static void run_seed(struct sim *sim, uint64_t seed, const char *ignored_sync) {
     sim->disk.context = sim;
     sim->first_batch = sim->last_batch = 0;
     sim->history[0] = (struct model){0};
+    memset(sim->sightings, 0, sizeof sim->sightings);
 
     recover(sim, 0);
     for (int life = 0; life < LIVES || sim->disk.dead; life++) recover(sim, live_and_die(sim));
     sim->disk.capacity = GIB;
     let_time_pass(sim);
     check_disk_is_given_back(sim);
+    check_queues(sim, true);
     for (int left = 40; left > 0; left--) operate(sim);
     close_broker(sim);
     check_damage_is_reported(sim);

@@ -25,7 +25,7 @@ struct model_pending *model_pending(struct model_group *group, struct message_id
     return NULL;
 }
 
-static bool is_body(slice bytes, body_seed seed) { return slice_equal(bytes, body_of(seed, (char[BODY_MAX]){0})); }
+bool is_body(slice bytes, body_seed seed) { return slice_equal(bytes, body_of(seed, (char[BODY_MAX]){0})); }
 
 void check_entry(struct sim *sim, struct topic *topic, const struct model_message *message) {
     struct entry entry = backlog_entry(&topic->backlog, message->offset);
@@ -54,7 +54,7 @@ static void check_group(struct sim *sim, struct subscription *group, struct mode
         CHECK(sim, pending_consumer(group, pending) == owner && (owner || expected->consumer < 0));
         counts[1 + expected->consumer]++;
     }
-    CHECK(sim, group->released_count == counts[0]);
+    CHECK(sim, group->held[HELD_RELEASED] == counts[0]);
     for (size_t i = 0; i < CONSUMERS; i++) {
         const struct consumer *consumer = consumer_find(group, name_of(i));
         struct pending_walk walk;
@@ -92,7 +92,7 @@ static size_t check_stream(struct sim *sim, struct topic *topic, struct model_ke
 }
 
 size_t check_against_model(struct sim *sim) {
-    size_t unreadable = 0;
+    size_t unreadable = check_queues(sim, false);
     for (size_t i = 0; i < (size_t)DATABASES * NAMES; i++) {
         struct model_key *model = model_key(sim, i / NAMES, i % NAMES);
         struct hashed name = hash_name(&sim->env, name_of(i % NAMES));
@@ -111,13 +111,13 @@ size_t check_against_model(struct sim *sim) {
 
 void check_bodies_are_genuine(struct sim *sim) {
     struct reader reader = {.in_place = true};
-    LIST_EACH (topic, &sim->keyspace.space->all_topics, struct topic, link) {
-        struct backlog *backlog = &topic->backlog;
+    LIST_EACH (backlog, &sim->broker.store.backlogs, struct backlog, link) {
         uint64_t count = 0;
         CHECK(sim, backlog_fetch(backlog, &reader, 0, backlog->end, READ_HERE) == READ_OK);
         for (uint64_t offset = backlog->first; offset < backlog->end;
              offset = backlog_next(backlog, offset + 1), count++) {
-            slice payload = backlog_entry(backlog, offset).payload;
+            struct entry entry = backlog_entry(backlog, offset);
+            slice payload = entry.encoding == ENCODING_LETTER ? letter_decode(entry.payload).body : entry.payload;
             body_seed seed;
             memcpy(&seed, payload.ptr, sizeof seed);
             CHECK(sim, is_body(payload, seed));

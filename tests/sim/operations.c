@@ -108,7 +108,8 @@ static void append(struct target *t) {
         if (one_in(t->dice, 16)) message->id.seq += 70000;
         char buffer[BODY_MAX];
         slice body = body_of(message->body, buffer), prefix = {body.ptr, below(t->dice, 5)};
-        topic_append(t->topic, model->last_id = message->id, ENCODING_BODY, prefix, slice_after(body, prefix.len));
+        topic_append(t->topic, &(struct appended){model->last_id = message->id, .prefix = prefix,
+                                                  .rest = slice_after(body, prefix.len)});
         if (one_in(t->dice, 8)) remember(t, message);
     }
 }
@@ -172,7 +173,7 @@ static void create_or_delete_group(struct target *t) {
     if (t->group)
         subscription_delete(t->group);
     else
-        subscription_create(t->topic, t->group_name, (struct position){0});
+        subscription_create(t->topic, t->group_name, (struct position){0}, false);
     *t->model_group = (struct model_group){.exists = !t->group};
 }
 

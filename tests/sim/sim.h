@@ -1,7 +1,7 @@
 /* sim.h: a broker on a fake disk, clock and workers, beside a model so simple that it is plainly right. */
 #pragma once
 
-#include "core/subscription.h"
+#include "core/queue/receivers.h"
 #include "fake_disk.h"
 #include "keyspace/keyspace.h"
 
@@ -15,6 +15,9 @@ enum {
     PENDING_MAX = 24,
     REMEMBERED_MAX = 5,
     CAPPED_COUNT = 40, /* Retention keeps this many in the topic with the last name. */
+    COPIES_MAX = 160,
+    HOLDING_MAX = 24,
+    SIGHTINGS_MAX = 256,
     BODY_MAX = 4096,
     BATCHES_MAX = 1024, /* In one life. */
 };
@@ -54,8 +57,29 @@ struct model_key {
     struct model_message remembered[REMEMBERED_MAX];
 };
 
+struct model_copy {
+    body_seed body;
+    size_t origin; /* The queue that it was published to. */
+    uint32_t returns;
+    bool rejected, expires;
+};
+
+struct model_queues {
+    bool declared, bound[2];
+    size_t count;
+    struct model_copy copies[COPIES_MAX];
+};
+
 struct model {
     struct model_key keys[DATABASES][NAMES];
+    struct model_queues queues;
+};
+
+/* A delivery to a consumer, which would see it once that batch is committed. */
+struct sighting {
+    struct model_copy copy;
+    size_t where;
+    uint64_t tag, after_batch;
 };
 
 struct sim {
@@ -73,7 +97,13 @@ struct sim {
     struct keyspace keyspace;
     struct reader readers[2];
 
+    struct tray tray;
+    struct receiver receivers[3];
+    size_t holding_count;
+    struct sighting holding[HOLDING_MAX], sightings[SIGHTINGS_MAX];
+
     struct model model;
+    uint64_t acknowledged; /* When the last life ended. */
     uint64_t first_batch, last_batch;
     struct model history[BATCHES_MAX]; /* The model after each batch from first_batch to last_batch. */
 };
@@ -83,6 +113,7 @@ _Noreturn void sim_fail(const struct sim *sim, const char *format, ...) PRINTF_L
 
 /* model.c */
 slice body_of(body_seed seed, char buffer[BODY_MAX]);
+bool is_body(slice bytes, body_seed seed);
 slice name_of(size_t number); /* Of a key, a group or a consumer. */
 struct model_key *model_key(struct sim *sim, size_t database, size_t name);
 struct model_pending *model_pending(struct model_group *group, struct message_id id);
@@ -94,3 +125,9 @@ void check_bodies_are_genuine(struct sim *sim); /* After a salvage, when the mod
 
 /* operations.c */
 void operate(struct sim *sim); /* One random change or read, on both. */
+
+/* queues.c */
+void queues_begin_life(struct sim *sim);
+void queues_end_life(struct sim *sim);
+void operate_on_queues(struct sim *sim);
+size_t check_queues(struct sim *sim, bool all_is_due); /* If so, nothing may be left that should have expired. */
