@@ -3,7 +3,9 @@
 #include <errno.h>
 #include <poll.h>
 #include <pthread.h>
+#include <sched.h>
 #include <signal.h>
+#include <stdatomic.h>
 #include <sys/eventfd.h>
 #include <unistd.h>
 
@@ -19,6 +21,7 @@ struct queue {
     struct threads *threads;
     struct link jobs;
     pthread_cond_t filled;
+    atomic_size_t submitted_count;
 };
 
 struct threads {
@@ -36,6 +39,11 @@ struct threads {
 
 static struct threads *threads_of(struct workers *workers) { return CONTAINER_OF(workers, struct threads, workers); }
 
+/* Waking a thread takes a tenth as long as a fast sync, so one whose jobs come in quick succession stays awake. */
+static void poll_briefly(struct queue *queue, size_t taken_count) {
+    for (uint64_t until_us = monotonic_us() + BRISK_US; queue->submitted_count == taken_count && monotonic_us() < until_us;) sched_yield();
+}
+
 static struct job *next_job(struct queue *queue) {
     struct threads *threads = queue->threads;
     pthread_mutex_lock(&threads->lock);
@@ -49,13 +57,19 @@ static struct job *next_job(struct queue *queue) {
 static void *work(void *argument) {
     struct queue *queue = argument;
     struct threads *threads = queue->threads;
+    uint64_t idle_us = 0;
+    size_t taken_count = 0;
     for (struct job *job; (job = next_job(queue));) {
+        bool is_brisk = queue == &threads->queues[CREW_JOURNAL] && monotonic_us() - idle_us < BRISK_US;
+        taken_count++;
         job->run(job);
         pthread_mutex_lock(&threads->lock);
         bool first = list_empty(&threads->finished);
         list_append(&threads->finished, &job->link);
         pthread_mutex_unlock(&threads->lock);
         if (first) eventfd_write(threads->event_fd, 1);
+        idle_us = monotonic_us();
+        if (is_brisk) poll_briefly(queue, taken_count);
     }
     return NULL;
 }
@@ -65,6 +79,7 @@ static void submit(struct workers *workers, enum crew crew, struct job *job) {
     pthread_mutex_lock(&threads->lock);
     list_append(&threads->queues[crew].jobs, &job->link);
     pthread_mutex_unlock(&threads->lock);
+    threads->queues[crew].submitted_count++;
     pthread_cond_signal(&threads->queues[crew].filled);
 }
 

@@ -13,6 +13,9 @@ struct job {
 /* Each crew has its own threads, so that a slow pack never delays the journal. */
 enum crew { CREW_JOURNAL, CREW_PACKS, CREW_READS, CREW_READ_AHEAD, CREW_COUNT };
 
+/* Jobs that follow each other within this time mean that clients are waiting for nothing but the disk. */
+enum { BRISK_US = 100 };
+
 /* Threads in a real broker; the simulation runs the jobs itself, in any order. */
 struct workers {
     void (*submit)(struct workers *workers, enum crew crew, struct job *job);

@@ -2,6 +2,7 @@
 
 #include <errno.h>
 #include <inttypes.h>
+#include <sched.h>
 #include <signal.h>
 #include <stdio.h>
 
@@ -76,6 +77,10 @@ static void loop(struct server *server) {
         busy = broker_work(broker);
         net_flush(&server->net, store_committed(&broker->store));
         busy |= net_busy(&server->net) || broker_has_work(broker);
+        if (!busy && store_commit_is_near(&broker->store)) {
+            sched_yield();
+            busy = true;
+        }
         uint64_t due_ms = return_memory_when_quiet(server);
         set_alarm(server, MIN(due_ms, broker_next_due(broker)));
     }

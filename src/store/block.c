@@ -76,6 +76,7 @@ void block_add(struct block *block, const struct entry *entry, slice prefix) {
 
 struct entry block_entry(const struct block *block, uint32_t index) {
     const char *at = block->data + *start_of(block, index);
+    __builtin_prefetch(block->data + *start_of(block, MIN(index + 8, block->count - 1))); /* Most reads go on. */
     struct entry_head head;
     memcpy(&head, at, sizeof head);
     struct entry entry = {
@@ -97,6 +98,12 @@ struct entry block_entry(const struct block *block, uint32_t index) {
 
 uint32_t block_size_from(const struct block *block, uint32_t index) { return block->size - *start_of(block, index); }
 
+static uint64_t offset_at(const struct block *block, uint32_t index) {
+    uint64_t offset;
+    memcpy(&offset, block->data + *start_of(block, index) + offsetof(struct entry_head, offset), sizeof offset);
+    return offset;
+}
+
 static uint32_t search(const struct block *block, uint64_t offset, struct message_id id) {
     uint32_t low = 0, high = block->count;
     while (low < high) {
@@ -112,7 +119,7 @@ static uint32_t search(const struct block *block, uint64_t offset, struct messag
 
 uint32_t block_find_offset(const struct block *block, uint64_t offset) {
     uint64_t guess = offset - block->first; /* Right, unless a rewrite has left entries out. */
-    if (guess < block->count && block_entry(block, (uint32_t)guess).offset == offset) return (uint32_t)guess;
+    if (guess < block->count && offset_at(block, (uint32_t)guess) == offset) return (uint32_t)guess;
     return search(block, offset, (struct message_id){0});
 }
 

@@ -4,7 +4,7 @@
 
 #include "store/store.h"
 
-enum { MARK_AFTER_MS = 100, BUILDER_KEPT_MAX = 4 << 20 };
+enum { MARK_AFTER_MS = 100, FAST_COMMIT_US = 400, LARGE_BATCH = 8 << 10, SLOW_BATCH = 256 << 10, BUILDER_KEPT_MAX = 4 << 20 };
 
 struct write {
     struct task task;
@@ -86,6 +86,7 @@ static void on_written(struct task *task, struct store *store) {
     struct write *write = write_of(task);
     if (!task->error) {
         journal->committed = write->index;
+        journal->committed_us = monotonic_us();
         newest_file(journal)->size = MAX(newest_file(journal)->size, write->file_size);
     }
     journal->queued_bytes -= builder_disk_size(&write->builder);
@@ -123,11 +124,22 @@ static void submit(struct store *store, struct write write) {
     lane_submit(&journal->lane, &copy->task);
 }
 
+/* Under load, and on a disk that has been fast. A broker that is lightly used never polls. */
+static void expect_commit(struct journal *journal) {
+    uint64_t now_us = monotonic_us();
+    size_t length = journal->filling.length;
+    bool is_loaded = now_us - journal->committed_us < BRISK_US || length >= LARGE_BATCH;
+    bool is_fast = journal->committed_us - journal->cut_us < 4 * (uint64_t)FAST_COMMIT_US && length < SLOW_BATCH;
+    journal->cut_us = now_us;
+    journal->expected_us = is_loaded && is_fast ? now_us + FAST_COMMIT_US : 0;
+}
+
 void journal_cut(struct store *store) {
     struct journal *journal = &store->journal;
     if (journal->cut == journal->newest) return;
     journal->cut = journal->newest;
     journal->cut_ms = store->active_ms = store->env->now_ms;
+    expect_commit(journal);
     struct frame_builder full = journal->filling;
     journal->filling = journal->idle_builder;
     journal->idle_builder = (struct frame_builder){0};

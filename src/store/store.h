@@ -103,6 +103,12 @@ static inline uint64_t store_committed(const struct store *store) { return store
 bool store_lags(const struct store *store, bool producing);
 
 bool store_work(struct store *store); /* Between commands. Returns whether to call again without sleeping. */
+
+/* Whether to poll rather than sleep: commits are fast and back to back, so waking up would be much of each. */
+static inline bool store_commit_is_near(const struct store *store) {
+    return store->journal.committed < store->journal.cut && monotonic_us() < store->journal.expected_us;
+}
+
 uint64_t store_next_due(const struct store *store);
 void store_settle(struct store *store); /* Waits until no work is left that time alone would not bring. */
 uint64_t store_disk_bytes(const struct store *store);
