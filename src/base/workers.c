@@ -9,6 +9,8 @@
 #include <sys/eventfd.h>
 #include <unistd.h>
 
+enum { SLICE_LOST_US = 700 };
+
 static const struct {
     enum crew crew;
     const char *name;
@@ -39,9 +41,20 @@ struct threads {
 
 static struct threads *threads_of(struct workers *workers) { return CONTAINER_OF(workers, struct threads, workers); }
 
+bool poll_once(struct poller *poller) {
+    uint64_t before_us = monotonic_us();
+    if (before_us < poller->shy_until_us) return false;
+    sched_yield();
+    uint64_t lost_us = monotonic_us() - before_us;
+    if (lost_us > SLICE_LOST_US) poller->shy_until_us = before_us + 200 * MIN(lost_us, 5000);
+    return true;
+}
+
 /* Waking a thread takes a tenth as long as a fast sync, so one whose jobs come in quick succession stays awake. */
-static void poll_briefly(struct queue *queue, size_t taken_count) {
-    for (uint64_t until_us = monotonic_us() + BRISK_US; queue->submitted_count == taken_count && monotonic_us() < until_us;) sched_yield();
+static void poll_briefly(struct poller *poller, const struct queue *queue, size_t taken_count) {
+    uint64_t until_us = monotonic_us() + BRISK_US;
+    while (queue->submitted_count == taken_count && monotonic_us() < until_us && poll_once(poller)) {
+    }
 }
 
 static struct job *next_job(struct queue *queue) {
@@ -57,7 +70,10 @@ static struct job *next_job(struct queue *queue) {
 static void *work(void *argument) {
     struct queue *queue = argument;
     struct threads *threads = queue->threads;
+    struct poller poller = {0};
     uint64_t idle_us = 0;
+    if (queue == &threads->queues[CREW_READ_AHEAD]) /* Filling the page cache is much work, and nobody waits for it. */
+        pthread_setschedparam(pthread_self(), SCHED_IDLE, &(struct sched_param){0});
     size_t taken_count = 0;
     for (struct job *job; (job = next_job(queue));) {
         bool is_brisk = queue == &threads->queues[CREW_JOURNAL] && monotonic_us() - idle_us < BRISK_US;
@@ -69,7 +85,7 @@ static void *work(void *argument) {
         pthread_mutex_unlock(&threads->lock);
         if (first) eventfd_write(threads->event_fd, 1);
         idle_us = monotonic_us();
-        if (is_brisk) poll_briefly(queue, taken_count);
+        if (is_brisk) poll_briefly(&poller, queue, taken_count);
     }
     return NULL;
 }

@@ -16,6 +16,14 @@ enum crew { CREW_JOURNAL, CREW_PACKS, CREW_READS, CREW_READ_AHEAD, CREW_COUNT };
 /* Jobs that follow each other within this time mean that clients are waiting for nothing but the disk. */
 enum { BRISK_US = 100 };
 
+/* A thread that polls gives way to any other, and may then wait out that one's whole time slice, where a sleeper would
+ * have been woken at once. So polling stops for a while each time that happens. All zeroes is a new one. */
+struct poller {
+    uint64_t shy_until_us;
+};
+
+bool poll_once(struct poller *poller); /* False: sleep instead. */
+
 /* Threads in a real broker; the simulation runs the jobs itself, in any order. */
 struct workers {
     void (*submit)(struct workers *workers, enum crew crew, struct job *job);

@@ -5,42 +5,59 @@
 
 enum { TOPICS_PER_CALL = 64, AGE_STEP_MS = 100 };
 
+/* Only a topic that has a limit has one of these. */
+struct topic_retention {
+    struct topic *topic;
+    uint64_t limit[RETENTION_LIMITS];
+    struct link due;
+    struct timer ageing;
+};
+
 static void make_due(struct topic *topic) {
-    if (!link_listed(&topic->retention.due)) list_append(&topic_broker(topic)->retention.due, &topic->retention.due);
+    if (!link_listed(&topic->retention->due)) list_append(&topic_broker(topic)->retention.due, &topic->retention->due);
 }
 
-static void on_aged(struct timer *timer) { make_due(CONTAINER_OF(timer, struct topic, retention.ageing)); }
+static void on_aged(struct timer *timer) { make_due(CONTAINER_OF(timer, struct topic_retention, ageing)->topic); }
 
 void retention_forget(struct topic *topic) {
-    link_remove(&topic->retention.due);
-    timer_set(&topic_broker(topic)->timers, &topic->retention.ageing, NEVER);
+    if (!topic->retention) return;
+    link_remove(&topic->retention->due);
+    timer_set(&topic_broker(topic)->timers, &topic->retention->ageing, NEVER);
+    mem_free(topic_broker(topic)->env, topic->retention);
+    topic->retention = NULL;
+}
+
+static void set_limit(struct topic *topic, enum retention_limit limit, uint64_t value) {
+    if (!topic->retention) {
+        topic->retention = mem_alloc(topic_broker(topic)->env, sizeof *topic->retention);
+        *topic->retention = (struct topic_retention){topic, .ageing = {on_aged}};
+        list_init(&topic->retention->due);
+    }
+    topic->retention->limit[limit] = value == NO_LIMIT ? 0 : value;
+    make_due(topic);
 }
 
 void retention_assign(struct topic *topic) {
     const struct broker_options *options = &topic_broker(topic)->options;
     retention_forget(topic);
-    topic->retention.ageing.fire = on_aged;
-    memset(topic->retention.limit, 0, sizeof topic->retention.limit);
     if (topic->flags & TOPIC_INTERNAL) return;
     if (topic->queue && topic->queue->policy.type == QUEUE_STREAM) {
-        topic->retention.limit[RETAIN_BYTES] = topic->queue->policy.bytes_max % NO_LIMIT;
-        topic->retention.limit[RETAIN_AGE_MS] = topic->queue->policy.age_max_ms % NO_LIMIT;
-        make_due(topic);
+        set_limit(topic, RETAIN_BYTES, topic->queue->policy.bytes_max);
+        set_limit(topic, RETAIN_AGE_MS, topic->queue->policy.age_max_ms);
     }
-    for (const struct retention_rule *rule = options->rules; rule != options->rules + options->rule_count; rule++) {
-        if (!glob_match(rule->pattern, node_name(&topic->node))) continue;
-        topic->retention.limit[rule->limit] = rule->value;
-        make_due(topic);
-    }
+    for (size_t i = 0; i < options->rule_count; i++)
+        if (glob_match(options->rules[i].pattern, node_name(&topic->node)))
+            set_limit(topic, options->rules[i].limit, options->rules[i].value);
 }
 
 static bool exceeds(const struct topic *topic, enum retention_limit limit, uint64_t value) {
-    return topic->retention.limit[limit] && value > topic->retention.limit[limit];
+    return topic->retention->limit[limit] && value > topic->retention->limit[limit];
 }
 
 void retention_note_append(struct topic *topic) {
+    if (!topic->retention) return;
     if (exceeds(topic, RETAIN_COUNT, topic->backlog.length) || exceeds(topic, RETAIN_BYTES, topic->backlog.bytes) ||
-        (topic->retention.limit[RETAIN_AGE_MS] && !topic->retention.ageing.slot))
+        (topic->retention->limit[RETAIN_AGE_MS] && !topic->retention->ageing.slot))
         make_due(topic);
 }
 
@@ -48,7 +65,7 @@ static enum read_result enforce_bytes(struct topic *topic, struct reader *reader
     struct backlog *backlog = &topic->backlog;
     if (!exceeds(topic, RETAIN_BYTES, backlog->bytes)) return READ_OK;
     uint64_t to;
-    enum read_result result = backlog_seek_size(backlog, reader, topic->retention.limit[RETAIN_BYTES], &to);
+    enum read_result result = backlog_seek_size(backlog, reader, topic->retention->limit[RETAIN_BYTES], &to);
     /* The newest message stays, however large: otherwise it would be acknowledged and never seen. */
     if (result == READ_OK) topic_trim(topic, to, backlog->length - 1, REMOVE_KEEPING_PENDING);
     return result;
@@ -57,14 +74,14 @@ static enum read_result enforce_bytes(struct topic *topic, struct reader *reader
 static enum read_result enforce_age(struct topic *topic, struct reader *reader) {
     struct broker *broker = topic_broker(topic);
     struct backlog *backlog = &topic->backlog;
-    uint64_t age_ms = topic->retention.limit[RETAIN_AGE_MS], now_ms = broker->env->now_ms, to;
-    if (!age_ms || topic->retention.ageing.slot) return READ_OK;
+    uint64_t age_ms = topic->retention->limit[RETAIN_AGE_MS], now_ms = broker->env->now_ms, to;
+    if (!age_ms || topic->retention->ageing.slot) return READ_OK;
     enum read_result result = backlog_seek_time(backlog, reader, now_ms + 1 - MIN(age_ms, now_ms), &to);
     if (result == READ_OK) result = backlog_fetch(backlog, reader, to, to + 1, READ_HERE);
-    if (result == READ_FAILED) timer_set(&broker->timers, &topic->retention.ageing, now_ms + 60000);
+    if (result == READ_FAILED) timer_set(&broker->timers, &topic->retention->ageing, now_ms + 60000);
     if (result != READ_OK) return result;
     if (to < backlog->end)
-        timer_set(&broker->timers, &topic->retention.ageing,
+        timer_set(&broker->timers, &topic->retention->ageing,
                   MAX(add_saturating(backlog_entry(backlog, to).time_ms, age_ms), now_ms + AGE_STEP_MS));
     topic_trim(topic, to, UINT64_MAX, REMOVE_KEEPING_PENDING);
     return READ_OK;
@@ -73,14 +90,14 @@ static enum read_result enforce_age(struct topic *topic, struct reader *reader) 
 void retention_work(struct broker *broker) {
     struct retention *retention = &broker->retention;
     for (int i = 0; i < TOPICS_PER_CALL && !list_empty(&retention->due); i++) {
-        struct topic *topic = CONTAINER_OF(retention->due.next, struct topic, retention.due);
+        struct topic *topic = CONTAINER_OF(retention->due.next, struct topic_retention, due)->topic;
         if (exceeds(topic, RETAIN_COUNT, topic->backlog.length))
-            topic_trim(topic, topic->backlog.end, topic->backlog.length - topic->retention.limit[RETAIN_COUNT],
+            topic_trim(topic, topic->backlog.end, topic->backlog.length - topic->retention->limit[RETAIN_COUNT],
                        REMOVE_KEEPING_PENDING);
         if (enforce_bytes(topic, &retention->reader) == READ_LATER ||
             enforce_age(topic, &retention->reader) == READ_LATER)
             return;
         reader_release(&broker->store, &retention->reader);
-        link_remove(&topic->retention.due);
+        link_remove(&topic->retention->due);
     }
 }

@@ -16,12 +16,6 @@ struct retention_rule {
     uint64_t value; /* 0: no limit. */
 };
 
-struct topic_retention {
-    uint64_t limit[RETENTION_LIMITS];
-    struct link due;
-    struct timer ageing;
-};
-
 struct retention {
     struct link due; /* Topics that may be over a limit. */
     struct reader reader;

@@ -85,7 +85,6 @@ bool topic_apply_create(struct namespace *space, const struct record *record) {
     list_append(&space->all_topics, &topic->link);
     topic->flags = (unsigned)record->word[1];
     list_init(&topic->dispatchers);
-    list_init(&topic->retention.due);
     object_begin(store, &topic->object, &topic_class, record->word[0]);
     backlog_init(&topic->backlog, store, &topic->object);
     take_name(topic, record->text[0], listed);

@@ -27,7 +27,7 @@ struct topic {
     uint64_t added_bias; /* A client may set the count of messages ever added. */
     struct message_id max_deleted_id;
     struct dedupe *dedupe; /* NULL until it is used. */
-    struct topic_retention retention;
+    struct topic_retention *retention;
     uint64_t append_batch;       /* Of its newest message; 0 if that need not be waited for. */
     struct queue *queue;         /* If it has been declared as one. */
     struct link dispatchers;     /* Those of its subscriptions that have one. */

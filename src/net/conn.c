@@ -15,8 +15,8 @@ enum {
 
 void net_init(struct net *net, struct env *env, struct event_base *events, const struct net_options *options) {
     *net = (struct net){.env = env, .events = events, .options = *options};
-    struct link *lists[] = {&net->listeners, &net->conns,     &net->runnable, &net->stalled,
-                            &net->ending,    &net->unflushed, &net->gated};
+    struct link *lists[] = {&net->listeners, &net->conns,  &net->runnable,  &net->yielded,
+                            &net->stalled,   &net->ending, &net->unflushed, &net->gated};
     for (size_t i = 0; i < COUNT_OF(lists); i++) list_init(lists[i]);
     net->input = mem_alloc(env, CARRIED_MAX + NET_TURN_BYTES);
     net->shared = mem_alloc(env, NET_SHARED_SIZE);
@@ -110,10 +110,11 @@ void net_retry_stalled(struct net *net) {
 
 /* Returns how much of the input is done with. */
 static size_t offer(struct conn *conn, slice input) {
+    conn->turn_end = conn_position(conn) + NET_TURN_OUTPUT;
     size_t used = conn_may_run(conn) ? conn->protocol->receive(conn, input) : 0;
     conn->choked = conn_unsent(conn) >= CONN_UNSENT_MAX;
-    if (conn_may_run(conn) && used >= NET_TURN_BYTES && used < input.len)
-        conn_resume(conn);
+    if (conn_may_run(conn) && !conn_may_go_on(conn, used) && used < input.len)
+        list_move_last(&conn->net->yielded, &conn->turn);
     else if (conn->hung_up && (conn->pause == PAUSE_FOR_OTHERS || (conn_may_run(conn) && !link_listed(&conn->turn))))
         conn_finish(conn);
     return used;
@@ -132,6 +133,7 @@ void net_run(struct net *net) {
         link_remove(&conn->turn);
         offer_buffered(conn);
     }
+    list_splice(&net->runnable, &net->yielded); /* They have had this turn. */
     for (struct conn *conn; (conn = LIST_FRONT(&net->ending, struct conn, turn));) {
         link_remove(&conn->turn);
         end(conn);

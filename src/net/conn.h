@@ -37,6 +37,7 @@ struct conn {
         uint64_t position, batch;
     } holds[CONN_HOLDS];
     size_t out_hint;
+    uint64_t turn_end;
 
     int fd;
     uint64_t received;
@@ -53,6 +54,11 @@ static inline uint64_t conn_position(const struct conn *conn) { return conn->sen
 
 static inline bool conn_may_run(const struct conn *conn) {
     return conn_is_open(conn) && conn->pause == PAUSE_NONE && conn_unsent(conn) < CONN_UNSENT_MAX;
+}
+
+/* Within `receive`, after `used` bytes. */
+static inline bool conn_may_go_on(const struct conn *conn, size_t used) {
+    return conn_may_run(conn) && used < NET_TURN_BYTES && conn_position(conn) < conn->turn_end;
 }
 
 /* For pushing what could as well wait on disk. It leaves room for replies below CONN_UNSENT_MAX. */

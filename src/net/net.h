@@ -9,14 +9,14 @@
 
 struct conn;
 
-enum { NET_TURN_BYTES = 256 << 10 }; /* Of one connection's input, before the others get their turn. */
+/* How much of one connection's input is run, or of its output made, before the others get their turn. */
+enum { NET_TURN_BYTES = 256 << 10, NET_TURN_OUTPUT = 64 << 10 };
 
 struct protocol {
     size_t size;   /* Of its connection type, which starts with a struct conn. It is zeroed for `begin`. */
     slice refusal; /* What a client over the connection limit is told. */
     void (*begin)(struct conn *conn, void *service);
-    /* Returns how much it used, stopping once conn_may_run is false or NET_TURN_BYTES are used. The rest comes again.
-     */
+    /* Returns how much it used, stopping once conn_may_go_on is false. The rest comes again. */
     size_t (*receive)(struct conn *conn, slice input);
     void (*drained)(struct conn *conn); /* After conn_is_congested, once it no longer is. */
     void (*end)(struct conn *conn);     /* Between commands. Output may still be on its way. */
@@ -34,8 +34,8 @@ struct net {
     struct net_options options;
     uint64_t committed; /* Output that waits for a later batch than this is held back. */
     struct link listeners, conns;
-    struct link runnable, stalled, ending; /* Of conn.turn */
-    struct link unflushed, gated;          /* Of conn.output */
+    struct link runnable, yielded, stalled, ending; /* Of conn.turn */
+    struct link unflushed, gated;                   /* Of conn.output */
     size_t conn_count;
     char *input;  /* Every read goes here, so an idle connection holds no buffer. */
     char *shared; /* See conn_push. */

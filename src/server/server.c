@@ -2,7 +2,6 @@
 
 #include <errno.h>
 #include <inttypes.h>
-#include <sched.h>
 #include <signal.h>
 #include <stdio.h>
 
@@ -22,6 +21,7 @@ struct server {
     struct net net;
     struct resp resp;
     struct amqp amqp;
+    struct poller poller;
     bool stopping;
     size_t memory_peak;
     uint64_t traffic_seen, traffic_ms;
@@ -37,7 +37,9 @@ static void on_jobs_done(evutil_socket_t fd, short what, void *argument) {
 
 static void on_alarm(evutil_socket_t fd, short what, void *argument) {
     (void)fd, (void)what;
-    ((struct server *)argument)->alarm_ms = NEVER;
+    struct server *server = argument;
+    server->alarm_ms = NEVER;
+    net_retry_stalled(&server->net);
 }
 
 static void on_signal(evutil_socket_t number, short what, void *argument) {
@@ -61,7 +63,7 @@ static uint64_t return_memory_when_quiet(struct server *server) {
         server->traffic_seen = server->net.stats.bytes_in;
         server->traffic_ms = server->env->now_ms;
     }
-    if (server->memory_peak - used < 8 * MIB + used / 4) return NEVER;
+    if (server->memory_peak - used < 8 * MIB + used / 16) return NEVER;
     if (server->env->now_ms - server->traffic_ms < QUIET_MS) return server->traffic_ms + QUIET_MS;
     machine_return_freed_memory();
     server->memory_peak = used;
@@ -77,10 +79,7 @@ static void loop(struct server *server) {
         busy = broker_work(broker);
         net_flush(&server->net, store_committed(&broker->store));
         busy |= net_busy(&server->net) || broker_has_work(broker);
-        if (!busy && store_commit_is_near(&broker->store)) {
-            sched_yield();
-            busy = true;
-        }
+        if (!busy && store_commit_is_near(&broker->store)) busy = poll_once(&server->poller);
         uint64_t due_ms = return_memory_when_quiet(server);
         set_alarm(server, MIN(due_ms, broker_next_due(broker)));
     }

@@ -74,35 +74,36 @@ void block_add(struct block *block, const struct entry *entry, slice prefix) {
     block->size += head.size;
 }
 
+static uint64_t word_at(const char *bytes) {
+    uint64_t word;
+    memcpy(&word, bytes, sizeof word);
+    return word;
+}
+
+static uint64_t offset_at(const struct block *block, uint32_t index) {
+    return word_at(block->data + *start_of(block, index) + offsetof(struct entry_head, offset));
+}
+
 struct entry block_entry(const struct block *block, uint32_t index) {
     const char *at = block->data + *start_of(block, index);
     __builtin_prefetch(block->data + *start_of(block, MIN(index + 8, block->count - 1))); /* Most reads go on. */
     struct entry_head head;
     memcpy(&head, at, sizeof head);
-    struct entry entry = {
+    slice payload = slice_after((slice){at, head.size}, head_size(head.flags));
+    uint64_t terms = head.flags & ENTRY_TERMS ? word_at(payload.ptr - sizeof terms) : 0;
+    bool long_id = head.flags & ENTRY_LONG_ID;
+    return (struct entry){
         .offset = head.offset,
-        .id = {head.time_ms, head.seq},
+        .id = {long_id ? word_at(at + sizeof head) : head.time_ms, long_id ? word_at(at + sizeof head + 8) : head.seq},
         .time_ms = head.time_ms,
+        .due_ms = terms >> 8,
+        .priority = (uint8_t)terms,
         .encoding = head.encoding,
-        .payload = slice_after((slice){at, head.size}, head_size(head.flags)),
+        .payload = payload,
     };
-    if (head.flags & ENTRY_LONG_ID) memcpy(&entry.id, at + sizeof head, sizeof entry.id);
-    if (head.flags & ENTRY_TERMS) {
-        uint64_t terms;
-        memcpy(&terms, entry.payload.ptr - sizeof terms, sizeof terms);
-        entry.due_ms = terms >> 8;
-        entry.priority = (uint8_t)terms;
-    }
-    return entry;
 }
 
 uint32_t block_size_from(const struct block *block, uint32_t index) { return block->size - *start_of(block, index); }
-
-static uint64_t offset_at(const struct block *block, uint32_t index) {
-    uint64_t offset;
-    memcpy(&offset, block->data + *start_of(block, index) + offsetof(struct entry_head, offset), sizeof offset);
-    return offset;
-}
 
 static uint32_t search(const struct block *block, uint64_t offset, struct message_id id) {
     uint32_t low = 0, high = block->count;

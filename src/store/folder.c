@@ -91,8 +91,18 @@ static int rename_file(struct disk *disk, const char *from, const char *to) {
     return outcome(renameat(fd_of(disk), from, fd_of(disk), to));
 }
 
+/* Where freed blocks are discarded, freeing many at once holds up the device, and so the journal, for ten
+ * milliseconds or more. So a file that has lost its last name is shrunk in steps. */
 static int remove_file(struct disk *disk, const char *name) {
-    return unlinkat(fd_of(disk), name, 0) == 0 || errno == ENOENT ? 0 : errno;
+    int file = openat(fd_of(disk), name, O_WRONLY | O_CLOEXEC);
+    int error = unlinkat(fd_of(disk), name, 0) == 0 || errno == ENOENT ? 0 : errno;
+    struct stat status;
+    if (file < 0) return error;
+    off_t size = fstat(file, &status) == 0 && status.st_nlink == 0 ? status.st_size : 0;
+    while ((size -= (off_t)MIB) > 0 && ftruncate(file, size) == 0) {
+    }
+    close(file);
+    return error;
 }
 
 static int list_files(struct disk *disk, void (*visit)(void *, const char *, uint64_t), void *context) {

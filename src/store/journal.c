@@ -4,7 +4,13 @@
 
 #include "store/store.h"
 
-enum { MARK_AFTER_MS = 100, FAST_COMMIT_US = 400, LARGE_BATCH = 8 << 10, SLOW_BATCH = 256 << 10, BUILDER_KEPT_MAX = 4 << 20 };
+enum {
+    MARK_AFTER_MS = 100,
+    FAST_COMMIT_US = 400,
+    LARGE_BATCH = 8 << 10,
+    SLOW_BATCH = 256 << 10,
+    BUILDER_KEPT_MAX = 4 << 20
+};
 
 struct write {
     struct task task;

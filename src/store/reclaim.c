@@ -6,7 +6,7 @@
 enum {
     SETTLED_MS = 1500,    /* A pack that is still being drained will soon be dead, at no cost. */
     SMALL_PACKS_MAX = 32, /* More than this are gathered into one. */
-    SMALL_RUN_MIN = 8,    /* Fewer small blocks than this are not worth merging. */
+    SMALL_RUN_MIN = 4,    /* Fewer small blocks than this are not worth merging. */
     RUN_MAX = 64,
     STEP_COST = 8192, /* In rows looked at. Reading a block costs as much as many. */
     BLOCK_COST = 256,
@@ -14,8 +14,15 @@ enum {
 
 void reclaim_begin(struct store *store) {
     list_splice(&store->reclaim.unswept, &store->backlogs);
-    store->reclaim.owner = store->reclaim.small_blocks = 0;
+    store->reclaim.owner = 0;
+    store->reclaim.small_older = store->reclaim.small_blocks;
     store->reclaim.sweeping = true;
+}
+
+bool reclaim_lags(const struct store *store) {
+    uint64_t slack = store->options.new_bytes / 8; /* Two million, so that a burst is not slowed. */
+    return store->reclaim.sweeping &&
+           store->reclaim.small_blocks > SMALL_RUN_MIN * (uint64_t)store->objects.count + slack;
 }
 
 static bool is_small(const struct store *store, const struct pack *pack) {
@@ -84,6 +91,8 @@ static size_t sweep(struct store *store, struct backlog *backlog) {
         enum read_result result = backlog_fetch(backlog, &reclaim->reader, run.from, run.to, READ_HERE);
         if (result != READ_OK && reclaim->reader.awaited) return STEP_COST;
         if (result == READ_OK) backlog_repack(backlog, run.from, run.to);
+        reclaim->small_blocks -= MIN(reclaim->small_blocks, run.blocks);
+        reclaim->small_older -= MIN(reclaim->small_older, run.blocks);
         store->active_ms = store->env->now_ms;
         cost += BLOCK_COST * MAX(run.blocks, 4);
     }
@@ -107,6 +116,7 @@ bool reclaim_work(struct store *store) {
             cost += sweep(store, backlog);
         } else {
             reader_release(store, &reclaim->reader);
+            reclaim->small_blocks -= reclaim->small_older;
             reclaim->sweeping = false;
         }
     }

@@ -50,6 +50,7 @@ void store_change(struct store *store, struct object *object, const struct recor
 bool store_lags(const struct store *store, bool producing) {
     size_t slack = store->options.new_bytes / 2;
     if (store->journal.filling.length + store->journal.queued_bytes > slack) return true;
+    if (producing && reclaim_lags(store)) return true;
     /* Gathered blocks wait for company, so they hold nobody up unless a write is under way. */
     return producing && !lane_idle(&store->packs.lane) &&
            store->cache.new_bytes + store->cache.writing_bytes > store->options.new_bytes + slack;

@@ -2,6 +2,8 @@
 
 #include "store/store.h"
 
+enum { SMALL_CHUNK = 16 }; /* Most tables stay below this, so they grow a row at a time and waste none. */
+
 struct chunk {
     struct unit unit;
     struct table *table;
@@ -176,7 +178,8 @@ static void *open_gap(struct table *table, struct place at) {
     if (chunks_of(table)[at.chunk]->count >= table->store->options.chunk_rows) at = split(table, at);
 
     struct chunk *chunk = chunks_of(table)[at.chunk];
-    if (chunk->skipped + chunk->count == chunk->capacity) resize_chunk(table, chunk, 2 * chunk->count);
+    if (chunk->skipped + chunk->count == chunk->capacity)
+        resize_chunk(table, chunk, chunk->count + (chunk->count < SMALL_CHUNK ? 1 : chunk->count));
     uint64_t *gap = row_in(table, chunk, at.row);
     if (at.row < chunk->count) memmove(gap + table->shape->words, gap, (chunk->count - at.row) * row_size(table));
     chunk->count++;

@@ -127,7 +127,7 @@ static size_t take_frame(struct session *session, slice input) {
 static size_t receive(struct conn *conn, slice input) {
     struct session *session = session_of(conn);
     size_t used = 0;
-    for (size_t taken = 1; taken > 0 && conn_may_run(conn) && used < NET_TURN_BYTES; used += taken)
+    for (size_t taken = 1; taken > 0 && conn_may_go_on(conn, used); used += taken)
         taken = take_frame(session, slice_after(input, used));
     confirms_flush(session);
     broker_dispatch(session->amqp->broker);

@@ -92,7 +92,7 @@ static size_t receive(struct conn *conn, slice input) {
         broker_dispatch(resp->broker);
     }
     slice rest = input;
-    while (conn_may_run(conn) && input.len - rest.len < NET_TURN_BYTES) {
+    while (conn_may_go_on(conn, input.len - rest.len)) {
         slice after = rest;
         struct request request;
         enum parse_result result = request_parse(&resp->parser, &client->progress, &after, &request);
