@@ -71,6 +71,7 @@ static size_t transmit(struct conn *conn, slice bytes) {
 }
 
 static void flush(struct conn *conn) {
+    for (; conn->compose && conn->composed < conn->asked; conn->composed++) conn->compose(conn);
     if (!conn->congested && buf_len(&conn->out)) buf_consume(&conn->out, transmit(conn, buf_slice(&conn->out)));
     uint64_t end = conn->requests ? conn->asked * conn->requests->frame_size : 0;
     while (!conn->congested && conn->written < end)

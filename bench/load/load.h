@@ -5,14 +5,17 @@
 #pragma once
 
 #include <err.h>
+#include <inttypes.h>
 
 #include "base/buf.h"
+#include "base/number.h"
 
-enum { NAME_LENGTH_MAX = 40 };
+enum { NAME_LENGTH_MAX = 40, TEXT_MAX = NAME_LENGTH_MAX + 2 * DECIMAL_MAX };
 
 struct options {
     const char *name;
     uint64_t port, size, topics, producers, window, subscribers, patterns, batch, reads, count, time_ms, pause_ms;
+    uint64_t prefetch, held;
     bool until_eof;
 };
 
@@ -31,10 +34,12 @@ struct conn {
 
     /* Consumes what it can of *in, which may stop at any byte, and advances `done`. */
     void (*read)(struct conn *conn, slice *in);
+    void (*compose)(struct conn *conn); /* Instead of `requests`, where each differs: adds one to `out`. */
     const struct cycle *requests, *expected;
     uint64_t asked, done;      /* In messages. Raising `asked` sends more of `requests`. */
     uint64_t written, matched; /* In bytes of the two cycles. */
-    void *state;               /* The workload's. */
+    uint64_t composed;
+    void *state; /* The workload's. */
 };
 
 struct conns {
@@ -51,7 +56,7 @@ struct run {
     struct conns all, producers, consumers;
     uint64_t sent, elapsed_ns;
     double cpu_s;
-    struct buf latencies_ns; /* Of uint64_t; kept only when one message is in flight at a time. */
+    struct buf latencies_ns; /* Of uint64_t; kept when one message is in flight at a time, or by the workload. */
     void *state;             /* The workload's. */
 };
 
@@ -65,9 +70,15 @@ struct workload {
     const char *summary;
 };
 
-extern const struct workload resp_workloads[]; /* Up to one without a name. */
+extern const struct workload resp_workloads[], amqp_workloads[]; /* Each up to one without a name. */
 
 #define die(...) errx(1, __VA_ARGS__)
+
+slice print(char *to, const char *format, ...) PRINTF_LIKE(2); /* `to` holds TEXT_MAX bytes. */
+#define TEXT(...) print((char[TEXT_MAX]){""}, __VA_ARGS__)     /* Lasts until the end of the block. */
+#define TOPIC(run, number) TEXT("%s:%06" PRIu64, (run)->options.name, (uint64_t)(number)) /* All of one length. */
+
+uint64_t now_ns(void);
 
 /* Has `encode` add one frame for each topic in turn. */
 const struct cycle *cycle_new(struct run *run, void (*encode)(struct run *run, struct buf *to, uint64_t topic));

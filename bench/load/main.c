@@ -20,19 +20,24 @@ static const struct number_option {
     {"--topics", AT(topics), 1, 1000000, "streams, channels or keys, taken in turn (1)"},
     {"--producers", AT(producers), 1, 10000, "connections that send (1)"},
     {"--window", AT(window), 1, GIB, "in flight for each (1 MiB's worth, up to 8192); one in all reports latency"},
-    {"--subscribers", AT(subscribers), 0, 10000, "for publish (1)"},
-    {"--patterns", AT(patterns), 0, 1000000, "for publish: patterns that match nothing (0)"},
+    {"--subscribers", AT(subscribers), 0, 10000, "for publish, or queues for amqp-fanout (1)"},
+    {"--patterns", AT(patterns), 0, 1000000, "for publish and amqp-topic: patterns that match nothing (0)"},
     {"--batch", AT(batch), 1, 1000000, "messages that one read of a stream asks for (1000)"},
     {"--reads", AT(reads), 1, 1000, "reads in flight for a group (4)"},
+    {"--prefetch", AT(prefetch), 1, 65535, "unacknowledged messages that an AMQP consumer may have (1000)"},
+    {"--held", AT(held), 0, INT64_MAX, "messages that an AMQP queue must hold at the start (0)"},
     {"--count", AT(count), 1, INT64_MAX, "stop after this many messages"},
     {"--time-ms", AT(time_ms), 1, INT64_MAX, "stop after this long (1000, if nothing else says when)"},
     {"--pause-ms", AT(pause_ms), 0, 60000, "between messages, when one is in flight (0)"},
 };
 
+static const struct workload *const protocols[] = {resp_workloads, amqp_workloads};
+
 static _Noreturn void usage(void) {
     puts("usage: load WORKLOAD --port N [OPTION]...\nPrints one line of JSON, or fails.\n");
-    for (const struct workload *workload = resp_workloads; workload->name; workload++)
-        printf("  %-15s%s\n", workload->name, workload->summary);
+    for (size_t i = 0; i < COUNT_OF(protocols); i++)
+        for (const struct workload *workload = protocols[i]; workload->name; workload++)
+            printf("  %-19s%s\n", workload->name, workload->summary);
     puts("");
     for (size_t i = 0; i < COUNT_OF(numbers); i++) printf("  %-15s%s\n", numbers[i].name, numbers[i].summary);
     puts("  --until-eof    stop when standard input ends\n  --name         what topics' names begin with (bench)");
@@ -50,8 +55,14 @@ static void set_number(struct options *options, const char *name, const char *te
 }
 
 static struct options parse_options(char **args) {
-    struct options options = {
-        .name = "bench", .size = 128, .topics = 1, .producers = 1, .subscribers = 1, .batch = 1000, .reads = 4};
+    struct options options = {.name = "bench",
+                              .size = 128,
+                              .topics = 1,
+                              .producers = 1,
+                              .subscribers = 1,
+                              .batch = 1000,
+                              .reads = 4,
+                              .prefetch = 1000};
     for (const char *name; (name = *args++);) {
         if (strcmp(name, "--until-eof") == 0)
             options.until_eof = true;
@@ -70,10 +81,15 @@ static struct options parse_options(char **args) {
     return options;
 }
 
+static const struct workload *find_workload(const char *name) {
+    for (size_t i = 0; i < COUNT_OF(protocols); i++)
+        for (const struct workload *workload = protocols[i]; workload->name; workload++)
+            if (strcmp(workload->name, name) == 0) return workload;
+    usage();
+}
+
 int main(int argc, char **argv) {
-    const struct workload *workload = resp_workloads;
-    while (workload->name && (argc < 2 || strcmp(workload->name, argv[1]) != 0)) workload++;
-    if (!workload->name) usage();
+    const struct workload *workload = find_workload(argc < 2 ? "" : argv[1]);
 
     static struct run run; /* So that a leak checker sees that its memory is still held at the end. */
     run.options = parse_options(argv + 2);

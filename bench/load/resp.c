@@ -1,25 +1,11 @@
 /* resp.c: workloads for the Redis protocol. */
 #include <inttypes.h>
-#include <stdio.h>
 
 #include "load.h"
 #include "protocol/resp/wire.h"
 
 /* Encoding */
 
-enum { TEXT_MAX = NAME_LENGTH_MAX + 2 * DECIMAL_MAX };
-
-/* Formats into `to`, which holds TEXT_MAX bytes. */
-static PRINTF_LIKE(2) slice print(char *to, const char *format, ...) {
-    va_list args;
-    va_start(args, format);
-    vsnprintf(to, TEXT_MAX, format, args);
-    va_end(args);
-    return slice_of(to);
-}
-
-#define TEXT(...) print((char[TEXT_MAX]){""}, __VA_ARGS__) /* Lasts until the end of the block. */
-#define TOPIC(run, number) TEXT("%s:%06" PRIu64, (run)->options.name, (uint64_t)(number)) /* All of one length. */
 #define GROUP S("g")
 #define FIELD S("m")
 

@@ -8,8 +8,16 @@
 
 #include "load.h"
 
+slice print(char *to, const char *format, ...) {
+    va_list args;
+    va_start(args, format);
+    vsnprintf(to, TEXT_MAX, format, args);
+    va_end(args);
+    return slice_of(to);
+}
+
 /* A round trip on loopback is too short to time in whole microseconds. */
-static uint64_t now_ns(void) {
+uint64_t now_ns(void) {
     struct timespec now;
     clock_gettime(CLOCK_MONOTONIC, &now);
     return (uint64_t)now.tv_sec * 1000000000 + (uint64_t)now.tv_nsec;
