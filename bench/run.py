@@ -1,16 +1,23 @@
-"""Measures weir, beside Redis where one is installed, and prints the medians as a Markdown table."""
+"""Measures weir, beside Redis and RabbitMQ where they are installed, and prints the medians as a Markdown table."""
 
 import argparse
 import math
+import os
+import shutil
 import signal
 import statistics
 import sys
 from collections import defaultdict
 from collections.abc import Iterator
+from pathlib import Path
 
-from rows import RATE, SPEED, STORAGE, Row, Settings
-from servers import REDIS, WEIR, BenchError, Kind, fresh_server
+import amqp_rows
+import rows
+from rows import RATE, Row, Settings
+from servers import RABBITMQ, REDIS, WEIR, BenchError, Kind, fresh_server
 
+SPEED = rows.SPEED | amqp_rows.SPEED
+STORAGE = rows.STORAGE | amqp_rows.STORAGE
 ROWS = SPEED | STORAGE
 
 Samples = dict[tuple[str, str], list[float]]  # By label and unit.
@@ -36,12 +43,12 @@ def sample(row: Row, kinds: list[Kind], settings: Settings, rounds: int) -> dict
                     for figure in row.measure(server, settings):
                         samples[kind][figure.label, figure.unit].append(figure.value)
             except (BenchError, OSError) as error:
-                raise BenchError(f"{'weir' if kind is WEIR else 'Redis'}: {error}") from error
+                raise BenchError(f"{kind.name}: {error}") from error
     return samples
 
 
 def lines(row: Row, settings: Settings, rounds: int) -> Iterator[list[str]]:
-    peer = row.peer if REDIS and row.peer_fits(settings) else None
+    peer = row.peer if row.peer and row.peer.installed() and row.peer_fits(settings) else None
     samples = sample(row, [WEIR, peer] if peer else [WEIR], settings, rounds)
     for (label, unit), ours in samples[WEIR].items():
         if peer and (theirs := samples[peer].get((label, unit))):
@@ -58,6 +65,13 @@ def positive(text: str) -> float:
     return float(text)
 
 
+def rabbitmq_path(folder: str) -> str:
+    path = os.pathsep.join(str(Path(folder, below).resolve()) for below in ("bin", "sbin", "."))
+    if not shutil.which("rabbitmq-server", path=path):
+        raise argparse.ArgumentTypeError(f"no rabbitmq-server is in {folder}, or in its bin or sbin")
+    return path
+
+
 def parse_arguments() -> argparse.Namespace:
     listing = f"speed rows: {' '.join(SPEED)}\nstorage rows: {' '.join(STORAGE)}"
     parser = argparse.ArgumentParser(description=__doc__, epilog=listing)
@@ -67,6 +81,7 @@ def parse_arguments() -> argparse.Namespace:
     parser.add_argument("--seconds", type=positive, default=1, help="length of a timed run (1)")
     parser.add_argument("--rounds", type=int, help="runs on each server (5, or 1 for a storage row)")
     parser.add_argument("--scale", type=positive, default=1, help="multiplies the storage rows' backlogs (1)")
+    parser.add_argument("--rabbitmq", type=rabbitmq_path, metavar="DIR", help="where RabbitMQ is, if not on PATH")
     arguments = parser.parse_intermixed_args()
     if unknown := [name for name in arguments.rows if name not in ROWS]:
         parser.error(f"no row is called {unknown[0]}\n{listing}")
@@ -77,11 +92,16 @@ def parse_arguments() -> argparse.Namespace:
 
 def main() -> int:
     arguments = parse_arguments()
+    if arguments.rabbitmq:
+        os.environ["PATH"] = os.pathsep.join([arguments.rabbitmq, *os.get_exec_path()])
     settings = Settings(arguments.size, arguments.seconds, arguments.scale)
     names = dict.fromkeys([*arguments.rows, *(STORAGE if arguments.storage else [])]) or SPEED
     print(f"{settings.size}-byte messages; weir has its default settings, and syncs before it acknowledges.")
-    print("A ratio above 1 is in weir's favour." if REDIS else "No redis-server was found to compare with.")
-    print("\n| Row | Measure | weir | Redis | Ratio | Redis setting |\n|---|---|--:|--:|--:|---|", flush=True)
+    print("A ratio above 1 is in weir's favour.")
+    for program, found in (("redis-server", REDIS), ("rabbitmq-server", RABBITMQ.installed())):
+        if not found:
+            print(f"No {program} was found to compare with.")
+    print("\n| Row | Measure | weir | Peer | Ratio | Which peer |\n|---|---|--:|--:|--:|---|", flush=True)
     status = 0
     for name in names:
         try:

@@ -20,6 +20,7 @@ BUILD = Path(__file__).resolve().parent.parent / "build"
 DATA = BUILD / "bench-data"  # Not the temporary folder, which is often in memory.
 REDIS = shutil.which("redis-server", path=Path(sys.executable).parent) or shutil.which("redis-server")
 DEFAULT_PORT = 6379
+AMQP_SHIFT = 5672 - DEFAULT_PORT  # From a server's port to its AMQP port.
 PR_SET_PDEATHSIG = 1
 
 libc = ctypes.CDLL(None)
@@ -35,6 +36,7 @@ class BenchError(Exception):
 class Kind:
     name: str
     command: Callable[[int], list[str]]  # From the port. It runs in the server's folder.
+    installed: Callable[[], object] = lambda: True
 
 
 def weir_command(port: int) -> list[str]:
@@ -43,12 +45,13 @@ def weir_command(port: int) -> list[str]:
 
 def redis(name: str, *settings: str) -> Kind:
     common = ["--bind", "127.0.0.1", "--dir", "data", "--save", ""]
-    return Kind(name, lambda port: [str(REDIS), "--port", str(port), *common, *settings])
+    return Kind(f"Redis, {name}", lambda port: [str(REDIS), "--port", str(port), *common, *settings], lambda: REDIS)
 
 
 WEIR = Kind("weir", weir_command)
 VOLATILE = redis("no persistence")
 DURABLE = redis("appendfsync always", "--appendonly", "yes", "--appendfsync", "always")
+RABBITMQ = Kind("RabbitMQ", lambda _: ["rabbitmq-server"], lambda: shutil.which("rabbitmq-server"))
 
 
 def die_with_parent() -> None:
@@ -61,6 +64,7 @@ def free_port() -> int:
         with (
             suppress(OSError),
             socket.create_server(("127.0.0.1", port := DEFAULT_PORT + random.randrange(2000, 3900))),
+            socket.create_server(("127.0.0.1", port + AMQP_SHIFT)),
         ):
             return port
 
@@ -86,10 +90,15 @@ class Server:
         self.spawn()
 
     def spawn(self) -> None:
-        with (self.folder / "log").open("w") as log:
-            self.process = subprocess.Popen(
-                self.kind.command(self.port),
+        self.process = self.start(self.kind.command(self.port))
+
+    def start(self, command: list[str], environment: dict[str, str] | None = None) -> subprocess.Popen[bytes]:
+        with (self.folder / "log").open("a") as log:
+            return subprocess.Popen(
+                command,
                 cwd=self.folder,
+                env=environment,
+                stdin=subprocess.DEVNULL,
                 stdout=log,
                 stderr=log,
                 process_group=0,
@@ -104,6 +113,9 @@ class Server:
     def is_ready(self) -> bool:
         if self.process.poll() is not None:
             raise BenchError(f"the server ended: {(self.folder / 'log').read_text()[-300:]}")
+        return self.is_serving()
+
+    def is_serving(self) -> bool:
         with suppress(ConnectionError):
             if self.info("process_id") != self.process.pid:
                 raise BenchError(f"another server took port {self.port}")
@@ -147,7 +159,8 @@ class Server:
     @contextmanager
     def loading(self, workload: str, *flags: str, **options: int | str) -> Iterator[Report]:
         """Runs the generator beside the block, then ends its input and fills in the report."""
-        command = [str(BUILD / "bench/load"), workload, "--port", str(self.port), *flags]
+        port = self.port + (AMQP_SHIFT if workload.startswith("amqp-") else 0)
+        command = [str(BUILD / "bench/load"), workload, "--port", str(port), *flags]
         for name, value in options.items():
             command += [f"--{name.replace('_', '-')}", str(value)]
         report: Report = {}
@@ -167,13 +180,58 @@ class Server:
             return report
 
 
+class RabbitServer(Server):
+    """Has a port mapper of its own: the one that Erlang would start is a daemon, and listens on every interface."""
+
+    def spawn(self) -> None:
+        node_port = free_port()
+        while node_port in (self.port, self.port + AMQP_SHIFT):
+            node_port = free_port()
+        (self.folder / "plugins").write_text("[].")
+        (self.folder / "rabbitmq.conf").write_text(
+            f"listeners.tcp.default = 127.0.0.1:{self.port + AMQP_SHIFT}\n"
+            "distribution.listener.interface = 127.0.0.1\n"
+            "deprecated_features.permit.transient_nonexcl_queues = true\n"
+        )
+        paths = {
+            "CONFIG_FILE": "rabbitmq.conf",
+            "CONF_ENV_FILE": "absent",
+            "ENABLED_PLUGINS_FILE": "plugins",
+            "MNESIA_BASE": "data",
+            "LOG_BASE": "logs",
+        }
+        environment = {f"RABBITMQ_{name}": str(self.folder / path) for name, path in paths.items()} | {
+            "RABBITMQ_NODENAME": "bench@localhost",
+            "RABBITMQ_DIST_PORT": str(node_port),
+            "RABBITMQ_LOGS": "-",
+            "ERL_EPMD_ADDRESS": "127.0.0.1",
+            "ERL_EPMD_PORT": str(self.port),  # Free, since this server has no Redis port.
+            "ERL_AFLAGS": "-start_epmd false -kernel inet_dist_use_interface {127,0,0,1}",
+            "RUNNING_UNDER_SYSTEMD": "true",  # The script then becomes the server, which so dies with its parent.
+            "HOME": str(self.folder),
+            "LANG": "C.UTF-8",
+            "PATH": os.environ["PATH"],
+        }
+        self.mapper = self.start(["epmd"], environment)
+        self.process = self.start(self.kind.command(self.port), environment)
+
+    def kill(self) -> None:
+        super().kill()
+        self.mapper.kill()
+        self.mapper.wait()
+
+    def is_serving(self) -> bool:
+        time.sleep(0.05)  # It takes seconds to start, and needs the processor for that.
+        return b"Server startup complete" in (self.folder / "log").read_bytes()
+
+
 @contextmanager
 def fresh_server(kind: Kind) -> Iterator[Server]:
     DATA.mkdir(exist_ok=True)
     with tempfile.TemporaryDirectory(dir=DATA) as folder:
-        server = Server(kind, Path(folder))
+        server = (RabbitServer if kind is RABBITMQ else Server)(kind, Path(folder))
         try:
-            wait_until(server.is_ready, "the start", limit_s=30)
+            wait_until(server.is_ready, "the start", limit_s=60)
             yield server
         finally:
             server.kill()
