@@ -4,10 +4,15 @@ import shutil
 
 import pytest
 
-pytest.register_assert_rewrite("harness", "resp")
+pytest.register_assert_rewrite("amqp_clients", "harness", "resp")
 
+from amqp_clients import channel  # noqa: E402
 from harness import Disk, Weir  # noqa: E402
 from resp import client  # noqa: E402
+
+
+def pytest_configure(config):
+    config.addinivalue_line("filterwarnings", "ignore::DeprecationWarning:pika")
 
 
 @pytest.fixture
@@ -38,6 +43,11 @@ def weir(unstarted):
 @pytest.fixture
 def r(weir):
     return client(weir)
+
+
+@pytest.fixture
+def ch(weir):
+    return channel(weir)
 
 
 @pytest.fixture

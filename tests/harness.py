@@ -50,7 +50,7 @@ def contents(folder):
 
 
 class Weir:
-    """A broker on one data folder, through any number of restarts. Each start may move its ports."""
+    """A broker on one data folder, through any number of restarts. Each start moves its ports, unless `keeps_ports`."""
 
     def __init__(self, folder):
         folder.mkdir()
@@ -60,6 +60,7 @@ class Weir:
         self.options = []
         self.env = {}
         self.process = None
+        self.keeps_ports = False
         self.connections = []
 
     def start(self, *options):
@@ -67,7 +68,8 @@ class Weir:
         if options:
             self.options = [word if word.startswith("--") else f"--set={word}" for word in options]
         for _ in range(50):
-            self.offset = any_offset()
+            if not self.keeps_ports:
+                self.offset = any_offset()
             seen = len(self.log)
             with self.log_path.open("a") as log:
                 self.process = subprocess.Popen(
