@@ -189,3 +189,12 @@ def test_a_message_that_was_settled_in_time_sets_off_no_timeout(weir, ch):
     late.get("timed")
     assert late.method().reply_code == 406
     assert drain(ch, "timed") == ["late"]
+
+
+@pytest.mark.parametrize("way", ["get", "consume"])
+def test_a_returned_message_can_be_taken_without_an_acknowledgement(ch, way):
+    """Handing it over is the end of it, and its block must last until it has been sent."""
+    body = "m" * (200 * KIB)
+    publish(ch, "q", body)
+    ch.basic_nack(get(ch, "q").tag)
+    assert (drain(ch, "q") if way == "get" else Consumer(ch, "q", auto_ack=True).bodies(1)) == [body]

@@ -21,6 +21,7 @@ from amqp_clients import (
 )
 from harness import KIB, until
 from pika.spec import Basic, Tx
+from resp import await_packed
 
 
 def numbers(ch, queue):
@@ -119,3 +120,24 @@ def test_a_fan_out_journals_its_body_once(weir, ch, r):
     assert len(body) < r.info()["journal_bytes_written"] - before < 2 * len(body)
     ch = channel(weir.crash())
     assert [(get(ch, queue).body == body, depth(ch, queue)) for queue in queues] == [(True, 0)] * 100
+
+
+def test_a_backlog_in_packs_is_served_in_order_while_a_slow_read_holds_up_nobody_else(unstarted, disk):
+    weir = unstarted.start("store.checkpoint_size=1MiB")
+    ch = channel(weir)
+    declare_with_dead(ch, "q", max_priority=1)
+    w = bare(weir).confirming()
+    w.write(b"".join(publication("q", b"%2000d" % n, priority=n % 2, type="body") for n in range(1000)))
+    w.confirms(1000)
+    await_packed(weir)
+    ch = channel(weir.crash())
+    disk.set("hold-read")
+    consumer = Consumer(ch, "q")
+    until(lambda: disk.count("read-held"))
+    publish(ch, "dead", "passes")
+    assert (drain(ch, "dead"), consumer.take()) == (["passes"], [])
+    disk.clear("hold-read")
+    assert [int(body) for body in consumer.bodies(1000)] == [*range(1, 1000, 2), *range(0, 1000, 2)]
+    ch.basic_nack(0, multiple=True, requeue=False)
+    until(lambda: depth(ch, "dead") == 1000)
+    assert sorted(numbers(ch, "dead")) == list(range(1000))
