@@ -31,5 +31,6 @@ def make_app(port, queue_type):
 
 
 if __name__ == "__main__":
-    options = ["--pool=threads", "--concurrency=2", "--without-mingle", "--loglevel=INFO"]
+    # Not the pool of threads: after a reconnection two of them read one socket, and the worker hangs.
+    options = ["--pool=prefork", "--concurrency=2", "--without-mingle", "--loglevel=INFO"]
     make_app(*sys.argv[1:]).worker_main(["worker", *options])

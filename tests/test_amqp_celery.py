@@ -1,5 +1,7 @@
 """A real Celery worker. With classic queues it holds countdowns itself; with quorum queues the broker does."""
 
+import os
+import signal
 import subprocess
 import sys
 import time
@@ -15,14 +17,14 @@ def app(request, weir, tmp_path):
     weir.keeps_ports = True
     log_path = tmp_path / "worker.log"
     command = [sys.executable, celery_app.__file__, str(weir.port("amqp")), request.param]
-    with log_path.open("w") as log, subprocess.Popen(command, stdout=log, stderr=log, cwd=tmp_path) as worker:
+    with log_path.open("w") as log, subprocess.Popen(command, stdout=log, stderr=log, process_group=0) as worker:
         try:
             until(lambda: " ready." in log_path.read_text())
             assert exists(channel(weir), "celery_delayed_27") == (request.param == "quorum")
             with celery_app.make_app(weir.port("amqp"), request.param) as app:
                 yield app
         finally:
-            worker.kill()
+            os.killpg(worker.pid, signal.SIGKILL)  # Its pool too.
             print(log_path.read_text())
 
 

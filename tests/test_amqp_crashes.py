@@ -25,7 +25,8 @@ from resp import await_packed
 
 
 def numbers(ch, queue):
-    return [int(body) for body in Consumer(ch, queue).bodies(depth(ch, queue))]
+    count = depth(ch, queue)
+    return [int(body) for body in Consumer(ch, queue).bodies(count)]
 
 
 @pytest.mark.parametrize("kind", ["classic", "quorum"])

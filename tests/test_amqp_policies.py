@@ -61,14 +61,14 @@ def test_an_integer_argument_may_have_any_width(weir, ch, kind):
 
 def test_no_time_to_live_still_reaches_a_waiting_consumer(ch):
     declare_with_dead(ch, "q", message_ttl=0)
-    consumer = Consumer(ch, "q", prefetch=1)
+    dead, consumer = Consumer(ch, "dead"), Consumer(ch, "q", prefetch=1)
     publish(ch, "q", "taken", "missed")
-    assert (consumer.bodies(1), Consumer(ch, "dead").bodies(1)) == (["taken"], ["missed"])
+    assert (consumer.bodies(1), dead.bodies(1)) == (["taken"], ["missed"])
 
 
 def test_a_held_message_expires_only_once_it_is_back(ch):
     declare_with_dead(ch, "q")
-    consumer, dead = Consumer(ch, "q", prefetch=1), Consumer(ch, "dead")
+    dead, consumer = Consumer(ch, "dead"), Consumer(ch, "q", prefetch=1)
     publish(ch, "q", "held", expiration="20")
     publish(ch, "q", "waiting", expiration="40")
     assert dead.bodies(1) == ["waiting"]
