@@ -1,5 +1,7 @@
 """Reading messages that are only on disk holds up nobody else."""
 
+import resource
+
 import pytest
 import redis
 from harness import until
@@ -75,3 +77,14 @@ def test_a_failed_read_is_an_error_that_need_not_last(weir, disk, r):
     assert f"{weir.data}/pack-" in weir.log
     disk.clear("fail-read")
     assert r.xreadgroup("g", "ann", {"cold": ">"}) == [["cold", filled(COUNT, SIZE)]]
+
+
+def test_reads_that_wait_for_a_worker_hold_no_files(unstarted):
+    names = [f"s{n}" for n in range(1500)]
+    w = wire(unstarted.start("store.checkpoint_size=1MiB"))
+    w.calls(*(["XADD", name, "1-0", "f", bytes(20000)] for name in names))
+    await_packed(unstarted)
+    weir = unstarted.restart()
+    resource.prlimit(weir.process.pid, resource.RLIMIT_NOFILE, (200, 200))
+    reply = wire(weir).call("XREAD STREAMS", *names, *["0"] * len(names))
+    assert reply == [[name.encode(), [[b"1-0", [b"f", bytes(20000)]]]] for name in names]

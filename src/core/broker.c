@@ -54,6 +54,10 @@ bool broker_memory_full(struct broker *broker) {
     return broker->memory_full = full;
 }
 
+size_t broker_memory_left(const struct broker *broker) {
+    return broker->options.memory_limit - MIN(broker->env->memory_used, broker->options.memory_limit);
+}
+
 enum admission broker_admit(struct broker *broker, enum demand demand) {
     if (demand == DEMAND_ROOM && space_is_low(&broker->store)) {
         broker->stats.refused++;

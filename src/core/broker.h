@@ -60,6 +60,7 @@ enum admission {
 
 enum admission broker_admit(struct broker *broker, enum demand demand);
 bool broker_memory_full(struct broker *broker);
+size_t broker_memory_left(const struct broker *broker);
 
 void broker_dispatch(struct broker *broker); /* Serves waiting consumers, and applies limits. */
 bool broker_work(struct broker *broker);     /* Returns whether to call again without sleeping. */

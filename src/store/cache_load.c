@@ -27,7 +27,8 @@ struct load {
     size_t size;
     int file;
     bool opens_file;
-    int error; /* EBADMSG if the bytes were not the block. */
+    bool keeps_file; /* For the pack. Otherwise the worker closes what it opens, so waiting loads hold no files. */
+    int error;       /* EBADMSG if the bytes were not the block. */
 };
 
 static void pin(struct store *store, struct reader *reader, struct block *block) {
@@ -66,18 +67,22 @@ void reader_narrow(struct store *store, struct reader *reader) {
     }
 }
 
+static int read_block(const struct load *load, struct disk *disk) {
+    ssize_t got = disk->read(disk, load->file, load->block->data, load->size, load->position);
+    return got < 0 ? (int)-got : (size_t)got == load->size && block_adopt(load->block) ? 0 : EBADMSG;
+}
+
 static void run_load(struct job *job) {
     struct load *load = CONTAINER_OF(job, struct load, job);
     struct disk *disk = load->store->disk;
     if (load->opens_file)
         load->error = disk->open(disk, file_numbered(PACK_PREFIX, load->pack->id).text, DISK_READ, &load->file);
     if (load->error) return;
-    if (!load->block) {
+    if (load->block)
+        load->error = read_block(load, disk);
+    else
         disk->read_ahead(disk, load->file, load->size, load->position);
-        return;
-    }
-    ssize_t got = disk->read(disk, load->file, load->block->data, load->size, load->position);
-    load->error = got < 0 ? (int)-got : (size_t)got == load->size && block_adopt(load->block) ? 0 : EBADMSG;
+    if (load->opens_file && !load->keeps_file) disk->close(disk, load->file);
 }
 
 static void report(struct load *load) {
@@ -104,12 +109,10 @@ static void end_load(struct load *load) {
     struct store *store = load->store;
     struct pack *pack = load->pack;
     pack->reads--;
-    if (load->opens_file && load->file != NO_FILE && pack->file == NO_FILE &&
-        store->packs.files_open < FILES_OPEN_MAX) {
+    if (load->keeps_file) {
+        pack->opening = false;
         pack->file = load->file;
-        store->packs.files_open++;
-    } else if (load->opens_file) {
-        store_close_file(store, &load->file);
+        store->packs.files_open -= load->file == NO_FILE;
     }
     if (load->block && load->error) report(load);
 }
@@ -128,6 +131,9 @@ static struct load begin_load(struct store *store, const struct block_row *row, 
     pack->reads++;
     pack->read_lately = true;
     store->active_ms = store->env->now_ms;
+    bool keeps_file = pack->file == NO_FILE && !pack->opening && store->packs.files_open < FILES_OPEN_MAX;
+    pack->opening |= keeps_file;
+    store->packs.files_open += keeps_file;
     return (struct load){
         .job = {.run = run_load, .done = on_loaded},
         .store = store,
@@ -137,6 +143,7 @@ static struct load begin_load(struct store *store, const struct block_row *row, 
         .size = row->size,
         .file = pack->file,
         .opens_file = pack->file == NO_FILE,
+        .keeps_file = keeps_file,
     };
 }
 

@@ -1,5 +1,7 @@
 #include "store/checkpoint.h"
 
+#include <errno.h>
+
 #include "store/store.h"
 
 enum { FRAMES_QUEUED_MAX = 8, QUIET_MS = 1000, TIDY_EVERY_MS = 1000 };
@@ -9,24 +11,34 @@ struct state_write {
     struct frame_builder builder;
     struct frame_head head;
     uint64_t position;
-    int *file;
+    struct state_file *file;
 };
 
 static struct state_write *write_of(struct task *task) { return CONTAINER_OF(task, struct state_write, task); }
 
+/* Waiting for room would hold on to the very room that consumers need to make some. */
+static int abandon(struct state_file *file, struct disk *disk) {
+    if (file->handle != NO_FILE) disk->close(disk, file->handle);
+    *file = (struct state_file){.handle = NO_FILE, .abandoned = true};
+    return disk->remove(disk, NEW_STATE_FILE);
+}
+
 /* Each frame is written twice. Nothing else says what the packs hold, so one bad sector here must not cost it all. */
 static int run_frame(struct task *task, struct disk *disk) {
     struct state_write *write = write_of(task);
+    struct state_file *file = write->file;
     int error = 0;
-    if (*write->file == NO_FILE) {
+    if (write->position == 0) {
+        file->abandoned = false;
         error = disk->remove(disk, NEW_STATE_FILE);
-        if (!error) error = disk->open(disk, NEW_STATE_FILE, DISK_WRITE, write->file);
+        if (!error) error = disk->open(disk, NEW_STATE_FILE, DISK_WRITE, &file->handle);
     }
+    if (file->abandoned) return 0;
     size_t size = builder_disk_size(&write->builder);
     builder_seal(&write->builder, write->head);
     for (size_t copy = 0; copy < 2 && !error; copy++)
-        error = disk->write(disk, *write->file, write->builder.data, size, write->position + copy * size);
-    return error;
+        error = disk->write(disk, file->handle, write->builder.data, size, write->position + copy * size);
+    return error == ENOSPC ? abandon(file, disk) : error;
 }
 
 static void on_frame_written(struct task *task, struct store *store) {
@@ -71,7 +83,8 @@ void checkpoint_save(struct store *store, struct unit *unit) {
 
 /* The first sync of the folder makes the new packs' names durable before the state file that needs them. */
 static int run_publish(struct task *task, struct disk *disk) {
-    int *file = write_of(task)->file, error = disk->sync(disk, *file);
+    if (write_of(task)->file->abandoned) return 0;
+    int *file = &write_of(task)->file->handle, error = disk->sync(disk, *file);
     if (!error) error = disk->sync_folder(disk);
     if (!error) error = disk->rename(disk, NEW_STATE_FILE, STATE_FILE);
     if (!error) error = disk->sync_folder(disk);
@@ -85,9 +98,13 @@ static void on_published(struct task *task, struct store *store) {
     struct checkpoint *checkpoint = &store->checkpoint;
     if (!task->error) {
         checkpoint->phase = CHECKPOINT_IDLE;
+        checkpoint->ended_ms = store->active_ms = store->env->now_ms;
+    }
+    if (checkpoint->file.abandoned) {
+        space_exhausted(store);
+    } else if (!task->error) {
         checkpoint->published_epoch = checkpoint->epoch;
         checkpoint->state_bytes = checkpoint->position;
-        checkpoint->ended_ms = store->active_ms = store->env->now_ms;
         store->stats.checkpoints++;
         journal_retire(store, checkpoint->index, !checkpoint->tidying);
         packs_remove_dead(store);
@@ -154,10 +171,11 @@ void checkpoint_tick(struct store *store) {
     bool tidying = store->space.low || now_ms - store->journal.cut_ms >= QUIET_MS;
     if (tidying) gain += journal_disk_bytes(&store->journal);
     if (tidying && store->journal.cut > checkpoint->index) gain += checkpoint->state_bytes - cost;
-    if (gain > cost + store->options.checkpoint_bytes / 16) checkpoint_begin(store, tidying);
+    bool pressed = store->space.tight && store->journal.cut > checkpoint->index;
+    if (pressed || gain > cost + store->options.checkpoint_bytes / 16) checkpoint_begin(store, tidying);
 }
 
 void checkpoint_free(struct store *store) {
-    store_close_file(store, &store->checkpoint.file);
+    store_close_file(store, &store->checkpoint.file.handle);
     builder_free(store->env, &store->checkpoint.builder);
 }

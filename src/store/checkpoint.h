@@ -16,7 +16,10 @@ struct checkpoint {
     struct frame_builder builder;
     size_t frames_queued;
     bool tidying; /* It was begun to give disk back, so it keeps no spare journal file. */
-    int file;     /* Only the lane's tasks touch this. */
+    struct state_file {
+        int handle;
+        bool abandoned; /* It did not fit on the disk. */
+    } file;             /* Only the lane's tasks touch this. */
     uint64_t state_bytes, ended_ms;
 };
 

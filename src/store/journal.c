@@ -216,7 +216,7 @@ void journal_retire(struct store *store, uint64_t index, bool keep_spare) {
             journal->spare_size = file->size;
             lane_submit(&journal->lane, task);
         } else {
-            lane_remove_file(&store->packs.lane, name, NO_FILE);
+            lane_remove_file(&store->removals, name, NO_FILE);
         }
         buf_consume(&journal->files, sizeof *file);
     }

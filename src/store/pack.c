@@ -129,7 +129,7 @@ void packs_remove_dead(struct store *store) {
         bool needed = pack->blocks > 0 || pack->emptied_epoch >= store->checkpoint.published_epoch;
         if (needed || pack == packs->open || pack->reads > 0) continue;
         packs->files_open -= pack->file != NO_FILE;
-        lane_remove_file(&packs->lane, file_numbered(PACK_PREFIX, pack->id), pack->file);
+        lane_remove_file(&store->removals, file_numbered(PACK_PREFIX, pack->id), pack->file);
         forget(store, pack);
     }
 }

@@ -16,6 +16,7 @@ struct pack {
     uint32_t emptied_epoch;
     int file;       /* For reading; opened on demand. */
     uint32_t reads; /* Under way. */
+    bool opening;   /* One of them will set `file`. */
     bool read_lately;
     bool doomed;  /* Its live blocks are to be moved out. */
     bool damaged; /* It is left as it is. */

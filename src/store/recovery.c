@@ -45,7 +45,7 @@ static bool damage(struct recovery *recovery, uint64_t position, const char *wha
     if (!store->inspector)
         return fail(&store->fault,
                     "%s/%s is damaged at offset %" PRIu64 " (%s); nothing was deleted: `weir check %s` lists what is "
-                    "affected, and its --salvage saves the rest",
+                    "affected, and its --salvage saves what it can",
                     store->disk->path, recovery->name.text, position, what, store->disk->path);
     store_note_damage(store, recovery->name.text, position, what);
     return true;
@@ -246,6 +246,10 @@ static bool replay_journal(struct recovery *recovery) {
     if (!is_new && (at == count || files[at].first > recovery->next)) {
         recovery->name = recovery->has_state ? file_numbered(JOURNAL_PREFIX, recovery->next) : file_named(STATE_FILE);
         if (!damage(recovery, 0, "the file is missing")) return false;
+        LIST_EACH (pack, &store->packs.all, struct pack, link)
+            if (!recovery->has_state)
+                store_note_damage(store, file_numbered(PACK_PREFIX, pack->id).text, 0,
+                                  "only the state file says whose messages these are, so they cannot be salvaged");
     }
     for (; at < count; at++) {
         recovery->next = files[at].first;
@@ -264,9 +268,14 @@ static bool start(struct recovery *recovery) {
     journal->newest = journal->cut = journal->committed = recovery->next - 1;
     store->phase = STORE_RUNNING;
     packs_remove_dead(store);
-    lane_remove_file(&store->packs.lane, file_named(NEW_STATE_FILE), NO_FILE);
+    lane_remove_file(&journal->lane, file_named(NEW_STATE_FILE), NO_FILE);
     journal_roll(store, true);
     while (!lane_idle(&journal->lane) && store_has_jobs(store)) store->workers->wait(store->workers);
+    if (journal->lane.stuck) { /* The files that are being removed may be all that is in the way. */
+        while (store_has_jobs(store)) store->workers->wait(store->workers);
+        lane_retry(&journal->lane);
+        while (store_has_jobs(store)) store->workers->wait(store->workers);
+    }
     if (journal->lane.stuck) store_fail(store, journal->name.text, ENOSPC);
     if (!store->failed) journal_retire(store, store->checkpoint.index, false);
     return !store->failed;

@@ -7,8 +7,9 @@ struct store;
 
 struct space {
     bool low;
+    bool tight; /* The journal is eating into the room that a checkpoint needs. */
     uint64_t free;
-    uint64_t checked_ms, checked_at_bytes;
+    uint64_t checked_ms, checked_at_bytes, checked_at_memory;
 };
 
 bool space_is_low(struct store *store);    /* Looks again if its answer may be stale. */

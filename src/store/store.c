@@ -18,7 +18,9 @@ void store_init(struct store *store, struct env *env, struct disk *disk, struct 
         .options = *options,
         .next_object_id = OBJECT_FIRST_FREE,
         .journal = {.writer.file = NO_FILE, .cut_ms = env->now_ms},
-        .checkpoint = {.epoch = 1, .published_epoch = 1, .file = NO_FILE}, /* Stray packs count as emptied in 0. */
+        .checkpoint = {.epoch = 1,
+                       .published_epoch = 1,
+                       .file.handle = NO_FILE}, /* Stray packs count as emptied in 0. */
         .packs = {.next_id = 1, .file = NO_FILE},
         .active_ms = env->now_ms,
     };
@@ -28,6 +30,7 @@ void store_init(struct store *store, struct env *env, struct disk *disk, struct 
     for (size_t i = 0; i < COUNT_OF(lists); i++) list_init(lists[i]);
     lane_init(&store->journal.lane, store, CREW_JOURNAL);
     lane_init(&store->packs.lane, store, CREW_PACKS);
+    lane_init(&store->removals, store, CREW_PACKS);
 }
 
 void store_create(struct store *store, struct object *parent, bool transient, const struct record *record) {
@@ -56,13 +59,20 @@ bool store_lags(const struct store *store, bool producing) {
            store->cache.new_bytes + store->cache.writing_bytes > store->options.new_bytes + slack;
 }
 
-static bool is_stuck(const struct store *store) { return store->journal.lane.stuck || store->packs.lane.stuck; }
+static bool is_stuck(const struct store *store) {
+    return store->journal.lane.stuck || store->packs.lane.stuck || store->removals.stuck;
+}
+
+static void retry(struct store *store) {
+    lane_retry(&store->journal.lane);
+    lane_retry(&store->packs.lane);
+    lane_retry(&store->removals);
+}
 
 static void tick(struct store *store) {
     store->ticked_ms = store->env->now_ms;
-    if (store->space.low) space_is_low(store);
-    lane_retry(&store->journal.lane);
-    lane_retry(&store->packs.lane);
+    space_is_low(store);
+    retry(store);
     journal_tick(store);
     packs_tick(store);
     reclaim_tick(store);
@@ -92,8 +102,8 @@ uint64_t store_next_due(const struct store *store) {
 static bool is_moving(const struct lane *lane) { return !lane_idle(lane) && !lane->stuck; }
 
 bool store_has_jobs(const struct store *store) {
-    return is_moving(&store->journal.lane) || is_moving(&store->packs.lane) || store->cache.loads > 0 ||
-           store->cache.read_aheads > 0;
+    return is_moving(&store->journal.lane) || is_moving(&store->packs.lane) || is_moving(&store->removals) ||
+           store->cache.loads > 0 || store->cache.read_aheads > 0;
 }
 
 void store_settle(struct store *store) {
@@ -112,8 +122,7 @@ void store_stop(struct store *store) {
         journal_mark(store);
     }
     while (is_stuck(store) || store_has_jobs(store)) {
-        lane_retry(&store->journal.lane); /* One last time: a full disk is now a failure. */
-        lane_retry(&store->packs.lane);
+        retry(store); /* One last time: a full disk is now a failure. */
         store->workers->wait(store->workers);
     }
     reader_release(store, &store->reclaim.reader);

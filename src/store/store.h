@@ -70,6 +70,7 @@ struct store {
     struct cache cache;
     struct reclaim reclaim;
     struct space space;
+    struct lane removals; /* Of files. They never wait behind a write that waits for their room. */
     uint64_t active_ms, ticked_ms;
     struct {
         uint64_t journal_bytes, pack_bytes, checkpoints, blocks_read, read_stalls, read_errors;
