@@ -32,6 +32,45 @@ def test_a_low_disk_refuses_producers_while_consumers_drain(unstarted, disk):
     assert "taken again" in weir.log
 
 
+def test_a_list_that_filled_the_disk_drains_one_commit_at_a_time(unstarted, disk):
+    disk.set("small-disk")
+    w = wire(unstarted.start())
+    pushed = 0
+    while not refused(w.call("RPUSH q", body(pushed, KIB)), "disk"):
+        pushed += 1
+    assert pushed > 2000
+    assert [w.call("LPOP q") for _ in range(pushed)] == [body(n, KIB).encode() for n in range(pushed)]
+    until(lambda: w.call("RPUSH q again") == 1)
+
+
+def test_a_message_that_the_disk_cannot_hold_is_refused(unstarted, disk):
+    disk.set("small-disk")
+    w = wire(unstarted.start())
+    assert refused(w.call("XADD s * f", bytes(17 * MIB)), "disk")
+    until(lambda: w.call("XADD s 1-1 f v") == b"1-1")
+    assert disk.count("write-refused") == 0
+
+
+def test_a_checkpoint_that_does_not_fit_gives_its_room_back(unstarted, disk):
+    disk.set("small-disk")
+    weir = unstarted.start("store.checkpoint_size=1MiB")
+    w = wire(weir)
+    assert w.call(f"SETRANGE sparse {20 * MIB} x") == 20 * MIB + 1
+    until(lambda: w.call("RENAME sparse sparse") and w.call("EXPIRE sparse 1000") and disk.count("write-refused"))
+    assert w.call("DEL sparse") == 1
+    until(lambda: w.call("RPUSH q a") == 1)
+    assert wire(weir.crash()).calls("EXISTS sparse", "LPOP q") == [0, b"a"]
+
+
+def test_one_command_cannot_take_memory_far_past_the_limit(unstarted):
+    weir = unstarted.start("memory.limit=32MiB")
+    r, w = client(weir), wire(weir)
+    fill(r, "s", 400, 100 * KIB)
+    assert refused(w.call(f"SETRANGE sparse {100 * MIB} x"), "memory")
+    assert "memory.limit" in w.call("XRANGE s - +")
+    assert len(w.call("XRANGE s - + COUNT 30")) == 30
+
+
 def test_a_write_that_meets_a_full_disk_waits_for_room(unstarted, disk):
     weir = unstarted.start()
     first, second = wire(weir), wire(weir)

@@ -7,7 +7,9 @@
 enum log_level { LOG_INFO, LOG_WARNING, LOG_ERROR };
 
 struct env {
-    uint64_t now_ms;    /* Since 1970. The owner moves it, between commands only. */
+    /* Since 1970. The owner moves it, between commands only. It can jump back, so test an interval by unsigned
+     * subtraction, which makes it due at once rather than late. */
+    uint64_t now_ms;
     size_t memory_used; /* By live allocations. */
     uint8_t hash_key[16];
     void (*log)(struct env *env, enum log_level level, const char *line);

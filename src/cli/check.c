@@ -9,7 +9,7 @@
 static const char help[] =
     "usage: weir check DIR [--salvage NEW]\n"
     "Verifies the checksums of all the data in DIR, which it never changes. No broker may be running on DIR.\n\n"
-    "  --salvage NEW  also copy all that is readable to the new folder NEW, on which a broker can start\n\n"
+    "  --salvage NEW  also copy what can be saved to the new folder NEW, on which a broker can start\n\n"
     "The exit status is 0 if DIR is sound or was salvaged, and 1 if not.\n";
 
 struct check {
@@ -109,6 +109,6 @@ int cli_check(struct env *env, int argc, char **argv) {
     struct check check = {{new_path != NULL, on_damage, on_loss, on_orphan}, env, argv[optind]};
     if (!prepare(env, check.path, new_path, &fault) || !inspect(&check, new_path ? new_path : check.path, &fault))
         return cli_fail(EXIT_TROUBLE, &fault);
-    if (new_path) printf("all that is readable is in %s\n", new_path);
+    if (new_path) printf("what could be saved is in %s\n", new_path);
     return check.damaged_places > 0 && !new_path ? EXIT_TROUBLE : 0;
 }

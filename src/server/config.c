@@ -151,6 +151,8 @@ bool config_set(struct config *config, slice name, slice value, struct fault *fa
                                  fault);
     if (slice_is(name, "store.sync")) return set_sync(config, value, fault);
     if (slice_is(name, "store.data")) {
+        if (memmem(value.ptr, value.len, "\u00a0", 2))
+            return fail(fault, "store.data holds a no-break space (U+00A0); type an ordinary one, or none");
         set_path(config, value);
         return value.len > 0 || fail(fault, "store.data must name a folder");
     }

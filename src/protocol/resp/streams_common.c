@@ -109,6 +109,14 @@ enum read_result fetch_span(struct client *client, struct topic *topic, uint64_t
     return backlog_fetch(backlog, &client->reader, span->from, span->to, READ_ONWARD);
 }
 
+enum { RANGE_SEEK_BLOCKS = 4 };
+
+/* A range is in memory twice, as blocks and as a reply. One that is run again has its blocks, and has been let in. */
+static size_t range_bytes_max(const struct client *client) {
+    size_t spare = MAX(broker_memory_left(client->resp->broker) / 4, 4 * MIB);
+    return client->reader.pin_count > RANGE_SEEK_BLOCKS ? XRANGE_BYTES_MAX : MIN(XRANGE_BYTES_MAX, spare);
+}
+
 bool fetch_range(struct client *client, struct topic *topic, struct message_id lowest, struct message_id highest,
                  bool backward, struct span *span) {
     struct backlog *backlog = &topic->backlog;
@@ -119,9 +127,10 @@ bool fetch_range(struct client *client, struct topic *topic, struct message_id l
     span->from = backward ? MAX(from, backlog_skip_back(backlog, to, &count)) : from;
     span->to = backward ? to : MIN(to, backlog_skip(backlog, from, &count));
     span->count = backlog_count(backlog, span->from, span->to);
-    if (backlog_skip_bytes(backlog, span->from, span->to, XRANGE_BYTES_MAX) < span->to)
-        return reply_error(client, "ERR the range holds more than %zu MiB; read it in parts, with COUNT",
-                           XRANGE_BYTES_MAX / MIB);
+    size_t bytes_max = range_bytes_max(client);
+    if (backlog_skip_bytes(backlog, span->from, span->to, bytes_max) < span->to)
+        return reply_error(client, "ERR the range holds more than %zu MiB%s; read it in parts, with COUNT",
+                           bytes_max / MIB, bytes_max < XRANGE_BYTES_MAX ? ", all that memory.limit can spare" : "");
     enum read_intent intent = !backward && span->count >= ONWARD_COUNT_MIN ? READ_ONWARD : READ_HERE;
     return client_read(client, backlog_fetch(backlog, &client->reader, span->from, span->to, intent));
 }

@@ -208,6 +208,10 @@ static void write_at(struct client *client, struct key *key, uint64_t offset, sl
         reply_error(client, "ERR string exceeds maximum allowed size (redis.max_request)");
         return;
     }
+    if (offset > (key ? key->string_len : 0) + broker_memory_left(client->resp->broker)) {
+        reply_error(client, "%s", admission_error(REFUSED_MEMORY));
+        return;
+    }
     if (!key) {
         key_set_string(client->database, client->argv[1], S(""), 0);
         key = key_find(client->database, client_hash(client, 1));
