@@ -90,7 +90,25 @@ def test_a_transaction_larger_than_memory_is_answered(unstarted):
     w = bare(weir)
     w.ask(Tx.Select())
     w.write(publication("q", bytes(100 * KIB)) * 200)
-    assert w.ask(Tx.Commit()).NAME in ("Tx.CommitOk", "Channel.Close")
+    close = w.ask(Tx.Commit())
+    assert (close.NAME, close.reply_code) == ("Channel.Close", 406)
+    assert "memory.limit" in close.reply_text
+
+
+def test_open_transactions_share_their_limit_and_give_it_back(unstarted):
+    weir = unstarted.start("memory.limit=16MiB")
+    first, second = channel(weir), channel(weir)
+    declare(first, "q")
+    for each in (first, second):
+        each.tx_select()
+    for end in (first.tx_commit, first.tx_rollback):
+        publish(first, "q", bytes(3000 * KIB))
+        end()
+    publish(first, "q", bytes(3000 * KIB))
+    with closed_with(406, "a quarter of memory.limit"):
+        publish(second, "q", bytes(3000 * KIB))
+    first.tx_commit()
+    assert depth(first, "q") == 2
 
 
 def test_direct_reply_to(weir, ch):

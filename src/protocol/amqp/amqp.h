@@ -13,6 +13,7 @@ struct amqp {
     struct broker *broker;
     struct amqp_options options;
     struct buf converted, annotated; /* For the message that is being delivered. */
+    size_t uncommitted_bytes;        /* Of all open transactions. */
 };
 
 extern const struct protocol amqp_protocol;

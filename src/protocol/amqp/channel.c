@@ -20,11 +20,10 @@ static void open_channel(struct session *session, uint64_t number) {
 }
 
 void channel_release(struct amqp_channel *channel) {
-    struct env *env = channel->session->env;
     MAP_DRAIN (consumer, &channel->consumers, struct amqp_consumer) consumer_dismiss(consumer);
     tray_free(&channel->tray);
     link_remove(&channel->confirming);
-    buf_free(env, &channel->uncommitted);
+    transaction_clear(channel);
 }
 
 void channel_free(struct amqp_channel *channel) {

@@ -84,11 +84,23 @@ struct step {
     bool mandatory;
 };
 
+/* A commit waits for memory, so open transactions must never be what fills it, even with buffers that double. */
 static bool add_step(struct amqp_channel *channel, const struct step *step) {
+    struct amqp *amqp = channel->session->amqp;
+    size_t shared_max = amqp->broker->options.memory_limit / 4;
     if (buf_len(&channel->uncommitted) + step->size > TRANSACTION_MAX)
         return channel_fail(channel, PRECONDITION_FAILED, "a transaction may take %zu bytes", TRANSACTION_MAX);
+    if (step->size && amqp->uncommitted_bytes + step->size > shared_max)
+        return channel_fail(channel, PRECONDITION_FAILED,
+                            "open transactions may take %zu bytes together (a quarter of memory.limit)", shared_max);
+    amqp->uncommitted_bytes += sizeof *step + step->size;
     buf_add(channel->session->env, &channel->uncommitted, (slice){(const char *)step, sizeof *step});
     return true;
+}
+
+void transaction_clear(struct amqp_channel *channel) {
+    channel->session->amqp->uncommitted_bytes -= buf_len(&channel->uncommitted);
+    buf_free(channel->session->env, &channel->uncommitted);
 }
 
 static bool next_step(slice *steps, struct step *step, struct letter *letter) {
@@ -232,14 +244,14 @@ static void on_tx_commit(struct amqp_channel *channel, struct cursor *args) {
     }
     for (slice steps = buf_slice(&channel->uncommitted); next_step(&steps, &step, &letter);)
         if (!step.size) tray_settle(&channel->tray, step.first_tag, step.last_tag, step.outcome);
-    buf_free(channel->session->env, &channel->uncommitted);
+    transaction_clear(channel);
     answer(channel);
 }
 
 static void on_tx_rollback(struct amqp_channel *channel, struct cursor *args) {
     (void)args;
     if (!check_transactional(channel)) return;
-    buf_free(channel->session->env, &channel->uncommitted);
+    transaction_clear(channel);
     answer(channel);
 }
 

@@ -107,6 +107,7 @@ void content_handle(struct amqp_channel *channel, enum frame_type type, slice pa
 void confirms_flush(struct session *session);
 void transaction_add_settlement(struct amqp_channel *channel, uint64_t first_tag, uint64_t last_tag,
                                 enum outcome outcome);
+void transaction_clear(struct amqp_channel *channel);
 
 /* consuming.c */
 extern const struct tray_calls amqp_tray_calls;
