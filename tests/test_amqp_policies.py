@@ -264,3 +264,26 @@ def test_a_dead_letter_is_routed_like_any_message(ch):
         (message,) = Consumer(ch, queue).take(1)
         assert (message.method.exchange, message.method.routing_key) == ("amq.topic", "k.1")
         assert message.headers["x-death"][0]["routing-keys"] == ["k.1", "copy"]
+
+
+def test_the_last_resort_does_not_feed_itself_through_another_queue(ch, r):
+    declare(ch, "other", max_length=0, dead_letter_exchange="none")
+    declare(ch, LAST_RESORT, max_length=1, dead_letter_exchange="", dead_letter_routing_key="other")
+    publish(ch, LAST_RESORT, "a", "b")
+    until(lambda: r.info()["messages_dropped"] == 1)
+    assert drain(ch, LAST_RESORT) == ["b"]
+
+
+@pytest.mark.parametrize(("key", "copies"), [({}, 1), ({"dead_letter_routing_key": "k"}, 0)], ids=["same key", "new"])
+def test_a_dead_letter_keeps_its_blind_copies_unless_it_is_readdressed(weir, ch, key, copies):
+    bind(ch, "open", "amq.direct", "k")
+    bind(ch, "blind", "amq.direct", "secret")
+    declare(ch, "q", dead_letter_exchange="amq.direct", **key)
+    ch.queue_bind("q", "amq.fanout")
+    publish(ch, "k", "m", exchange="amq.fanout", headers={"BCC": ["secret"]})
+    ch = channel(weir.crash())
+    ch.basic_reject(get(ch, "q").tag, requeue=False)
+    (message,) = Consumer(ch, "open").take(1)
+    assert message.body == b"m"
+    assert "secret" not in str(message.headers)
+    assert depth(ch, "blind") == copies

@@ -17,6 +17,8 @@ const struct property_form property_forms[] = {
     [CLUSTER_ID] = {"cluster-id", 1},
 };
 
+#define HAS_NOTES (UINT64_C(1) << 31)
+
 static unsigned flag_of(size_t property) { return 0x8000U >> property; }
 
 bool properties_parse(slice bytes, struct properties *properties) {
@@ -47,15 +49,18 @@ struct letter letter_decode(slice payload) {
     struct letter letter;
     letter.exchange = take_sized(&in, 1);
     letter.routing_key = take_sized(&in, 1);
-    letter.properties = take_sized(&in, 4);
+    uint64_t length = take_be(&in, 4);
+    letter.properties = take_bytes(&in, length & ~HAS_NOTES);
+    letter.notes = length & HAS_NOTES ? take_sized(&in, 4) : (slice){0};
     letter.body = in.rest;
     return letter;
 }
 
 void letter_encode_head(struct env *env, struct buf *out, const struct letter *letter) {
     char *to = buf_reserve(env, out, letter_size(letter) - letter->body.len);
-    buf_commit(out,
-               put_sized(put_sized(put_sized(to, letter->exchange, 1), letter->routing_key, 1), letter->properties, 4));
+    to = put_sized(put_sized(to, letter->exchange, 1), letter->routing_key, 1);
+    to = slice_copy(put_be(to, letter->properties.len | (letter->notes.len ? HAS_NOTES : 0), 4), letter->properties);
+    buf_commit(out, letter->notes.len ? put_sized(to, letter->notes, 4) : to);
 }
 
 void letter_set_properties(struct env *env, struct letter *letter, const struct properties *properties,

@@ -1,7 +1,9 @@
 /* letter.h: a message with an address and properties, as AMQP brings it. Exchanges route letters, and it is the
  * common view through which every other encoding is converted. Stored, it is ENCODING_LETTER:
  *
- *   | exchange: u8 length, bytes | routing key: u8 length, bytes | properties: u32 length, bytes | body | */
+ *   | exchange: u8 length, bytes | routing key: u8 length, bytes | properties: u32 length, bytes | body |
+ *
+ * If the top bit of the properties' length is set, | notes: u32 length, bytes | comes before the body. */
 #pragma once
 
 #include "core/format/fields.h"
@@ -11,6 +13,7 @@ struct letter {
     slice exchange, routing_key;
     slice properties; /* As in an AMQP content header: flags, then those that are present. */
     slice body;
+    slice notes; /* A table for the broker alone: no client sees it, or can write it. */
 };
 
 enum property {
@@ -45,7 +48,8 @@ bool properties_parse(slice bytes, struct properties *properties); /* Does not l
 void properties_encode(struct env *env, struct buf *out, const struct properties *properties);
 
 static inline size_t letter_size(const struct letter *letter) {
-    return 6 + letter->exchange.len + letter->routing_key.len + letter->properties.len + letter->body.len;
+    return 6 + letter->exchange.len + letter->routing_key.len + letter->properties.len +
+           (letter->notes.len ? 4 + letter->notes.len : 0) + letter->body.len;
 }
 
 struct letter letter_decode(slice payload);

@@ -3,6 +3,10 @@
 #include "core/queue/queue.h"
 #include "core/routing/post.h"
 
+/* The note that lists the queues where it has died since a client last published or rejected it. x-death cannot
+ * tell that, because clients copy it into what they publish. */
+#define TRAIL S("died-in")
+
 static const char *const reasons[] = {[DIED_REJECTED] = "rejected",
                                       [DIED_EXPIRED] = "expired",
                                       [DIED_OF_LENGTH] = "maxlen",
@@ -18,12 +22,10 @@ static slice deaths_in(slice headers) {
     return deaths.type == 'A' ? deaths.bytes : (slice){0};
 }
 
-bool death_would_repeat(slice headers, const struct topic *topic) {
-    slice deaths = deaths_in(headers);
-    for (struct value death; !topic->delays_for && values_next(&deaths, &death) && death.type == 'F';) {
-        if (text_is(death.bytes, S("reason"), S("rejected"))) return false;
-        if (text_is(death.bytes, S("queue"), node_name(&topic->node))) return true;
-    }
+bool death_would_repeat(const struct letter *letter, const struct topic *topic) {
+    slice trail = fields_find(letter->notes, TRAIL).bytes;
+    for (struct value name; !topic->delays_for && values_next(&trail, &name);)
+        if (slice_equal(name.bytes, node_name(&topic->node))) return true;
     return false;
 }
 
@@ -88,7 +90,8 @@ static void add_summary(struct obituary *obituary, slice queue_name, slice reaso
 
 static bool is_replaced(slice name, bool readdressed) {
     slice prefix, rest = name;
-    return slice_equal(name, S("x-death")) || (readdressed && slice_equal(name, S("CC"))) ||
+    return slice_equal(name, S("x-death")) ||
+           (readdressed && (slice_equal(name, S("CC")) || slice_equal(name, S("BCC")))) ||
            (slice_take(&rest, strlen("x-last-death-"), &prefix) && slice_equal(prefix, S("x-last-death-")));
 }
 
@@ -116,9 +119,27 @@ static struct letter record_death(const struct queue *queue, const struct letter
     return dead;
 }
 
+/* The notes that the letter has after this death. They are in `out`. */
+static slice note_death(const struct queue *queue, slice notes, enum death death, struct buf *out) {
+    struct env *env = topic_broker(queue->topic)->env;
+    struct value bcc = fields_find(notes, S("BCC"));
+    if (bcc.type && !queue->policy.dead_letter_key.type) add_field(env, out, S("BCC"), bcc);
+    if (death != DIED_REJECTED) {
+        size_t trail = open_field(env, out, TRAIL, 'A');
+        buf_add(env, out, fields_find(notes, TRAIL).bytes);
+        add_value(env, out, (struct value){'S', queue_name(queue)});
+        close_sized(out, trail);
+    }
+    return buf_slice(out);
+}
+
+/* What that queue's own policy has put out is dropped: taking it back would never end. */
 static void post_to_last_resort(struct namespace *space, const struct letter *letter) {
     struct topic *topic = topic_find(space, hash_name(space->broker->env, DEAD_LETTER_QUEUE));
-    post_to_topic(topic ? topic : queue_declare(space, DEAD_LETTER_QUEUE, QUEUE_DURABLE, S(""))->topic, letter);
+    if (topic && death_would_repeat(letter, topic))
+        space->broker->stats.dropped++;
+    else
+        post_to_topic(topic ? topic : queue_declare(space, DEAD_LETTER_QUEUE, QUEUE_DURABLE, S(""))->topic, letter);
 }
 
 bool queue_keeps_dead(const struct queue *queue, enum death death) {
@@ -131,10 +152,11 @@ void dead_letter(struct queue *queue, const struct letter *letter,
     struct store *store = topic_store(queue->topic);
     const struct policy *policy = &queue->policy;
     if (!queue_keeps_dead(queue, death)) return;
-    struct buf room = {0};
+    struct buf room = {0}, notes = {0};
     struct posting posting = {record_death(queue, letter, death, &room), .has_died = true,
                               .after_batch = journal_begin_batch(&store->journal)};
     struct posted posted = {0};
+    posting.letter.notes = note_death(queue, letter->notes, death, &notes);
     if (policy->dead_letter_exchange.type) {
         posting.letter.exchange = policy->dead_letter_exchange.bytes;
         if (policy->dead_letter_key.type) posting.letter.routing_key = policy->dead_letter_key.bytes;
@@ -144,6 +166,7 @@ void dead_letter(struct queue *queue, const struct letter *letter,
     }
     if (posted.refused || !(posted.stored || posted.heard)) post_to_last_resort(space, &posting.letter);
     space->broker->stats.dead_lettered++;
+    buf_free(store->env, &notes);
     buf_free(store->env, &room);
 }
 

@@ -48,7 +48,7 @@ enum death { DIED_REJECTED, DIED_EXPIRED, DIED_OF_LENGTH, DIED_OF_DELIVERIES };
 bool queue_keeps_dead(const struct queue *queue, enum death death); /* Otherwise they are dropped, and counted. */
 void dead_letter(struct queue *queue, const struct letter *letter, enum death death);
 void dead_letter_entry(struct queue *queue, const struct entry *entry, enum death death);
-bool death_would_repeat(slice headers, const struct topic *topic); /* With no consumer having had a say in between. */
+bool death_would_repeat(const struct letter *letter, const struct topic *topic); /* With no client having had a say. */
 
 /* For the core's own files. */
 bool queue_apply_create(struct topic *topic, const struct record *record);

@@ -45,13 +45,21 @@ static void append_copy(struct topic *topic, struct copies *copies, slice header
     copies->journaled |= !topic->object.unit.transient;
 }
 
+/* BCC moves from the headers to the notes, since a delayed or dead letter is routed again. */
 static struct copies prepare_copies(struct broker *broker, struct letter letter, const struct properties *properties) {
-    struct buf *head = &broker->routing.head, without_bcc = {0};
-    if (properties->of[HEADERS].len > 0 && fields_find(properties->of[HEADERS], S("BCC")).type)
+    struct buf *head = &broker->routing.head, without_bcc = {0}, notes = {0};
+    struct value bcc =
+        properties->of[HEADERS].len > 0 ? fields_find(properties->of[HEADERS], S("BCC")) : (struct value){0};
+    if (bcc.type) {
         letter_set_header(broker->env, &letter, S("BCC"), (struct value){0}, &without_bcc);
+        add_field(broker->env, &notes, S("BCC"), bcc);
+        buf_add(broker->env, &notes, letter.notes);
+        letter.notes = buf_slice(&notes);
+    }
     buf_clear(head);
     letter_encode_head(broker->env, head, &letter);
     buf_free(broker->env, &without_bcc);
+    buf_free(broker->env, &notes);
 
     struct copies copies = {{.encoding = ENCODING_LETTER, .prefix = buf_slice(head), .rest = letter.body}, NEVER};
     if (properties->of[PRIORITY].ptr) copies.appended.priority = (uint8_t)properties->of[PRIORITY].ptr[0];
@@ -74,7 +82,8 @@ static void store_in(struct broker *broker, const struct posting *posting, struc
         struct topic *topic = BUF_ITEMS(topics, struct topic *)[i];
         posted->limited |= topic->queue && policy_limits_length(&topic->queue->policy);
         if (topic_refuses(topic, posting->letter.body.len) ||
-            (posting->has_died && death_would_repeat(headers, topic)) || !topic_next_id(topic, &copies.appended.id)) {
+            (posting->has_died && death_would_repeat(&posting->letter, topic)) ||
+            !topic_next_id(topic, &copies.appended.id)) {
             BUF_ITEMS(topics, struct topic *)[posted->refused++] = topic;
             continue;
         }

@@ -44,15 +44,19 @@ static void match_key(struct routing *routing, struct exchange *exchange, slice 
 }
 
 /* The headers CC and BCC hold more routing keys. */
-static void match_keys(struct routing *routing, struct exchange *exchange) {
-    slice headers = routing->posting->properties.of[HEADERS];
-    match_key(routing, exchange, routing->posting->letter.routing_key);
-    for (struct field field; headers.len > 0 && fields_next(&headers, &field);) {
+static void match_copies(struct routing *routing, struct exchange *exchange, slice table) {
+    for (struct field field; table.len > 0 && fields_next(&table, &field);) {
         if (field.value.type != 'A' || !(slice_equal(field.name, S("CC")) || slice_equal(field.name, S("BCC"))))
             continue;
         for (struct value key; values_next(&field.value.bytes, &key);)
             if (value_is_text(key)) match_key(routing, exchange, key.bytes);
     }
+}
+
+static void match_keys(struct routing *routing, struct exchange *exchange) {
+    match_key(routing, exchange, routing->posting->letter.routing_key);
+    match_copies(routing, exchange, routing->posting->properties.of[HEADERS]);
+    match_copies(routing, exchange, routing->posting->letter.notes);
 }
 
 static bool headers_match(slice wanted, slice headers) {
