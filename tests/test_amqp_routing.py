@@ -7,7 +7,7 @@ import time
 from pathlib import Path
 
 import pytest
-from amqp_clients import Consumer, bind, channel, declare, depth, drain, exists, get, publish, x
+from amqp_clients import LAST_RESORT, Consumer, bind, channel, declare, depth, drain, exists, get, publish, x
 from harness import PATIENCE, until
 
 
@@ -205,7 +205,7 @@ def test_a_delayed_message_waits_its_own_time(ch):
     first, second = consumer.take(2)
     assert time.time() - start >= 0.199
     assert (first.body, second.body) == (b"at once", b"200")
-    assert second.headers["x-delay"] % (1 << 64) == -200 % (1 << 64)  # pika 1.3 reads a wide integer as unsigned.
+    assert second.headers["x-delay"] == -200
 
 
 @pytest.mark.usefixtures("later")
@@ -242,3 +242,19 @@ def test_only_durable_routes_outlive_a_restart(weir, ch):
     send_keys(ch, "lasting", "a.b", "unbound")
     assert contents(ch, "q", "deleted") == [["a.b"], []]
     assert not exists(ch, exchange="passing")
+
+
+@pytest.mark.usefixtures("later")
+@pytest.mark.parametrize(
+    ("arguments", "keeper"),
+    [({"dead_letter_exchange": "amq.fanout"}, "dead"), ({}, LAST_RESORT)],
+    ids=["with an exchange", "without"],
+)
+def test_a_delayed_message_that_is_refused_is_kept_once(ch, arguments, keeper):
+    bind(ch, "dead", "amq.fanout")
+    declare(ch, LAST_RESORT)
+    declare(ch, "full", max_length=0, overflow="reject-publish-dlx", **arguments)
+    ch.queue_bind("full", "later", "f")
+    publish(ch, "f", "m", exchange="later", headers=x(delay=1))
+    until(lambda: depth(ch, keeper))
+    assert depth(ch, "dead") + depth(ch, LAST_RESORT) == 1

@@ -142,3 +142,10 @@ def test_a_blocked_client_that_leaves_gives_back_what_it_held(weir, disk, ch, r)
     assert w.method().NAME == "Connection.Blocked"
     w.close()
     assert Consumer(ch, "q").bodies(1) == ["held"]
+
+
+def test_a_low_disk_spares_channels_that_no_queue_is_bound_for(weir, disk, r):
+    disk.set("low-space")
+    until(lambda: r.info()["disk_low"])
+    assert wire(weir).call("PUBLISH k refused").startswith("OOM")
+    assert r.publish("unbound", "m") == 0

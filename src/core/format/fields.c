@@ -97,6 +97,10 @@ bool value_real(struct value value, double *real) {
     return true;
 }
 
+struct value integer_value(char type, int64_t integer, char room[sizeof(int64_t)]) {
+    return (struct value){type, slice_between(room, put_be(room, (uint64_t)integer, (size_t)width_of(type)))};
+}
+
 bool values_equal(struct value a, struct value b) {
     int64_t first, second;
     double x, y;
@@ -126,8 +130,7 @@ void add_text_field(struct env *env, struct buf *out, slice name, slice text) {
 
 void add_integer_field(struct env *env, struct buf *out, slice name, char type, int64_t integer) {
     char bytes[sizeof integer];
-    add_field(env, out, name,
-              (struct value){type, slice_between(bytes, put_be(bytes, (uint64_t)integer, (size_t)width_of(type)))});
+    add_field(env, out, name, integer_value(type, integer, bytes));
 }
 
 size_t open_field(struct env *env, struct buf *out, slice name, char type) {

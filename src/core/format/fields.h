@@ -27,6 +27,7 @@ static inline bool value_is_text(struct value value) { return value.type == 'S' 
 
 bool value_integer(struct value value, int64_t *integer); /* Of any width. */
 bool value_real(struct value value, double *real);
+struct value integer_value(char type, int64_t integer, char room[sizeof(int64_t)]);
 bool values_equal(struct value a, struct value b); /* Numbers compare by value. */
 
 /* A name longer than SHORT_TEXT_MAX is cut. */

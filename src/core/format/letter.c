@@ -83,10 +83,10 @@ void letter_set_header(struct env *env, struct letter *letter, slice name, struc
     buf_free(env, &headers);
 }
 
-void letter_set_integer_header(struct env *env, struct letter *letter, slice name, int64_t integer, struct buf *room) {
+void letter_set_integer_header(struct env *env, struct letter *letter, slice name, char type, int64_t integer,
+                               struct buf *room) {
     char bytes[sizeof integer];
-    letter_set_header(env, letter, name,
-                      (struct value){'l', slice_between(bytes, put_be(bytes, (uint64_t)integer, sizeof bytes))}, room);
+    letter_set_header(env, letter, name, integer_value(type, integer, bytes), room);
 }
 
 slice letter_headers(const struct letter *letter) {

@@ -61,5 +61,6 @@ void letter_set_properties(struct env *env, struct letter *letter, const struct 
 
 /* Sets one header, or with a value of no type removes it. The letter must not point into `room`. */
 void letter_set_header(struct env *env, struct letter *letter, slice name, struct value value, struct buf *room);
-void letter_set_integer_header(struct env *env, struct letter *letter, slice name, int64_t integer, struct buf *room);
+void letter_set_integer_header(struct env *env, struct letter *letter, slice name, char type, int64_t integer,
+                               struct buf *room);
 slice letter_headers(const struct letter *letter);

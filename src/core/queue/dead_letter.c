@@ -174,11 +174,13 @@ void dead_letter(struct queue *queue, const struct letter *letter,
 static void release_delayed(struct exchange *exchange, struct letter letter) {
     struct store *store = &exchange->space->broker->store;
     struct buf room = {0};
-    letter_set_integer_header(store->env, &letter, S("x-delay"), -(int64_t)letter_delay_ms(letter_headers(&letter)),
-                              &room);
+    int64_t delay = -(int64_t)letter_delay_ms(letter_headers(&letter));
+    char type = delay >= INT32_MIN ? 'I' : 'l'; /* pika reads the wide type as unsigned. */
+    letter_set_integer_header(store->env, &letter, S("x-delay"), type, delay, &room);
     struct posting posting = {letter, exchange, .after_batch = journal_begin_batch(&store->journal)};
     properties_parse(letter.properties, &posting.properties);
-    if (post(exchange->space, &posting).refused)
+    struct posted posted = post(exchange->space, &posting);
+    if (posted.refused > posted.dead_lettered)
         post_to_last_resort(exchange->space, &letter); /* Its publisher has gone. */
     buf_free(store->env, &room);
 }

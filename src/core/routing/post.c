@@ -94,24 +94,30 @@ static void store_in(struct broker *broker, const struct posting *posting, struc
     broker->stats.refused += posted->refused;
 }
 
-static void dead_letter_refused(struct broker *broker, const struct letter *letter, size_t count) {
+static void dead_letter_refused(struct broker *broker, const struct letter *letter, struct posted *posted) {
     struct buf topics = broker->routing.topics; /* Dead letters are routed too. */
     broker->routing.topics = (struct buf){0};
-    for (size_t i = 0; i < count; i++) {
+    for (size_t i = 0; i < posted->refused; i++) {
         struct queue *queue = BUF_ITEMS(&topics, struct topic *)[i]->queue;
-        if (queue && queue->policy.overflow == OVERFLOW_REFUSE_AND_DEAD_LETTER)
-            dead_letter(queue, letter, DIED_OF_LENGTH);
+        if (!queue || queue->policy.overflow != OVERFLOW_REFUSE_AND_DEAD_LETTER) continue;
+        posted->dead_lettered += queue_keeps_dead(queue, DIED_OF_LENGTH);
+        dead_letter(queue, letter, DIED_OF_LENGTH);
     }
     buf_free(broker->env, &topics);
+}
+
+static struct posted post_routed(struct broker *broker, const struct posting *posting) {
+    struct posted posted = {0};
+    if (buf_len(&broker->routing.topics) > 0) store_in(broker, posting, &broker->routing.topics, &posted);
+    if (posted.refused && !posting->has_died) dead_letter_refused(broker, &posting->letter, &posted);
+    return posted;
 }
 
 struct posted post(struct namespace *space,
                    const struct posting *posting) { // NOLINT(misc-no-recursion): has_died ends it
     struct broker *broker = space->broker;
-    struct posted posted = {0};
-    bool reaches_channel = route(space, posting, &broker->routing.topics) && !posting->skips_channels;
-    if (buf_len(&broker->routing.topics) > 0) store_in(broker, posting, &broker->routing.topics, &posted);
-    if (posted.refused && !posting->has_died) dead_letter_refused(broker, &posting->letter, posted.refused);
+    bool reaches_channel = route(space, posting, &broker->routing.topics);
+    struct posted posted = post_routed(broker, posting);
     if (reaches_channel)
         posted.heard = channels_publish(&space->channels, &(struct publication){
                                                               .channel = posting->letter.routing_key,
@@ -119,13 +125,22 @@ struct posted post(struct namespace *space,
                                                               .after_batch = posting->after_batch,
                                                               .number = ++broker->stats.published,
                                                           });
-    broker->stats.unroutable += !posted.stored && !posted.refused && !posted.heard && !posting->skips_channels;
+    broker->stats.unroutable += !posted.stored && !posted.refused && !posted.heard;
     return posted;
 }
 
+static struct posting channel_posting(const struct namespace *space, slice channel, slice body) {
+    return (struct posting){{S("amq.topic"), channel, S("\0\0"), body}, space->channel_exchange};
+}
+
+bool route_from_channel(struct namespace *space, slice channel) {
+    if (channel.len > SHORT_TEXT_MAX) return false; /* No routing key is that long. */
+    struct posting posting = channel_posting(space, channel, S(""));
+    route(space, &posting, &space->broker->routing.topics);
+    return buf_len(&space->broker->routing.topics) > 0;
+}
+
 struct posted post_from_channel(struct namespace *space, slice channel, slice body) {
-    if (channel.len > SHORT_TEXT_MAX) return (struct posted){0}; /* No routing key is that long. */
-    return post(
-        space,
-        &(struct posting){{S("amq.topic"), channel, S("\0\0"), body}, space->channel_exchange, .skips_channels = true});
+    struct posting posting = channel_posting(space, channel, body);
+    return post_routed(space->broker, &posting);
 }

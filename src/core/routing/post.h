@@ -10,11 +10,11 @@ struct posting {
 
     bool has_died;        /* It is a dead letter: it must not go round for ever, nor make more dead letters. */
     uint64_t after_batch; /* As for a publication, should it reach a channel. */
-    bool skips_channels;
 };
 
 struct posted {
     uint32_t stored, refused; /* Topics. */
+    uint32_t dead_lettered;   /* Of those that refused it. */
     bool heard;               /* By a channel's listener. */
     bool durable;
     bool limited; /* A queue's limits must be applied, by broker_dispatch, before it is given more. */
@@ -34,6 +34,8 @@ static inline bool channels_lead_to_queues(const struct namespace *space) {
     return space->channel_exchange && space->channel_exchange->bindings.count > 0;
 }
 
+/* Whether any queue is bound for that channel. If so, post_from_channel may follow, with no other post in between. */
+bool route_from_channel(struct namespace *space, slice channel);
 struct posted post_from_channel(struct namespace *space, slice channel, slice body);
 
 /* route.c. Leaves the topics that it reaches in `topics`, and returns whether it passed amq.topic. */

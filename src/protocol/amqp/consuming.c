@@ -17,11 +17,11 @@ static struct letter letter_for(struct session *session, const struct handover *
     struct letter letter =
         message_as_letter(session->env, handover->entry, queue_name(handover->queue), &amqp->converted);
     if (policy->type == QUEUE_STREAM)
-        letter_set_integer_header(session->env, &letter, S("x-stream-offset"), (int64_t)handover->entry->offset,
+        letter_set_integer_header(session->env, &letter, S("x-stream-offset"), 'l', (int64_t)handover->entry->offset,
                                   &amqp->annotated);
     else if (handover->delivery->earlier > 0 && (policy->type == QUEUE_QUORUM || policy->redeliveries_max != NO_LIMIT))
-        letter_set_integer_header(session->env, &letter, S("x-delivery-count"), (int64_t)handover->delivery->earlier,
-                                  &amqp->annotated);
+        letter_set_integer_header(session->env, &letter, S("x-delivery-count"), 'l',
+                                  (int64_t)handover->delivery->earlier, &amqp->annotated);
     return letter;
 }
 

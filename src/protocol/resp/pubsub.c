@@ -121,7 +121,9 @@ static void publish(struct client *client, struct channels *channels) {
     struct resp *resp = client->resp;
     struct namespace *space = resp->keyspace->space;
     if (!check_name(client, client->argv[1])) return;
-    if (channels == &space->channels && channels_lead_to_queues(space) && !post_to_queues(client, space)) return;
+    if (channels == &space->channels && channels_lead_to_queues(space) && route_from_channel(space, client->argv[1]) &&
+        !post_to_queues(client, space))
+        return;
     resp->push_count = 0;
     channels_publish(channels, &(struct publication){
                                    .channel = client->argv[1],
