@@ -281,3 +281,10 @@ def test_channels_may_interleave_their_content(weir, ch):
     w.write(PUBLISH + header_frame(2) + frame(3, 1, b"a") + second + frame(3, 2, b"cd") + frame(3, 1, b"b"))
     assert w.confirms(1) == [True]
     assert drain(ch, "q") == ["cd", "ab"]
+
+
+def test_a_broker_that_stops_says_so(weir):
+    w = bare(weir)
+    weir.stop()
+    close = w.method()
+    assert (close.NAME, close.reply_code, close.class_id) == ("Connection.Close", 320, 0)

@@ -1,5 +1,7 @@
 """No AMQP client sees what a power cut could take back, and a low disk makes publishers wait."""
 
+import contextlib
+
 import pika
 import pytest
 from amqp_clients import Consumer, bare, bind, channel, depth, drain, frame, method_frame, publication, publish
@@ -131,17 +133,23 @@ def test_a_low_disk_blocks_publishers_while_consumers_drain(weir, disk, ch, r):
     assert drain(ch, "q") == ["new", "new"]
 
 
-def test_a_blocked_client_that_leaves_gives_back_what_it_held(weir, disk, ch, r):
+@pytest.mark.parametrize("floods", [False, True])
+def test_a_blocked_client_that_leaves_gives_back_what_it_held(weir, disk, ch, r, floods):
     """Or the messages that would free the disk wait for the disk to be freed."""
     publish(ch, "q", "held")
-    w = bare(weir, heartbeat=1)
+    w = bare(weir)
     w.get("q")
     disk.set("low-space")
     until(lambda: r.info()["disk_low"])
     w.write(publication("q", b"new"))
     assert w.method().NAME == "Connection.Blocked"
+    w.socket.settimeout(0.3)
+    with contextlib.suppress(TimeoutError):
+        while floods:  # Until there is no room for its hang-up.
+            w.write(publication("q", bytes(100_000)))
     w.close()
     assert Consumer(ch, "q").bodies(1) == ["held"]
+    assert r.info()["writes_refused"] == 1
 
 
 def test_a_low_disk_spares_channels_that_no_queue_is_bound_for(weir, disk, r):

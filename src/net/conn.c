@@ -4,6 +4,7 @@
 #include <arpa/inet.h>
 #include <errno.h>
 #include <inttypes.h>
+#include <poll.h>
 #include <stdio.h>
 #include <sys/socket.h>
 #include <unistd.h>
@@ -210,6 +211,12 @@ void conn_accept(struct net *net, int fd, const struct protocol *protocol, void 
     net->conn_count++;
     net->stats.accepted++;
     protocol->begin(conn, service);
+}
+
+enum conn_peek conn_peek(const struct conn *conn) {
+    struct pollfd watched = {.fd = conn->fd, .events = POLLIN | POLLRDHUP};
+    if (poll(&watched, 1, 0) <= 0) return PEEK_NOTHING;
+    return watched.revents == POLLIN ? PEEK_INPUT : PEEK_HANG_UP;
 }
 
 static struct address address_of(int fd, bool peer) {

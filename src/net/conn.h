@@ -73,6 +73,10 @@ void conn_resume(struct conn *conn); /* Its input is offered again in net_run, e
 void conn_finish(struct conn *conn); /* Closes once the output has been sent. */
 void conn_abort(struct conn *conn);  /* Closes without sending more. */
 
+/* For a connection that is not being read. A hang-up can be stuck behind unread input. */
+enum conn_peek { PEEK_NOTHING, PEEK_INPUT, PEEK_HANG_UP };
+enum conn_peek conn_peek(const struct conn *conn);
+
 struct address {
     char text[32];
 };

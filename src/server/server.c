@@ -84,6 +84,7 @@ static void loop(struct server *server) {
         set_alarm(server, MIN(due_ms, broker_next_due(broker)));
     }
     store_stop(&broker->store);
+    amqp_announce_stop(&server->net);
     net_flush(&server->net, store_committed(&broker->store));
 }
 

@@ -40,6 +40,7 @@ void send_content(struct amqp_channel *channel, const struct letter *letter) {
 static const char *name_of(enum reply_code code) {
     switch (code) {
     case NO_ROUTE: return "NO_ROUTE";
+    case CONNECTION_FORCED: return "CONNECTION_FORCED";
     case ACCESS_REFUSED: return "ACCESS_REFUSED";
     case NOT_FOUND: return "NOT_FOUND";
     case RESOURCE_LOCKED: return "RESOURCE_LOCKED";
@@ -72,8 +73,9 @@ static void send_close(struct session *session, struct amqp_channel *channel, en
         channel->closing = true;
         channel_release(channel);
     } else {
-        env_log(session->env, LOG_WARNING, "closed the AMQP connection of %s: %s", conn_peer(&session->conn).text,
-                text);
+        if (code != CONNECTION_FORCED)
+            env_log(session->env, LOG_WARNING, "closed the AMQP connection of %s: %s", conn_peer(&session->conn).text,
+                    text);
         conn_finish(&session->conn);
     }
 }

@@ -3,7 +3,14 @@
 
 #include <inttypes.h>
 
-enum { HANDSHAKE_MS = 10000, SILENT_PULSES_MAX = 4 /* Two heartbeats. */, UNBLOCK_CHECK_US = 100000 };
+enum {
+    HANDSHAKE_MS = 10000,
+    SILENT_PULSES_MAX = 4 /* Two heartbeats. */,
+    UNBLOCK_CHECK_US = 100000,
+    CHECKS_PER_PROBE = 20
+};
+
+#define HEARTBEAT S("\x08\0\0\0\0\0\0\xCE")
 
 static struct session *session_of(struct conn *conn) { return CONTAINER_OF(conn, struct session, conn); }
 
@@ -21,7 +28,9 @@ slice take_table(struct cursor *args) {
 }
 
 static void set_blocked(struct session *session, bool blocked, slice reason) {
-    if (blocked) evtimer_add(&session->unblocking, &(struct timeval){.tv_usec = UNBLOCK_CHECK_US});
+    if (blocked && !evtimer_pending(&session->unblocking, NULL))
+        evtimer_add(&session->unblocking, &(struct timeval){.tv_usec = UNBLOCK_CHECK_US});
+    if (blocked && session->blocked) session->amqp->broker->stats.refused--; /* It was counted at the first try. */
     if (blocked == session->blocked) return;
     session->blocked = blocked;
     if (!session->hears_blocked) return;
@@ -41,10 +50,23 @@ bool session_admit(struct session *session, enum demand demand) {
     return false;
 }
 
+static void disconnect(struct session *session, const char *reason) {
+    env_read_clock(session->env);
+    env_log(session->env, LOG_WARNING, "disconnected the AMQP client %s: it %s", conn_peer(&session->conn).text,
+            reason);
+    conn_abort(&session->conn);
+}
+
+/* A blocked client that has gone must give back what it holds. If its hang-up cannot get past its unread input,
+ * writing to it brings a reset. */
 static void on_unblocking(evutil_socket_t fd, short what, void *argument) {
     (void)fd, (void)what;
     struct session *session = argument;
-    if (session->conn.pause == PAUSE_STALLED) conn_resume(&session->conn);
+    struct conn *conn = &session->conn;
+    enum conn_peek peek = session->blocked && conn_is_open(conn) ? conn_peek(conn) : PEEK_NOTHING;
+    if (peek == PEEK_HANG_UP) disconnect(session, "hung up while it was blocked");
+    if (peek == PEEK_INPUT && ++session->blocked_checks % CHECKS_PER_PROBE == 0) conn_interject(conn, HEARTBEAT);
+    if (conn->pause == PAUSE_STALLED) conn_resume(conn);
 }
 
 bool session_read(struct amqp_channel *channel, enum read_result result) {
@@ -68,13 +90,10 @@ static void on_pulse(evutil_socket_t fd, short what, void *argument) {
     bool is_silent = conn->received == session->received_at_pulse && conn->pause != PAUSE_STALLED;
     session->silent_pulses = is_silent ? session->silent_pulses + 1 : 0;
     if (session->stage != SESSION_OPEN || (session->heartbeat_s && session->silent_pulses >= SILENT_PULSES_MAX)) {
-        env_read_clock(session->env);
-        env_log(session->env, LOG_WARNING, "disconnected the AMQP client %s: it %s", conn_peer(conn).text,
-                session->stage == SESSION_OPEN ? "missed two heartbeats" : "did not finish its handshake");
-        conn_abort(conn);
+        disconnect(session, session->stage == SESSION_OPEN ? "missed two heartbeats" : "did not finish its handshake");
         return;
     }
-    if (conn->sent == session->sent_at_pulse) conn_interject(conn, S("\x08\0\0\0\0\0\0\xCE"));
+    if (conn->sent == session->sent_at_pulse) conn_interject(conn, HEARTBEAT);
     session->sent_at_pulse = conn->sent;
     session->received_at_pulse = conn->received;
 }
@@ -178,6 +197,14 @@ const struct protocol amqp_protocol = {
 
 void amqp_init(struct amqp *amqp, struct broker *broker, const struct amqp_options *options) {
     *amqp = (struct amqp){broker, *options};
+}
+
+void amqp_announce_stop(struct net *net) {
+    LIST_EACH (conn, &net->conns, struct conn, link) {
+        if (conn->protocol != &amqp_protocol || session_of(conn)->stage == AWAITING_HEADER) continue;
+        session_of(conn)->method = 0;
+        session_fail(session_of(conn), CONNECTION_FORCED, "broker forced connection closure with reason 'shutdown'");
+    }
 }
 
 void amqp_free(struct amqp *amqp) {

@@ -30,6 +30,7 @@ struct session {
 
     struct event pulse, unblocking;
     uint64_t heartbeat_s, silent_pulses, sent_at_pulse, received_at_pulse;
+    unsigned blocked_checks;
 };
 
 struct amqp_channel {

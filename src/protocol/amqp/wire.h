@@ -72,6 +72,7 @@ enum method {
 /* Below 500 they close a channel, and from there on the connection. */
 enum reply_code {
     NO_ROUTE = 312,
+    CONNECTION_FORCED = 320, /* Only for session_fail. */
     ACCESS_REFUSED = 403,
     NOT_FOUND = 404,
     RESOURCE_LOCKED = 405,
