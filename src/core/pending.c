@@ -139,11 +139,15 @@ const struct pending *pending_first_held(struct subscription *subscription, enum
     return pending_find(subscription, first->id);
 }
 
+void pending_forget_only(struct subscription *subscription, struct message_id id) {
+    store_change(store_of(subscription), &subscription->object, RECORD(SUBSCRIPTION_FORGET_PENDING, {id.ms, id.seq}));
+}
+
 bool pending_forget(struct subscription *subscription, struct message_id id) {
     const struct pending *pending = pending_find(subscription, id);
     if (!pending) return false;
     uint64_t offset = pending->offset;
-    store_change(store_of(subscription), &subscription->object, RECORD(SUBSCRIPTION_FORGET_PENDING, {id.ms, id.seq}));
+    pending_forget_only(subscription, id);
     topic_collect(subscription->topic, offset, offset + 1, NULL);
     return true;
 }

@@ -98,7 +98,8 @@ void pending_assign(struct consumer *consumer, struct pending pending);         
 void pending_release(struct subscription *subscription, struct pending pending); /* Anyone may claim it at once. */
 void pending_hold(struct subscription *subscription, struct pending pending, enum hold hold, uint64_t order);
 const struct pending *pending_first_held(struct subscription *subscription, enum hold hold);
-bool pending_forget(struct subscription *subscription, struct message_id id);
+bool pending_forget(struct subscription *subscription, struct message_id id);      /* May free the message's block. */
+void pending_forget_only(struct subscription *subscription, struct message_id id); /* It exists; the caller collects. */
 bool pending_acknowledge(struct subscription *subscription, struct message_id id); /* Forgets, and counts. */
 
 static inline bool pending_has_consumer(const struct pending *pending) { return pending->consumer >= HOLDS; }

@@ -75,17 +75,19 @@ enum read_result dispatcher_choose(struct dispatcher *dispatcher, struct reader 
 /* settling.c */
 enum outcome { ACKNOWLEDGED, RETURNED, REJECTED };
 
-/* Neighbouring messages that are taken by one record. All zeroes is an empty one; end it with taking_flush. */
+/* Neighbouring messages that are taken by one record. Their blocks last until taking_flush, which must end it.
+ * All zeroes is an empty one. */
 struct taking {
     struct dispatcher *dispatcher;
     uint64_t from, to, bytes;
+    bool were_pending; /* Then they are taken already, and have only to be collected. */
 };
 
 void taking_add(struct taking *taking, struct dispatcher *dispatcher, const struct delivery *delivery);
 void taking_flush(struct taking *taking);
 
-/* Makes it out, or taken if no acknowledgement will come. Returns the batch that the consumer must not see it before.
- */
+/* Makes it out, or taken if no acknowledgement will come. Its entry stays good until `taking` is next used.
+ * Returns the batch that the consumer must not see it before. */
 uint64_t dispatcher_hand_out(struct dispatcher *dispatcher, const struct delivery *delivery, bool needs_ack,
                              struct taking *taking);
 void dispatcher_assign(struct dispatcher *dispatcher, const struct delivery *delivery, struct consumer *consumer,

@@ -11,18 +11,23 @@ void dispatcher_count_bytes(struct dispatcher *dispatcher, int64_t change) {
 void taking_flush(struct taking *taking) {
     struct dispatcher *dispatcher = taking->dispatcher;
     if (!dispatcher) return;
-    dispatcher->out_count -= offsets_remove(&dispatcher->out, taking->from, taking->to);
-    dispatcher->out_bytes -= MIN(dispatcher->out_bytes, taking->bytes);
-    dispatcher_count_bytes(dispatcher, -(int64_t)taking->bytes);
-    subscription_take(dispatcher->subscription, taking->from, taking->to);
+    if (taking->were_pending) {
+        topic_collect(dispatcher->queue->topic, taking->from, taking->to, NULL);
+    } else {
+        dispatcher->out_count -= offsets_remove(&dispatcher->out, taking->from, taking->to);
+        dispatcher->out_bytes -= MIN(dispatcher->out_bytes, taking->bytes);
+        dispatcher_count_bytes(dispatcher, -(int64_t)taking->bytes);
+        subscription_take(dispatcher->subscription, taking->from, taking->to);
+    }
     *taking = (struct taking){0};
 }
 
-/* The message must be out. */
+/* The message must be out, or pending. */
 void taking_add(struct taking *taking, struct dispatcher *dispatcher, const struct delivery *delivery) {
-    if (taking->dispatcher != dispatcher || taking->to != delivery->offset) {
+    if (taking->dispatcher != dispatcher || taking->to != delivery->offset ||
+        taking->were_pending != delivery->has_pending) {
         taking_flush(taking);
-        *taking = (struct taking){dispatcher, delivery->offset};
+        *taking = (struct taking){dispatcher, delivery->offset, .were_pending = delivery->has_pending};
     }
     taking->to = delivery->offset + 1;
     taking->bytes += delivery->size;
@@ -70,15 +75,15 @@ uint64_t dispatcher_hand_out(struct dispatcher *dispatcher, const struct deliver
     struct subscription *subscription = dispatcher->subscription;
     struct broker *broker = dispatcher_broker(dispatcher);
     broker->stats.delivered++;
+    if (!needs_ack) taking_add(taking, dispatcher, delivery);
     if (!delivery->has_pending) {
         make_out(dispatcher, delivery);
-        if (!needs_ack) taking_add(taking, dispatcher, delivery);
         return batch_covering(dispatcher, delivery->offset);
     }
     if (needs_ack)
         pending_hold(subscription, pending_for(delivery), HELD_BY_CONNECTION, UINT8_MAX - delivery->level);
     else
-        pending_forget(subscription, delivery->id);
+        pending_forget_only(subscription, delivery->id);
     return subscription->object.unit.transient ? subscription->topic->append_batch : store_newest(&broker->store);
 }
 
