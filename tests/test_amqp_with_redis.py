@@ -195,3 +195,45 @@ def test_a_subscriber_to_a_channel_is_a_route(weir, ch):
     publish(ch, "heard", "m", exchange="amq.topic", mandatory=True)
     with pytest.raises(UnroutableError):
         publish(ch, "unheard", "m", exchange="amq.topic", mandatory=True)
+
+
+@pytest.mark.parametrize("crash", [False, True])
+@pytest.mark.parametrize("state", ["fresh", "held", "returned"])
+@pytest.mark.parametrize("removal", ["xdel", "xtrim"])
+def test_removing_one_entry_frees_exactly_its_bytes(weir, ch, r, removal, state, crash):
+    declare(ch, "q", max_length_bytes=100, overflow="reject-publish")
+    publish(ch, "q", "a" * 50, "b" * 40)
+    held = get(ch, "q") if state != "fresh" else None
+    if state == "returned":
+        ch.basic_nack(held.tag)
+        sync(ch)
+    assert (r.xdel("q", ids(r.xrange("q"))[0]) if removal == "xdel" else r.xtrim("q", 1, approximate=False)) == 1
+    if crash:
+        ch = channel(weir.crash())
+    elif state == "held":
+        ch.basic_nack(held.tag)
+    publish(ch, "q", "c" * 60, "d")
+    assert drain(ch, "q") == ["b" * 40, "c" * 60]
+
+
+def test_a_returned_message_that_redis_acknowledges_takes_no_room(ch, r):
+    declare(ch, "q", max_length_bytes=100)
+    publish(ch, "q", "a" * 50, "b" * 40)
+    ch.basic_nack(get(ch, "q").tag)
+    sync(ch)
+    assert r.xack("q", "default", ids(r.xrange("q"))[0]) == 1
+    publish(ch, "q", "c" * 60)
+    assert drain(ch, "q") == ["b" * 40, "c" * 60]
+
+
+def test_a_byte_limit_on_a_stream_that_is_on_disk(weir, r):
+    for _ in range(300):
+        r.xadd("q", {"body": "m" * 10_000})
+    ch = channel(weir.restart())
+    declare(ch, "q", max_length_bytes=3_010_000)
+    assert depth(ch, "q") == 300
+    assert client(weir).xtrim("q", 100, approximate=False) == 200
+    publish(ch, "q", bytes(2_000_000))
+    assert depth(ch, "q") == 101
+    publish(ch, "q", bytes(10_000))
+    assert depth(ch, "q") == 101

@@ -108,7 +108,16 @@ void pending_drop_all_of(struct consumer *consumer) {
         apply_forget(consumer->subscription, pending->id);
 }
 
+/* `next` is what the entry is about to become, or NULL. */
+static void tell_dispatcher(struct subscription *subscription, struct message_id id, const struct pending *next) {
+    if (!subscription->dispatcher || !dispatcher_counts_bytes(subscription->dispatcher)) return;
+    const struct pending *old = pending_find(subscription, id);
+    bool waited = old && pending_is_waiting(old), waits = next && pending_is_waiting(next);
+    if (waits != waited) dispatcher_note_waiting(subscription->dispatcher, (waits ? next : old)->offset, waits);
+}
+
 static void set(struct subscription *subscription, struct pending p) {
+    tell_dispatcher(subscription, p.id, &p);
     store_change(store_of(subscription), &subscription->object,
                  RECORD(SUBSCRIPTION_SET_PENDING,
                         {p.id.ms, p.id.seq, p.offset, p.consumer, p.delivered_ms, MIN(p.deliveries, DELIVERIES_MAX),
@@ -140,6 +149,7 @@ const struct pending *pending_first_held(struct subscription *subscription, enum
 }
 
 void pending_forget_only(struct subscription *subscription, struct message_id id) {
+    tell_dispatcher(subscription, id, NULL);
     store_change(store_of(subscription), &subscription->object, RECORD(SUBSCRIPTION_FORGET_PENDING, {id.ms, id.seq}));
 }
 

@@ -50,8 +50,8 @@ struct subscription {
     /* Only a dispatcher uses these. It moves `next` past what is taken, and leaves last_id alone. */
     struct table taken; /* Live offsets from `next` on that it has finished with, or made pending. */
     uint64_t taken_count;
-    uint64_t mark; /* No message from here on has been delivered. */
-    uint64_t untaken_bytes;
+    uint64_t mark;          /* No message from here on has been delivered. */
+    uint64_t untaken_bytes; /* And of those that came back; see queue/bytes.c. */
     struct dispatcher *dispatcher;
 };
 
@@ -106,6 +106,15 @@ static inline bool pending_has_consumer(const struct pending *pending) { return 
 
 static inline bool pending_is_claimable(const struct pending *pending) {
     return pending_has_consumer(pending) || pending->consumer == HELD_RELEASED;
+}
+
+/* It came back, and counts towards its queue's length again. */
+static inline bool pending_is_waiting(const struct pending *pending) {
+    return pending->consumer == HELD_RELEASED || pending->consumer == HELD_BACKING_OFF;
+}
+
+static inline uint64_t subscription_returned(const struct subscription *subscription) {
+    return subscription->held[HELD_RELEASED] + subscription->held[HELD_BACKING_OFF];
 }
 
 static inline uint64_t pending_delivered_ms(const struct pending *pending) {

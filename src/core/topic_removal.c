@@ -1,5 +1,5 @@
 /* topic_removal.c: taking messages out of a topic, with regard to its subscriptions. */
-#include "core/subscription.h"
+#include "core/queue/dispatcher.h"
 
 bool topic_consumed(const struct topic *topic, struct message_id id, uint64_t offset) {
     MAP_EACH (subscription, &topic->subscriptions, struct subscription) {
@@ -14,7 +14,12 @@ void topic_forget_pending(struct topic *topic, struct message_id id) {
     MAP_EACH (subscription, &topic->subscriptions, struct subscription) pending_forget(subscription, id);
 }
 
+static void warn_dispatchers(struct topic *topic, uint64_t from, uint64_t to) {
+    LIST_EACH (dispatcher, &topic->dispatchers, struct dispatcher, link) dispatcher_note_removal(dispatcher, from, to);
+}
+
 void topic_delete_message(struct topic *topic, uint64_t offset, struct message_id id) {
+    warn_dispatchers(topic, offset, offset + 1);
     backlog_remove(&topic->backlog, offset, offset + 1);
     if (id_compare(id, topic->max_deleted_id) > 0) topic_set_counters(topic, topic_added(topic), id);
 }
@@ -79,6 +84,7 @@ static uint64_t remove_oldest(struct topic *topic, uint64_t from, uint64_t to, u
     if (removal != REMOVE_IF_CONSUMED)
         topic_broker(topic)->stats.trimmed_unconsumed += count_unconsumed(topic, from, to);
     if (removal == REMOVE_WITH_PENDING) forget_pending_in(topic, from, to);
+    if (removal != REMOVE_IF_CONSUMED) warn_dispatchers(topic, from, to);
     backlog_remove(&topic->backlog, from, to);
     return count;
 }

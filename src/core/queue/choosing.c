@@ -8,13 +8,7 @@ uint64_t dispatcher_ready(const struct dispatcher *dispatcher) {
     const struct subscription *subscription = dispatcher->subscription;
     const struct backlog *backlog = dispatcher_backlog(dispatcher);
     uint64_t live = backlog->length - backlog_count(backlog, 0, subscription->next);
-    return live - MIN(live, subscription->taken_count + dispatcher->out_count) + subscription->held[HELD_RELEASED] +
-           subscription->held[HELD_BACKING_OFF];
-}
-
-uint64_t dispatcher_ready_bytes(const struct dispatcher *dispatcher) {
-    uint64_t untaken = dispatcher->subscription->untaken_bytes;
-    return dispatcher_ready(dispatcher) ? untaken - MIN(untaken, dispatcher->out_bytes) : 0;
+    return live - MIN(live, subscription->taken_count + dispatcher->out_count) + subscription_returned(subscription);
 }
 
 uint64_t dispatcher_next_fresh(const struct dispatcher *dispatcher, uint64_t from) {
@@ -35,7 +29,7 @@ struct delivery delivery_of(const struct dispatcher *dispatcher, const struct en
         .offset = entry->offset,
         .id = entry->id,
         .earlier = pending ? pending->deliveries : 0,
-        .size = dispatcher->queue->policy.bytes_max == NO_LIMIT ? 0 : (uint32_t)message_size(entry),
+        .size = dispatcher_counts_bytes(dispatcher) ? (uint32_t)message_size(entry) : 0,
         .level = dispatcher_level(dispatcher, entry->priority),
         .has_pending = pending != NULL,
         .maybe_seen = pending || entry->offset < dispatcher->doubtful_below,

@@ -63,10 +63,18 @@ void dispatcher_note_append(struct dispatcher *dispatcher, const struct appended
     if (!(*levels & bit)) dispatcher->scan[level] = entry.offset;
     *levels |= bit;
     if (due_ms != NEVER) expiry_schedule(dispatcher, entry.offset, due_ms);
-    dispatcher_count_bytes(
-        dispatcher, (int64_t)(appended->rest.len + (appended->encoding == ENCODING_LETTER ? 0 : appended->prefix.len)));
+    size_t size = appended->rest.len + (appended->encoding == ENCODING_LETTER ? 0 : appended->prefix.len);
+    /* Starting afresh when the queue was empty forgets what a salvage removed. */
+    if (dispatcher_counts_bytes(dispatcher))
+        dispatcher_set_ready_bytes(dispatcher,
+                                   size + (dispatcher_ready(dispatcher) > 1 ? dispatcher_ready_bytes(dispatcher) : 0));
     if (!list_empty(&dispatcher->ready) || due_ms != NEVER || policy_limits_length(&dispatcher->queue->policy))
         dispatcher_wake(dispatcher);
+}
+
+void dispatcher_note_removal(struct dispatcher *dispatcher, uint64_t from, uint64_t to) {
+    dispatcher_uncount_bytes(dispatcher, from, to);
+    dispatcher->out_count -= offsets_remove(&dispatcher->out, from, to);
 }
 
 static void end_backoffs(struct dispatcher *dispatcher, size_t *work) {

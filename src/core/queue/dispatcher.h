@@ -4,8 +4,8 @@
  * memory knows, and after a crash it is fresh again. When it is acknowledged or dies it is *taken*. When it comes back
  * instead, it is taken too, and a pending entry with its count of deliveries stands for it from then on.
  *
- * Everything here can be rebuilt from the subscription; nothing is saved. All reading is done by dispatcher_work,
- * which can wait for the disk, so that acknowledging, rejecting and publishing never have to. */
+ * Everything here can be rebuilt from the subscription; nothing is saved. Reading is done by dispatcher_work, which
+ * can wait for the disk, so that acknowledging, rejecting and publishing never have to. But see bytes.c. */
 #pragma once
 
 #include "core/queue/queue.h"
@@ -31,8 +31,9 @@ struct dispatcher {
 
     struct table out;
     uint64_t out_count, out_bytes;
-    uint64_t *scan;     /* For each priority: no fresh message of it is below this offset. */
-    uint64_t levels[4]; /* A bit for each priority that may have a fresh message. */
+    const struct delivery *returning; /* While it is being put back, so that its size need not be read. */
+    uint64_t *scan;                   /* For each priority: no fresh message of it is below this offset. */
+    uint64_t levels[4];               /* A bit for each priority that may have a fresh message. */
 
     struct table sweeps; /* For each block with a message that will expire: when to look. */
     struct view sweeps_by_time;
@@ -50,6 +51,7 @@ struct dispatcher *dispatcher_new(struct queue *queue, struct subscription *subs
 void dispatcher_free(struct dispatcher *dispatcher);
 void dispatcher_wake(struct dispatcher *dispatcher);
 void dispatcher_note_append(struct dispatcher *dispatcher, const struct appended *appended);
+void dispatcher_note_removal(struct dispatcher *dispatcher, uint64_t from, uint64_t to); /* Before it happens. */
 void dispatchers_work(struct broker *broker);
 
 static inline struct backlog *dispatcher_backlog(const struct dispatcher *dispatcher) {
@@ -62,7 +64,6 @@ static inline struct broker *dispatcher_broker(const struct dispatcher *dispatch
 
 /* choosing.c */
 uint64_t dispatcher_ready(const struct dispatcher *dispatcher);
-uint64_t dispatcher_ready_bytes(const struct dispatcher *dispatcher); /* Counted only if the policy limits them. */
 uint64_t dispatcher_next_fresh(const struct dispatcher *dispatcher, uint64_t from);
 uint8_t dispatcher_level(const struct dispatcher *dispatcher, uint8_t priority);
 struct delivery delivery_of(const struct dispatcher *dispatcher, const struct entry *entry,
@@ -97,9 +98,17 @@ void dispatcher_settle(struct dispatcher *dispatcher, const struct delivery *del
 void dispatcher_bury(struct dispatcher *dispatcher, const struct delivery *delivery, const struct entry *entry,
                      enum death death);
 void dispatcher_recover(struct dispatcher *dispatcher); /* What connections held when the broker stopped comes back. */
-void dispatcher_count_bytes(struct dispatcher *dispatcher, int64_t change);
-void dispatcher_unmark(struct dispatcher *dispatcher); /* If nothing is out, a restart need doubt nothing. */
+void dispatcher_unmark(struct dispatcher *dispatcher);  /* If nothing is out, a restart need doubt nothing. */
 uint64_t dispatcher_purge(struct dispatcher *dispatcher);
+
+/* bytes.c */
+bool dispatcher_counts_bytes(const struct dispatcher *dispatcher); /* If not, the others do nothing. */
+uint64_t dispatcher_ready_bytes(const struct dispatcher *dispatcher);
+void dispatcher_count_bytes(struct dispatcher *dispatcher, int64_t change);
+void dispatcher_set_ready_bytes(struct dispatcher *dispatcher, uint64_t bytes);
+void dispatcher_recount_bytes(struct dispatcher *dispatcher);
+void dispatcher_uncount_bytes(struct dispatcher *dispatcher, uint64_t from, uint64_t to);
+void dispatcher_note_waiting(struct dispatcher *dispatcher, uint64_t offset, bool waits); /* Of a pending message. */
 
 /* expiry.c */
 uint64_t expiry_of(const struct dispatcher *dispatcher, const struct entry *entry); /* Or NEVER. */

@@ -80,7 +80,7 @@ struct queue *queue_attach(struct topic *topic, unsigned flags, slice arguments)
     store_create(store, &topic->object, queue_is_transient(flags),
                  RECORD(TOPIC_ADD_QUEUE, {object_new_id(store), flags}, {arguments}));
     queue_start(topic->queue);
-    if (topic->queue->dispatcher) dispatcher_count_bytes(topic->queue->dispatcher, (int64_t)topic->backlog.bytes);
+    if (topic->queue->dispatcher) dispatcher_recount_bytes(topic->queue->dispatcher);
     return topic->queue;
 }
 

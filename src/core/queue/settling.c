@@ -3,11 +3,6 @@
 
 enum { MARK_AHEAD = 1024 };
 
-void dispatcher_count_bytes(struct dispatcher *dispatcher, int64_t change) {
-    if (dispatcher->queue->policy.bytes_max != NO_LIMIT && dispatcher->queue->policy.type != QUEUE_STREAM && change)
-        subscription_count_bytes(dispatcher->subscription, change);
-}
-
 void taking_flush(struct taking *taking) {
     struct dispatcher *dispatcher = taking->dispatcher;
     if (!dispatcher) return;
@@ -30,7 +25,9 @@ void taking_add(struct taking *taking, struct dispatcher *dispatcher, const stru
         *taking = (struct taking){dispatcher, delivery->offset, .were_pending = delivery->has_pending};
     }
     taking->to = delivery->offset + 1;
-    taking->bytes += delivery->size;
+    /* One that was removed meanwhile left the count then. */
+    if (delivery->size && backlog_has(dispatcher_backlog(dispatcher), delivery->offset))
+        taking->bytes += delivery->size;
 }
 
 static void make_out(struct dispatcher *dispatcher, const struct delivery *delivery) {
@@ -131,7 +128,9 @@ void dispatcher_settle(struct dispatcher *dispatcher, const struct delivery *del
     if (dispatcher->queue->policy.type == QUEUE_STREAM) outcome = ACKNOWLEDGED;
     broker->stats.acknowledged += outcome == ACKNOWLEDGED;
     if (outcome == RETURNED) {
+        dispatcher->returning = delivery;
         hold_returned(dispatcher, pending_for(delivery), UINT8_MAX - delivery->level);
+        dispatcher->returning = NULL;
     } else if (outcome == REJECTED && queue_keeps_dead(dispatcher->queue, DIED_REJECTED)) {
         pending_hold(dispatcher->subscription, pending_for(delivery), HELD_DOOMED, DIED_REJECTED);
         dispatcher_wake(dispatcher);
@@ -161,7 +160,7 @@ uint64_t dispatcher_purge(struct dispatcher *dispatcher) {
     uint64_t count = dispatcher_ready(dispatcher), end = dispatcher_backlog(dispatcher)->end;
     for (uint64_t from = 0; (from = dispatcher_next_fresh(dispatcher, from)) < end;)
         subscription_take(subscription, from, MIN(end, offsets_next_in(&dispatcher->out, from)));
-    dispatcher_count_bytes(dispatcher, (int64_t)(dispatcher->out_bytes - subscription->untaken_bytes));
+    dispatcher_set_ready_bytes(dispatcher, 0);
     for (const struct pending *pending; (pending = pending_first_held(subscription, HELD_RELEASED)) ||
                                         (pending = pending_first_held(subscription, HELD_BACKING_OFF));)
         pending_forget(subscription, pending->id);
