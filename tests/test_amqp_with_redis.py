@@ -5,7 +5,7 @@ import json
 import pytest
 import redis
 from amqp_clients import Consumer, bare, bind, channel, declare, declare_with_dead, depth, drain, get, publish, sync
-from pika.exceptions import UnroutableError
+from pika.exceptions import ChannelClosedByBroker, UnroutableError
 from resp import blocked, client, ids, wire
 
 
@@ -237,3 +237,20 @@ def test_a_byte_limit_on_a_stream_that_is_on_disk(weir, r):
     assert depth(ch, "q") == 101
     publish(ch, "q", bytes(10_000))
     assert depth(ch, "q") == 101
+
+
+def test_a_deleted_queue_is_gone_though_a_group_keeps_its_entries(weir, ch, r):
+    declare(ch, "q")
+    r.xgroup_create("q", "audit", "0")
+    publish(ch, "q", "acknowledged", "waiting")
+    ch.basic_ack(get(ch, "q").tag)
+    ch.queue_delete("q")
+    with pytest.raises(ChannelClosedByBroker, match="404"):
+        channel(weir).queue_declare("q", passive=True)
+    ch.confirm_delivery()
+    with pytest.raises(UnroutableError):
+        ch.basic_publish("", "q", b"unroutable", mandatory=True)
+    declare(ch, "q")
+    publish(ch, "q", "new")
+    assert drain(channel(weir.crash()), "q") == ["new"]
+    assert texts(read_group(client(weir), "audit")) == ["acknowledged", "waiting", "new"]

@@ -118,7 +118,10 @@ static struct letter record_death(const struct queue *queue, const struct letter
 
 static void post_to_last_resort(struct namespace *space, const struct letter *letter) {
     struct topic *topic = topic_find(space, hash_name(space->broker->env, DEAD_LETTER_QUEUE));
-    post_to_topic(topic ? topic : queue_declare(space, DEAD_LETTER_QUEUE, QUEUE_DURABLE, S(""))->topic, letter);
+    post_to_topic(topic && !queue_was_deleted(topic)
+                      ? topic
+                      : queue_declare(space, DEAD_LETTER_QUEUE, QUEUE_DURABLE, S(""))->topic,
+                  letter);
 }
 
 bool queue_keeps_dead(const struct queue *queue, enum death death) {

@@ -63,23 +63,27 @@ void queue_destroy(struct queue *queue) {
     mem_free(store->env, queue);
 }
 
-void queue_start(struct queue *queue) {
+/* `from` is where it starts if it has no subscription yet. */
+static void start(struct queue *queue, uint64_t from) {
     struct topic *topic = queue->topic;
     queue_note_use(queue);
     if (queue->policy.type == QUEUE_STREAM) return;
     struct subscription *subscription = subscription_find(topic, DEFAULT_SUBSCRIPTION);
     if (!subscription)
         subscription = subscription_create(topic, DEFAULT_SUBSCRIPTION,
-                                           (struct position){.next = topic->backlog.first, .read_count = COUNT_UNKNOWN},
+                                           (struct position){.next = from, .read_count = COUNT_UNKNOWN},
                                            queue->as_destination.object.unit.transient);
     queue->dispatcher = dispatcher_new(queue, subscription);
 }
 
+void queue_start(struct queue *queue) { start(queue, queue->topic->backlog.first); }
+
 struct queue *queue_attach(struct topic *topic, unsigned flags, slice arguments) {
     struct store *store = topic_store(topic);
+    uint64_t from = queue_was_deleted(topic) ? topic->backlog.end : topic->backlog.first;
     store_create(store, &topic->object, queue_is_transient(flags),
                  RECORD(TOPIC_ADD_QUEUE, {object_new_id(store), flags}, {arguments}));
-    queue_start(topic->queue);
+    start(topic->queue, from);
     if (topic->queue->dispatcher) dispatcher_recount_bytes(topic->queue->dispatcher);
     return topic->queue;
 }

@@ -35,7 +35,13 @@ static inline slice queue_name(const struct queue *queue) { return node_name(&qu
 
 static inline bool queue_is_transient(unsigned flags) { return !(flags & QUEUE_DURABLE) || flags & QUEUE_EXCLUSIVE; }
 
-/* The arguments must have passed policy_parse. Messages that the topic already holds are in the queue. */
+/* The topic stays only for its other subscriptions. To clients of queues, it is not there. */
+static inline bool queue_was_deleted(const struct topic *topic) {
+    return topic->flags & TOPIC_MADE_AS_QUEUE && !topic->queue;
+}
+
+/* The arguments must have passed policy_parse. Messages that the topic already holds are in the queue, unless a deleted
+ * queue left them. */
 struct queue *queue_declare(struct namespace *space, slice name, unsigned flags, slice arguments);
 struct queue *queue_attach(struct topic *topic, unsigned flags, slice arguments);
 void queue_delete(struct queue *queue);

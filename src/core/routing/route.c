@@ -37,7 +37,7 @@ static void match_key(struct routing *routing, struct exchange *exchange, slice 
     }
     struct topic *topic = topic_find_recent(routing->space, key);
     if (topic && topic->queue) arrive(routing, &topic->queue->as_destination);
-    if (!topic || topic->queue) return;
+    if (!topic || topic->queue || queue_was_deleted(topic)) return;
     for (size_t i = 0; i < BUF_COUNT(routing->topics, struct topic *); i++)
         if (BUF_ITEMS(routing->topics, struct topic *)[i] == topic) return;
     BUF_PUSH(env, routing->topics, struct topic *, topic);

@@ -8,7 +8,8 @@ static slice or_last_declared(const struct amqp_channel *channel, slice name) {
 }
 
 static struct topic *topic_named(struct amqp_channel *channel, slice name) {
-    return name.len ? topic_find_recent(channel->session->space, name) : NULL;
+    struct topic *topic = name.len ? topic_find_recent(channel->session->space, name) : NULL;
+    return topic && !queue_was_deleted(topic) ? topic : NULL;
 }
 
 static bool fail_locked(struct amqp_channel *channel, slice name) {
