@@ -264,3 +264,10 @@ def test_a_dead_letter_is_routed_like_any_message(ch):
         (message,) = Consumer(ch, queue).take(1)
         assert (message.method.exchange, message.method.routing_key) == ("amq.topic", "k.1")
         assert message.headers["x-death"][0]["routing-keys"] == ["k.1", "copy"]
+
+
+def test_a_returned_message_still_expires_unasked(ch):
+    declare_with_dead(ch, "q", message_ttl=500)
+    publish(ch, "q", "m")
+    ch.basic_nack(get(ch, "q").tag)
+    assert Consumer(ch, "dead").bodies(1) == ["m"]

@@ -7,7 +7,7 @@ import time
 from pathlib import Path
 
 import pytest
-from amqp_clients import Consumer, bind, channel, declare, depth, drain, exists, get, publish, x
+from amqp_clients import Consumer, bare, bind, channel, declare, depth, drain, exists, get, publication, publish, x
 from harness import PATIENCE, until
 
 
@@ -206,6 +206,18 @@ def test_a_delayed_message_waits_its_own_time(ch):
     assert time.time() - start >= 0.199
     assert (first.body, second.body) == (b"at once", b"200")
     assert second.headers["x-delay"] % (1 << 64) == -200 % (1 << 64)  # pika 1.3 reads a wide integer as unsigned.
+
+
+@pytest.mark.usefixtures("later")
+def test_many_different_delays_all_end_and_none_early(weir, ch):
+    consumer, w, start = Consumer(ch, "q", auto_ack=True), bare(weir), time.time()
+    delays = [1 + number * 7 % 500 for number in range(500)]
+    w.write(b"".join(publication("k", b"%d" % each, "later", headers=x(delay=each)) for each in delays))
+    left = sorted(delays)
+    while left:
+        for body in consumer.bodies(1):
+            assert (time.time() - start) * 1000 >= int(body) - 1
+            left.remove(int(body))
 
 
 @pytest.mark.usefixtures("later")

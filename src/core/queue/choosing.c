@@ -29,6 +29,7 @@ struct delivery delivery_of(const struct dispatcher *dispatcher, const struct en
         .offset = entry->offset,
         .id = entry->id,
         .earlier = pending ? pending->deliveries : 0,
+        .expires_ms = expiry_of(dispatcher, entry),
         .size = dispatcher_counts_bytes(dispatcher) ? (uint32_t)message_size(entry) : 0,
         .level = dispatcher_level(dispatcher, entry->priority),
         .has_pending = pending != NULL,
@@ -96,7 +97,7 @@ static bool try_choosing(struct search *search, struct delivery *delivery, bool 
     if (!(back ? look_at(search, back->offset, READ_HERE) : find_fresh(search, (uint8_t)level)))
         return search->result == READ_OK;
     *delivery = delivery_of(dispatcher, search->entry, back);
-    *found = expiry_of(dispatcher, search->entry) >= dispatcher_broker(dispatcher)->env->now_ms;
+    *found = delivery->expires_ms >= dispatcher_broker(dispatcher)->env->now_ms;
     if (*found) return false;
     dispatcher_bury(dispatcher, delivery, search->entry, DIED_EXPIRED);
     search->passed += 64;

@@ -78,12 +78,13 @@ void dispatcher_note_removal(struct dispatcher *dispatcher, uint64_t from, uint6
 }
 
 static void end_backoffs(struct dispatcher *dispatcher, size_t *work) {
+    uint64_t now_ms = dispatcher_broker(dispatcher)->env->now_ms;
     const struct pending *pending;
     while (*work < WORK_PER_TURN && (pending = pending_first_held(dispatcher->subscription, HELD_BACKING_OFF)) &&
-           pending->delivered_ms >> 8 <= dispatcher_broker(dispatcher)->env->now_ms) {
+           pending->delivered_ms >> 8 <= now_ms) {
         struct pending waited = *pending;
         pending_hold(dispatcher->subscription, waited, HELD_RELEASED, waited.delivered_ms & 0xff);
-        expiry_schedule(dispatcher, waited.offset, 0);
+        expiry_schedule(dispatcher, waited.offset, now_ms + EXPIRY_LATE_MS_MAX);
         ++*work;
     }
 }

@@ -14,7 +14,8 @@
 struct delivery {
     uint64_t offset;
     struct message_id id;
-    uint64_t earlier; /* Deliveries before this one. */
+    uint64_t earlier;    /* Deliveries before this one. */
+    uint64_t expires_ms; /* Or NEVER. */
     uint32_t size;
     uint8_t level;    /* Its priority, as far as the queue has priorities. */
     bool has_pending; /* Otherwise it is fresh, or out. */
@@ -111,6 +112,8 @@ void dispatcher_uncount_bytes(struct dispatcher *dispatcher, uint64_t from, uint
 void dispatcher_note_waiting(struct dispatcher *dispatcher, uint64_t offset, bool waits); /* Of a pending message. */
 
 /* expiry.c */
+enum { EXPIRY_LATE_MS_MAX = 100 }; /* How long a sweep may be put off, so that it does for many messages. */
+
 uint64_t expiry_of(const struct dispatcher *dispatcher, const struct entry *entry); /* Or NEVER. */
 void expiry_init(struct dispatcher *dispatcher);
 void expiry_free(struct dispatcher *dispatcher);

@@ -1,7 +1,7 @@
 /* expiry.c: messages die on time wherever they stand in the queue, though memory holds only one time for each block. */
 #include "core/queue/dispatcher.h"
 
-enum { SWEEP_WORK = 16, DEATH_WORK = 2 };
+enum { SWEEP_WORK = 16, DEATH_WORK = 2, SPARED_PER_MS = 4 };
 
 struct sweep {
     uint64_t first; /* Of the block, when it was scheduled. */
@@ -95,6 +95,7 @@ enum read_result expiry_sweep(struct dispatcher *dispatcher, size_t *work) {
     struct sweep sweep = {((const struct sweep_by_time *)table_first(&dispatcher->sweeps_by_time.table, &at))->first,
                           NEVER};
     struct span span = span_of(dispatcher, sweep.first);
+    uint64_t now_ms = dispatcher_broker(dispatcher)->env->now_ms, spared = 0;
     bool with_returned = subscription->held[HELD_RELEASED] > 0;
     uint64_t offset = with_returned ? span.from : dispatcher_next_fresh(dispatcher, span.from);
     enum read_result result = backlog_fetch(backlog, &dispatcher->reader, offset, span.to, READ_HERE);
@@ -109,7 +110,8 @@ enum read_result expiry_sweep(struct dispatcher *dispatcher, size_t *work) {
         const struct pending *pending = is_fresh ? NULL : pending_find(subscription, entry.id);
         if (!is_fresh && !(pending && pending->consumer == HELD_RELEASED)) continue;
         uint64_t due_ms = expiry_of(dispatcher, &entry);
-        if (due_ms > dispatcher_broker(dispatcher)->env->now_ms) {
+        if (due_ms > now_ms) {
+            spared++;
             sweep.due_ms = MIN(sweep.due_ms, due_ms);
             continue;
         }
@@ -117,7 +119,9 @@ enum read_result expiry_sweep(struct dispatcher *dispatcher, size_t *work) {
         dispatcher_bury(dispatcher, &delivery, &entry, DIED_EXPIRED);
         *work += DEATH_WORK;
     }
-    *work += SWEEP_WORK;
+    *work += SWEEP_WORK + spared / SWEEP_WORK;
+    /* The next sweep looks at all that this one spared, so the more they are, the longer it waits. */
+    sweep.due_ms = MAX(sweep.due_ms, now_ms + MIN(spared / SPARED_PER_MS, (uint64_t)EXPIRY_LATE_MS_MAX));
     schedule(dispatcher, sweep);
     return READ_OK;
 }

@@ -97,7 +97,7 @@ void dispatcher_assign(struct dispatcher *dispatcher, const struct delivery *del
 }
 
 /* `rank` orders those that have come back: 0 is the highest priority. */
-static void hold_returned(struct dispatcher *dispatcher, struct pending pending, uint64_t rank) {
+static void hold_returned(struct dispatcher *dispatcher, struct pending pending, uint64_t rank, uint64_t expires_ms) {
     const struct policy *policy = &dispatcher->queue->policy;
     uint64_t backoff_ms = policy_backoff_ms(policy, pending.deliveries);
     uint64_t until_ms = add_saturating(dispatcher_broker(dispatcher)->env->now_ms, backoff_ms);
@@ -107,13 +107,13 @@ static void hold_returned(struct dispatcher *dispatcher, struct pending pending,
         pending_hold(dispatcher->subscription, pending, HELD_BACKING_OFF, MIN(until_ms, DUE_MAX) << 8 | rank);
     else
         pending_hold(dispatcher->subscription, pending, HELD_RELEASED, rank);
-    expiry_schedule(dispatcher, pending.offset, 0);
+    expiry_schedule(dispatcher, pending.offset, expires_ms);
     dispatcher_wake(dispatcher);
 }
 
 void dispatcher_recover(struct dispatcher *dispatcher) {
     for (const struct pending *pending; (pending = pending_first_held(dispatcher->subscription, HELD_BY_CONNECTION));)
-        hold_returned(dispatcher, *pending, pending->delivered_ms);
+        hold_returned(dispatcher, *pending, pending->delivered_ms, 0);
 }
 
 static bool is_still_ours(const struct dispatcher *dispatcher, const struct delivery *delivery) {
@@ -129,7 +129,7 @@ void dispatcher_settle(struct dispatcher *dispatcher, const struct delivery *del
     broker->stats.acknowledged += outcome == ACKNOWLEDGED;
     if (outcome == RETURNED) {
         dispatcher->returning = delivery;
-        hold_returned(dispatcher, pending_for(delivery), UINT8_MAX - delivery->level);
+        hold_returned(dispatcher, pending_for(delivery), UINT8_MAX - delivery->level, delivery->expires_ms);
         dispatcher->returning = NULL;
     } else if (outcome == REJECTED && queue_keeps_dead(dispatcher->queue, DIED_REJECTED)) {
         pending_hold(dispatcher->subscription, pending_for(delivery), HELD_DOOMED, DIED_REJECTED);
