@@ -198,3 +198,10 @@ def test_a_returned_message_can_be_taken_without_an_acknowledgement(ch, way):
     publish(ch, "q", body)
     ch.basic_nack(get(ch, "q").tag)
     assert (drain(ch, "q") if way == "get" else Consumer(ch, "q", auto_ack=True).bodies(1)) == [body]
+
+
+def test_consumers_of_one_priority_take_turns_above_many_lower_ones(ch):
+    declare(ch, "q")
+    consumers = [Consumer(ch, "q", auto_ack=True, priority=each) for each in (1, 5, 0, 3, 5, 1, 0, 2)]
+    publish(ch, "q", *"abcd")
+    assert [consumers[1].bodies(2), consumers[4].bodies(2)] == [["a", "c"], ["b", "d"]]

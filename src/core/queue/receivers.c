@@ -17,13 +17,19 @@ static bool tray_has_room(struct tray *tray, bool needs_ack) {
     return tray->held.rows < HELD_WHEN_MEMORY_IS_FULL || !broker_memory_full(tray->broker);
 }
 
-/* After the others of its priority. */
+static bool ranks_below(struct link *turn, const struct receiver *receiver) {
+    return CONTAINER_OF(turn, struct receiver, turn)->priority < receiver->priority;
+}
+
+/* After the others of its priority. The place is sought from both ends, since either side of it may be long. */
 static void line_up(struct receiver *receiver) {
-    struct link *ready = &receiver->dispatcher->ready, *before = ready;
     link_remove(&receiver->turn);
-    while (before->prev != ready && CONTAINER_OF(before->prev, struct receiver, turn)->priority < receiver->priority)
-        before = before->prev;
-    list_append(before, &receiver->turn);
+    struct link *ready = &receiver->dispatcher->ready, *front = ready->next, *back = ready;
+    while (front != back && ranks_below(back->prev, receiver)) {
+        back = ranks_below(front, receiver) ? front : back->prev;
+        if (front != back) front = front->next;
+    }
+    list_append(back, &receiver->turn);
 }
 
 void receiver_resume(struct receiver *receiver) {
