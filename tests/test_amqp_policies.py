@@ -287,3 +287,10 @@ def test_a_dead_letter_keeps_its_blind_copies_unless_it_is_readdressed(weir, ch,
     assert message.body == b"m"
     assert "secret" not in str(message.headers)
     assert depth(ch, "blind") == copies
+
+
+def test_a_returned_message_still_expires_unasked(ch):
+    declare_with_dead(ch, "q", message_ttl=500)
+    publish(ch, "q", "m")
+    ch.basic_nack(get(ch, "q").tag)
+    assert Consumer(ch, "dead").bodies(1) == ["m"]

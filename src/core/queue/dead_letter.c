@@ -139,7 +139,10 @@ static void post_to_last_resort(struct namespace *space, const struct letter *le
     if (topic && death_would_repeat(letter, topic))
         space->broker->stats.dropped++;
     else
-        post_to_topic(topic ? topic : queue_declare(space, DEAD_LETTER_QUEUE, QUEUE_DURABLE, S(""))->topic, letter);
+        post_to_topic(topic && !queue_was_deleted(topic)
+                          ? topic
+                          : queue_declare(space, DEAD_LETTER_QUEUE, QUEUE_DURABLE, S(""))->topic,
+                      letter);
 }
 
 bool queue_keeps_dead(const struct queue *queue, enum death death) {

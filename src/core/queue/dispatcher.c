@@ -63,19 +63,28 @@ void dispatcher_note_append(struct dispatcher *dispatcher, const struct appended
     if (!(*levels & bit)) dispatcher->scan[level] = entry.offset;
     *levels |= bit;
     if (due_ms != NEVER) expiry_schedule(dispatcher, entry.offset, due_ms);
-    dispatcher_count_bytes(
-        dispatcher, (int64_t)(appended->rest.len + (appended->encoding == ENCODING_LETTER ? 0 : appended->prefix.len)));
+    size_t size = appended->rest.len + (appended->encoding == ENCODING_LETTER ? 0 : appended->prefix.len);
+    /* Starting afresh when the queue was empty forgets what a salvage removed. */
+    if (dispatcher_counts_bytes(dispatcher))
+        dispatcher_set_ready_bytes(dispatcher,
+                                   size + (dispatcher_ready(dispatcher) > 1 ? dispatcher_ready_bytes(dispatcher) : 0));
     if (!list_empty(&dispatcher->ready) || due_ms != NEVER || policy_limits_length(&dispatcher->queue->policy))
         dispatcher_wake(dispatcher);
 }
 
+void dispatcher_note_removal(struct dispatcher *dispatcher, uint64_t from, uint64_t to) {
+    dispatcher_uncount_bytes(dispatcher, from, to);
+    dispatcher->out_count -= offsets_remove(&dispatcher->out, from, to);
+}
+
 static void end_backoffs(struct dispatcher *dispatcher, size_t *work) {
+    uint64_t now_ms = dispatcher_broker(dispatcher)->env->now_ms;
     const struct pending *pending;
     while (*work < WORK_PER_TURN && (pending = pending_first_held(dispatcher->subscription, HELD_BACKING_OFF)) &&
-           pending->delivered_ms >> 8 <= dispatcher_broker(dispatcher)->env->now_ms) {
+           pending->delivered_ms >> 8 <= now_ms) {
         struct pending waited = *pending;
         pending_hold(dispatcher->subscription, waited, HELD_RELEASED, waited.delivered_ms & 0xff);
-        expiry_schedule(dispatcher, waited.offset, 0);
+        expiry_schedule(dispatcher, waited.offset, now_ms + EXPIRY_LATE_MS_MAX);
         ++*work;
     }
 }

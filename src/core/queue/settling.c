@@ -3,29 +3,31 @@
 
 enum { MARK_AHEAD = 1024 };
 
-void dispatcher_count_bytes(struct dispatcher *dispatcher, int64_t change) {
-    if (dispatcher->queue->policy.bytes_max != NO_LIMIT && dispatcher->queue->policy.type != QUEUE_STREAM && change)
-        subscription_count_bytes(dispatcher->subscription, change);
-}
-
 void taking_flush(struct taking *taking) {
     struct dispatcher *dispatcher = taking->dispatcher;
     if (!dispatcher) return;
-    dispatcher->out_count -= offsets_remove(&dispatcher->out, taking->from, taking->to);
-    dispatcher->out_bytes -= MIN(dispatcher->out_bytes, taking->bytes);
-    dispatcher_count_bytes(dispatcher, -(int64_t)taking->bytes);
-    subscription_take(dispatcher->subscription, taking->from, taking->to);
+    if (taking->were_pending) {
+        topic_collect(dispatcher->queue->topic, taking->from, taking->to, NULL);
+    } else {
+        dispatcher->out_count -= offsets_remove(&dispatcher->out, taking->from, taking->to);
+        dispatcher->out_bytes -= MIN(dispatcher->out_bytes, taking->bytes);
+        dispatcher_count_bytes(dispatcher, -(int64_t)taking->bytes);
+        subscription_take(dispatcher->subscription, taking->from, taking->to);
+    }
     *taking = (struct taking){0};
 }
 
-/* The message must be out. */
+/* The message must be out, or pending. */
 void taking_add(struct taking *taking, struct dispatcher *dispatcher, const struct delivery *delivery) {
-    if (taking->dispatcher != dispatcher || taking->to != delivery->offset) {
+    if (taking->dispatcher != dispatcher || taking->to != delivery->offset ||
+        taking->were_pending != delivery->has_pending) {
         taking_flush(taking);
-        *taking = (struct taking){dispatcher, delivery->offset};
+        *taking = (struct taking){dispatcher, delivery->offset, .were_pending = delivery->has_pending};
     }
     taking->to = delivery->offset + 1;
-    taking->bytes += delivery->size;
+    /* One that was removed meanwhile left the count then. */
+    if (delivery->size && backlog_has(dispatcher_backlog(dispatcher), delivery->offset))
+        taking->bytes += delivery->size;
 }
 
 static void make_out(struct dispatcher *dispatcher, const struct delivery *delivery) {
@@ -70,15 +72,15 @@ uint64_t dispatcher_hand_out(struct dispatcher *dispatcher, const struct deliver
     struct subscription *subscription = dispatcher->subscription;
     struct broker *broker = dispatcher_broker(dispatcher);
     broker->stats.delivered++;
+    if (!needs_ack) taking_add(taking, dispatcher, delivery);
     if (!delivery->has_pending) {
         make_out(dispatcher, delivery);
-        if (!needs_ack) taking_add(taking, dispatcher, delivery);
         return batch_covering(dispatcher, delivery->offset);
     }
     if (needs_ack)
         pending_hold(subscription, pending_for(delivery), HELD_BY_CONNECTION, UINT8_MAX - delivery->level);
     else
-        pending_forget(subscription, delivery->id);
+        pending_forget_only(subscription, delivery->id);
     return subscription->object.unit.transient ? subscription->topic->append_batch : store_newest(&broker->store);
 }
 
@@ -95,7 +97,7 @@ void dispatcher_assign(struct dispatcher *dispatcher, const struct delivery *del
 }
 
 /* `rank` orders those that have come back: 0 is the highest priority. */
-static void hold_returned(struct dispatcher *dispatcher, struct pending pending, uint64_t rank) {
+static void hold_returned(struct dispatcher *dispatcher, struct pending pending, uint64_t rank, uint64_t expires_ms) {
     const struct policy *policy = &dispatcher->queue->policy;
     uint64_t backoff_ms = policy_backoff_ms(policy, pending.deliveries);
     uint64_t until_ms = add_saturating(dispatcher_broker(dispatcher)->env->now_ms, backoff_ms);
@@ -105,13 +107,13 @@ static void hold_returned(struct dispatcher *dispatcher, struct pending pending,
         pending_hold(dispatcher->subscription, pending, HELD_BACKING_OFF, MIN(until_ms, DUE_MAX) << 8 | rank);
     else
         pending_hold(dispatcher->subscription, pending, HELD_RELEASED, rank);
-    expiry_schedule(dispatcher, pending.offset, 0);
+    expiry_schedule(dispatcher, pending.offset, expires_ms);
     dispatcher_wake(dispatcher);
 }
 
 void dispatcher_recover(struct dispatcher *dispatcher) {
     for (const struct pending *pending; (pending = pending_first_held(dispatcher->subscription, HELD_BY_CONNECTION));)
-        hold_returned(dispatcher, *pending, pending->delivered_ms);
+        hold_returned(dispatcher, *pending, pending->delivered_ms, 0);
 }
 
 static bool is_still_ours(const struct dispatcher *dispatcher, const struct delivery *delivery) {
@@ -126,7 +128,9 @@ void dispatcher_settle(struct dispatcher *dispatcher, const struct delivery *del
     if (dispatcher->queue->policy.type == QUEUE_STREAM) outcome = ACKNOWLEDGED;
     broker->stats.acknowledged += outcome == ACKNOWLEDGED;
     if (outcome == RETURNED) {
-        hold_returned(dispatcher, pending_for(delivery), UINT8_MAX - delivery->level);
+        dispatcher->returning = delivery;
+        hold_returned(dispatcher, pending_for(delivery), UINT8_MAX - delivery->level, delivery->expires_ms);
+        dispatcher->returning = NULL;
     } else if (outcome == REJECTED && queue_keeps_dead(dispatcher->queue, DIED_REJECTED)) {
         pending_hold(dispatcher->subscription, pending_for(delivery), HELD_DOOMED, DIED_REJECTED);
         dispatcher_wake(dispatcher);
@@ -156,7 +160,7 @@ uint64_t dispatcher_purge(struct dispatcher *dispatcher) {
     uint64_t count = dispatcher_ready(dispatcher), end = dispatcher_backlog(dispatcher)->end;
     for (uint64_t from = 0; (from = dispatcher_next_fresh(dispatcher, from)) < end;)
         subscription_take(subscription, from, MIN(end, offsets_next_in(&dispatcher->out, from)));
-    dispatcher_count_bytes(dispatcher, (int64_t)(dispatcher->out_bytes - subscription->untaken_bytes));
+    dispatcher_set_ready_bytes(dispatcher, 0);
     for (const struct pending *pending; (pending = pending_first_held(subscription, HELD_RELEASED)) ||
                                         (pending = pending_first_held(subscription, HELD_BACKING_OFF));)
         pending_forget(subscription, pending->id);
