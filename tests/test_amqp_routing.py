@@ -7,7 +7,21 @@ import time
 from pathlib import Path
 
 import pytest
-from amqp_clients import Consumer, bind, channel, declare, depth, drain, exists, get, publish, x
+from amqp_clients import (
+    LAST_RESORT,
+    Consumer,
+    bare,
+    bind,
+    channel,
+    declare,
+    depth,
+    drain,
+    exists,
+    get,
+    publication,
+    publish,
+    x,
+)
 from harness import PATIENCE, until
 
 
@@ -205,7 +219,19 @@ def test_a_delayed_message_waits_its_own_time(ch):
     first, second = consumer.take(2)
     assert time.time() - start >= 0.199
     assert (first.body, second.body) == (b"at once", b"200")
-    assert second.headers["x-delay"] % (1 << 64) == -200 % (1 << 64)  # pika 1.3 reads a wide integer as unsigned.
+    assert second.headers["x-delay"] == -200
+
+
+@pytest.mark.usefixtures("later")
+def test_many_different_delays_all_end_and_none_early(weir, ch):
+    consumer, w, start = Consumer(ch, "q", auto_ack=True), bare(weir), time.time()
+    delays = [1 + number * 7 % 500 for number in range(500)]
+    w.write(b"".join(publication("k", b"%d" % each, "later", headers=x(delay=each)) for each in delays))
+    left = sorted(delays)
+    while left:
+        for body in consumer.bodies(1):
+            assert (time.time() - start) * 1000 >= int(body) - 1
+            left.remove(int(body))
 
 
 @pytest.mark.usefixtures("later")
@@ -242,3 +268,19 @@ def test_only_durable_routes_outlive_a_restart(weir, ch):
     send_keys(ch, "lasting", "a.b", "unbound")
     assert contents(ch, "q", "deleted") == [["a.b"], []]
     assert not exists(ch, exchange="passing")
+
+
+@pytest.mark.usefixtures("later")
+@pytest.mark.parametrize(
+    ("arguments", "keeper"),
+    [({"dead_letter_exchange": "amq.fanout"}, "dead"), ({}, LAST_RESORT)],
+    ids=["with an exchange", "without"],
+)
+def test_a_delayed_message_that_is_refused_is_kept_once(ch, arguments, keeper):
+    bind(ch, "dead", "amq.fanout")
+    declare(ch, LAST_RESORT)
+    declare(ch, "full", max_length=0, overflow="reject-publish-dlx", **arguments)
+    ch.queue_bind("full", "later", "f")
+    publish(ch, "f", "m", exchange="later", headers=x(delay=1))
+    until(lambda: depth(ch, keeper))
+    assert depth(ch, "dead") + depth(ch, LAST_RESORT) == 1

@@ -4,8 +4,8 @@
  * memory knows, and after a crash it is fresh again. When it is acknowledged or dies it is *taken*. When it comes back
  * instead, it is taken too, and a pending entry with its count of deliveries stands for it from then on.
  *
- * Everything here can be rebuilt from the subscription; nothing is saved. All reading is done by dispatcher_work,
- * which can wait for the disk, so that acknowledging, rejecting and publishing never have to. */
+ * Everything here can be rebuilt from the subscription; nothing is saved. Reading is done by dispatcher_work, which
+ * can wait for the disk, so that acknowledging, rejecting and publishing never have to. But see bytes.c. */
 #pragma once
 
 #include "core/queue/queue.h"
@@ -14,7 +14,8 @@
 struct delivery {
     uint64_t offset;
     struct message_id id;
-    uint64_t earlier; /* Deliveries before this one. */
+    uint64_t earlier;    /* Deliveries before this one. */
+    uint64_t expires_ms; /* Or NEVER. */
     uint32_t size;
     uint8_t level;    /* Its priority, as far as the queue has priorities. */
     bool has_pending; /* Otherwise it is fresh, or out. */
@@ -31,8 +32,9 @@ struct dispatcher {
 
     struct table out;
     uint64_t out_count, out_bytes;
-    uint64_t *scan;     /* For each priority: no fresh message of it is below this offset. */
-    uint64_t levels[4]; /* A bit for each priority that may have a fresh message. */
+    const struct delivery *returning; /* While it is being put back, so that its size need not be read. */
+    uint64_t *scan;                   /* For each priority: no fresh message of it is below this offset. */
+    uint64_t levels[4];               /* A bit for each priority that may have a fresh message. */
 
     struct table sweeps; /* For each block with a message that will expire: when to look. */
     struct view sweeps_by_time;
@@ -50,6 +52,7 @@ struct dispatcher *dispatcher_new(struct queue *queue, struct subscription *subs
 void dispatcher_free(struct dispatcher *dispatcher);
 void dispatcher_wake(struct dispatcher *dispatcher);
 void dispatcher_note_append(struct dispatcher *dispatcher, const struct appended *appended);
+void dispatcher_note_removal(struct dispatcher *dispatcher, uint64_t from, uint64_t to); /* Before it happens. */
 void dispatchers_work(struct broker *broker);
 
 static inline struct backlog *dispatcher_backlog(const struct dispatcher *dispatcher) {
@@ -62,7 +65,6 @@ static inline struct broker *dispatcher_broker(const struct dispatcher *dispatch
 
 /* choosing.c */
 uint64_t dispatcher_ready(const struct dispatcher *dispatcher);
-uint64_t dispatcher_ready_bytes(const struct dispatcher *dispatcher); /* Counted only if the policy limits them. */
 uint64_t dispatcher_next_fresh(const struct dispatcher *dispatcher, uint64_t from);
 uint8_t dispatcher_level(const struct dispatcher *dispatcher, uint8_t priority);
 struct delivery delivery_of(const struct dispatcher *dispatcher, const struct entry *entry,
@@ -75,17 +77,19 @@ enum read_result dispatcher_choose(struct dispatcher *dispatcher, struct reader 
 /* settling.c */
 enum outcome { ACKNOWLEDGED, RETURNED, REJECTED };
 
-/* Neighbouring messages that are taken by one record. All zeroes is an empty one; end it with taking_flush. */
+/* Neighbouring messages that are taken by one record. Their blocks last until taking_flush, which must end it.
+ * All zeroes is an empty one. */
 struct taking {
     struct dispatcher *dispatcher;
     uint64_t from, to, bytes;
+    bool were_pending; /* Then they are taken already, and have only to be collected. */
 };
 
 void taking_add(struct taking *taking, struct dispatcher *dispatcher, const struct delivery *delivery);
 void taking_flush(struct taking *taking);
 
-/* Makes it out, or taken if no acknowledgement will come. Returns the batch that the consumer must not see it before.
- */
+/* Makes it out, or taken if no acknowledgement will come. Its entry stays good until `taking` is next used.
+ * Returns the batch that the consumer must not see it before. */
 uint64_t dispatcher_hand_out(struct dispatcher *dispatcher, const struct delivery *delivery, bool needs_ack,
                              struct taking *taking);
 void dispatcher_assign(struct dispatcher *dispatcher, const struct delivery *delivery, struct consumer *consumer,
@@ -95,11 +99,21 @@ void dispatcher_settle(struct dispatcher *dispatcher, const struct delivery *del
 void dispatcher_bury(struct dispatcher *dispatcher, const struct delivery *delivery, const struct entry *entry,
                      enum death death);
 void dispatcher_recover(struct dispatcher *dispatcher); /* What connections held when the broker stopped comes back. */
-void dispatcher_count_bytes(struct dispatcher *dispatcher, int64_t change);
-void dispatcher_unmark(struct dispatcher *dispatcher); /* If nothing is out, a restart need doubt nothing. */
+void dispatcher_unmark(struct dispatcher *dispatcher);  /* If nothing is out, a restart need doubt nothing. */
 uint64_t dispatcher_purge(struct dispatcher *dispatcher);
 
+/* bytes.c */
+bool dispatcher_counts_bytes(const struct dispatcher *dispatcher); /* If not, the others do nothing. */
+uint64_t dispatcher_ready_bytes(const struct dispatcher *dispatcher);
+void dispatcher_count_bytes(struct dispatcher *dispatcher, int64_t change);
+void dispatcher_set_ready_bytes(struct dispatcher *dispatcher, uint64_t bytes);
+void dispatcher_recount_bytes(struct dispatcher *dispatcher);
+void dispatcher_uncount_bytes(struct dispatcher *dispatcher, uint64_t from, uint64_t to);
+void dispatcher_note_waiting(struct dispatcher *dispatcher, uint64_t offset, bool waits); /* Of a pending message. */
+
 /* expiry.c */
+enum { EXPIRY_LATE_MS_MAX = 100 }; /* How long a sweep may be put off, so that it does for many messages. */
+
 uint64_t expiry_of(const struct dispatcher *dispatcher, const struct entry *entry); /* Or NEVER. */
 void expiry_init(struct dispatcher *dispatcher);
 void expiry_free(struct dispatcher *dispatcher);

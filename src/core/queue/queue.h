@@ -35,7 +35,13 @@ static inline slice queue_name(const struct queue *queue) { return node_name(&qu
 
 static inline bool queue_is_transient(unsigned flags) { return !(flags & QUEUE_DURABLE) || flags & QUEUE_EXCLUSIVE; }
 
-/* The arguments must have passed policy_parse. Messages that the topic already holds are in the queue. */
+/* The topic stays only for its other subscriptions. To clients of queues, it is not there. */
+static inline bool queue_was_deleted(const struct topic *topic) {
+    return topic->flags & TOPIC_MADE_AS_QUEUE && !topic->queue;
+}
+
+/* The arguments must have passed policy_parse. Messages that the topic already holds are in the queue, unless a deleted
+ * queue left them. */
 struct queue *queue_declare(struct namespace *space, slice name, unsigned flags, slice arguments);
 struct queue *queue_attach(struct topic *topic, unsigned flags, slice arguments);
 void queue_delete(struct queue *queue);
@@ -48,7 +54,7 @@ enum death { DIED_REJECTED, DIED_EXPIRED, DIED_OF_LENGTH, DIED_OF_DELIVERIES };
 bool queue_keeps_dead(const struct queue *queue, enum death death); /* Otherwise they are dropped, and counted. */
 void dead_letter(struct queue *queue, const struct letter *letter, enum death death);
 void dead_letter_entry(struct queue *queue, const struct entry *entry, enum death death);
-bool death_would_repeat(slice headers, const struct topic *topic); /* With no consumer having had a say in between. */
+bool death_would_repeat(const struct letter *letter, const struct topic *topic); /* With no client having had a say. */
 
 /* For the core's own files. */
 bool queue_apply_create(struct topic *topic, const struct record *record);

@@ -37,22 +37,26 @@ static void match_key(struct routing *routing, struct exchange *exchange, slice 
     }
     struct topic *topic = topic_find_recent(routing->space, key);
     if (topic && topic->queue) arrive(routing, &topic->queue->as_destination);
-    if (!topic || topic->queue) return;
+    if (!topic || topic->queue || queue_was_deleted(topic)) return;
     for (size_t i = 0; i < BUF_COUNT(routing->topics, struct topic *); i++)
         if (BUF_ITEMS(routing->topics, struct topic *)[i] == topic) return;
     BUF_PUSH(env, routing->topics, struct topic *, topic);
 }
 
 /* The headers CC and BCC hold more routing keys. */
-static void match_keys(struct routing *routing, struct exchange *exchange) {
-    slice headers = routing->posting->properties.of[HEADERS];
-    match_key(routing, exchange, routing->posting->letter.routing_key);
-    for (struct field field; headers.len > 0 && fields_next(&headers, &field);) {
+static void match_copies(struct routing *routing, struct exchange *exchange, slice table) {
+    for (struct field field; table.len > 0 && fields_next(&table, &field);) {
         if (field.value.type != 'A' || !(slice_equal(field.name, S("CC")) || slice_equal(field.name, S("BCC"))))
             continue;
         for (struct value key; values_next(&field.value.bytes, &key);)
             if (value_is_text(key)) match_key(routing, exchange, key.bytes);
     }
+}
+
+static void match_keys(struct routing *routing, struct exchange *exchange) {
+    match_key(routing, exchange, routing->posting->letter.routing_key);
+    match_copies(routing, exchange, routing->posting->properties.of[HEADERS]);
+    match_copies(routing, exchange, routing->posting->letter.notes);
 }
 
 static bool headers_match(slice wanted, slice headers) {

@@ -13,9 +13,11 @@ struct amqp {
     struct broker *broker;
     struct amqp_options options;
     struct buf converted, annotated; /* For the message that is being delivered. */
+    size_t uncommitted_bytes;        /* Of all open transactions. */
 };
 
 extern const struct protocol amqp_protocol;
 
 void amqp_init(struct amqp *amqp, struct broker *broker, const struct amqp_options *options);
-void amqp_free(struct amqp *amqp); /* After the connections. */
+void amqp_announce_stop(struct net *net); /* Before the last net_flush. */
+void amqp_free(struct amqp *amqp);        /* After the connections. */
