@@ -23,7 +23,7 @@ static inline uint64_t load_be(const char *from, size_t width) {
 
 static inline uint64_t take_be(struct cursor *in, size_t width) {
     slice bytes = take_bytes(in, width);
-    return in->failed ? 0 : load_be(bytes.ptr, width);
+    return bytes.ptr ? load_be(bytes.ptr, width) : 0;
 }
 
 /* Bytes after a length of `width` bytes. */
