@@ -20,15 +20,29 @@ endif()
 
 find_package(Threads REQUIRED)
 find_package(PkgConfig REQUIRED)
-pkg_check_modules(LIBRARIES REQUIRED IMPORTED_TARGET inih jansson libevent_core libisal libsodium libxxhash)
+pkg_check_modules(LIBRARIES REQUIRED IMPORTED_TARGET inih jansson libevent_core libisal libsodium libxxhash
+  libprotobuf-c liblz4 libzstd zlib snappy libmurmurhash)
+find_program(PROTOC_C protoc-c REQUIRED)
 
 file(GLOB_RECURSE cli_sources CONFIGURE_DEPENDS src/cli/*.c)
 file(GLOB_RECURSE broker_sources CONFIGURE_DEPENDS src/*.c)
 list(REMOVE_ITEM broker_sources ${cli_sources})
 
+file(GLOB_RECURSE protos CONFIGURE_DEPENDS RELATIVE ${CMAKE_SOURCE_DIR}/src src/*.proto)
+set(generated ${CMAKE_BINARY_DIR}/generated)
+file(MAKE_DIRECTORY ${generated})
+foreach(proto ${protos})
+  string(REPLACE .proto .pb-c stem ${generated}/${proto})
+  add_custom_command(OUTPUT ${stem}.c ${stem}.h DEPENDS src/${proto}
+    COMMAND ${PROTOC_C} --proto_path=${CMAKE_SOURCE_DIR}/src --c_out=${generated} ${proto})
+  list(APPEND generated_sources ${stem}.c)
+endforeach()
+add_library(protos OBJECT ${generated_sources})
+target_include_directories(protos SYSTEM PUBLIC ${generated})
+
 add_library(broker STATIC ${broker_sources})
 target_include_directories(broker PUBLIC src)
-target_link_libraries(broker PUBLIC PkgConfig::LIBRARIES Threads::Threads m)
+target_link_libraries(broker PUBLIC protos PkgConfig::LIBRARIES Threads::Threads m)
 
 add_executable(weir ${cli_sources})
 target_link_libraries(weir PRIVATE broker)

@@ -21,6 +21,7 @@ test-sanitized: build/sanitize/build.ninja build/python/ready
 	WEIR_BUILD=build/sanitize $(PYTHON) -m pytest $(ARGS)
 
 lint: build/sanitize/build.ninja build/python/ready
+	@cmake --build build/sanitize --target protos
 	@scripts/lint
 
 format: build/python/ready

@@ -21,16 +21,24 @@ void broker_init(struct broker *broker, struct env *env, struct disk *disk, stru
     list_init(&broker->signalled);
     list_init(&broker->retention.due);
     list_init(&broker->dispatchers_due);
+    converter_init(&broker->converter, env);
     object_begin(&broker->store, &broker->object, &broker_class, OBJECT_BROKER);
     broker->default_namespace = namespace_begin(broker, S("default"), OBJECT_DEFAULT_NAMESPACE);
+}
+
+static void start_topic(struct topic *topic) {
+    if (topic->queue) queue_start(topic->queue);
+    MAP_EACH (subscription, &topic->subscriptions, struct subscription) {
+        if (subscription->dispatched) dispatcher_for(subscription);
+        warden_appoint(subscription);
+    }
 }
 
 bool broker_recover(struct broker *broker, struct inspector *inspector) {
     if (!store_recover(&broker->store, inspector)) return false;
     if (inspector) return true;
     MAP_EACH (space, &broker->namespaces, struct namespace)
-        LIST_EACH (topic, &space->all_topics, struct topic, link)
-            if (topic->queue) queue_start(topic->queue);
+        LIST_EACH (topic, &space->all_topics, struct topic, link) start_topic(topic);
     return true;
 }
 
@@ -41,6 +49,7 @@ void broker_free(struct broker *broker) {
     buf_free(broker->env, &broker->routing.topics);
     buf_free(broker->env, &broker->routing.exchanges);
     buf_free(broker->env, &broker->routing.head);
+    converter_free(&broker->converter);
     store_free(&broker->store);
 }
 

@@ -5,7 +5,9 @@
 #pragma once
 
 #include "base/timers.h"
+#include "core/format/message.h"
 #include "core/namespace.h"
+#include "core/queue/rules.h"
 #include "core/retention.h"
 #include "store/store.h"
 
@@ -14,6 +16,9 @@ struct broker_options {
     size_t memory_limit;
     const struct retention_rule *rules; /* Borrowed. */
     size_t rule_count;
+    const struct subscription_rule *subscription_rules; /* Borrowed. */
+    size_t subscription_rule_count;
+    uint64_t consumed_age_ms, consumed_bytes; /* See TOPIC_KEEPS_CONSUMED. */
 };
 
 struct broker {
@@ -25,6 +30,7 @@ struct broker {
     struct map namespaces;
     struct namespace *default_namespace;
     struct link dispatchers_due;
+    struct converter converter;
     struct {
         uint64_t count;
         struct buf topics, exchanges, head;

@@ -25,7 +25,10 @@ struct channels {
 
 struct publication {
     slice channel, body;
-    uint64_t after_batch; /* Nobody may see it before this batch is committed. */
+    const struct letter *letter;   /* All of it, if it has more than a body. */
+    const struct appended *parcel; /* What it was taken from, if that, and... */
+    uint32_t member;               /* ...its place there. */
+    uint64_t after_batch;          /* Nobody may see it before this batch is committed. */
     uint64_t number; /* Differs from the last one's, so that a protocol can encode it once for all its listeners. */
 };
 

@@ -4,7 +4,7 @@
 enum read_result subscription_seek(struct subscription *subscription, struct reader *reader, uint64_t *offset) {
     struct backlog *backlog = &subscription->topic->backlog;
     struct message_id lowest = subscription->last_id;
-    *offset = backlog_next(backlog, subscription->next);
+    *offset = subscription_next_untaken(subscription, 0);
     if (id_compare(lowest, backlog->last_id) >= 0) *offset = backlog->end;
     if (*offset == backlog->end) return READ_OK;
     enum read_result result = backlog_fetch(backlog, reader, *offset, *offset + 1, READ_ONWARD);

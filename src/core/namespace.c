@@ -18,7 +18,7 @@ static bool apply(struct object *object, const struct record *record) {
 
 static const struct unit_class namespace_class = {.save = save, .apply = apply};
 
-static struct namespace *find(const struct broker *broker, slice name) {
+struct namespace *namespace_find(const struct broker *broker, slice name) {
     return MAP_FIND(&broker->namespaces, hash_name(broker->env, name), struct namespace);
 }
 
@@ -33,14 +33,14 @@ struct namespace *namespace_begin(struct broker *broker, slice name, uint64_t id
 
 bool namespace_apply_create(struct broker *broker, const struct record *record) {
     return record->type == BROKER_ADD_NAMESPACE && object_id_is_free(&broker->store, record->word[0]) &&
-           !find(broker, record->text[0]) && namespace_begin(broker, record->text[0], record->word[0]);
+           !namespace_find(broker, record->text[0]) && namespace_begin(broker, record->text[0], record->word[0]);
 }
 
 struct namespace *namespace_open(struct broker *broker, slice name) {
-    if (!find(broker, name) && broker->namespaces.count < NAMESPACES_MAX)
+    if (!namespace_find(broker, name) && broker->namespaces.count < NAMESPACES_MAX)
         store_change(&broker->store, &broker->object,
                      RECORD(BROKER_ADD_NAMESPACE, {object_new_id(&broker->store)}, {name}));
-    return find(broker, name);
+    return namespace_find(broker, name);
 }
 
 void namespace_destroy(struct namespace *space) {

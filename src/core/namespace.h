@@ -19,6 +19,7 @@ struct namespace {
     struct channels channels;
 };
 
+struct namespace *namespace_find(const struct broker *broker, slice name);
 struct namespace *namespace_open(struct broker *broker,
                                  slice name); /* Made on first use; NULL if there are too many. */
 

@@ -45,12 +45,21 @@ const struct pending *pending_find(const struct subscription *subscription, stru
     return table_find(&subscription->pending, &id, &at);
 }
 
+const struct pending *pending_from_offset(const struct subscription *subscription, uint64_t offset, struct place *at) {
+    const struct table *pending = &subscription->pending;
+    bool some_below =
+        offset > 0 && table_floor(pending, WORD_OF(struct pending, offset), 1, &(uint64_t){offset - 1}, at);
+    return some_below ? table_next(pending, at) : table_first(pending, at);
+}
+
 struct consumer *pending_consumer(const struct subscription *subscription, const struct pending *pending) {
     return OBJECT_FIND(store_of(subscription), pending->consumer, &consumer_class, struct consumer);
 }
 
 static void count_for(struct subscription *subscription, const struct pending *pending, struct consumer *consumer,
                       int change) {
+    if (subscription->dispatcher && subscription->dispatcher->keyed)
+        keyed_note_pending(subscription->dispatcher, pending, change > 0);
     if (consumer) unit_touch(store_of(subscription), &consumer->object.unit);
     *(consumer ? &consumer->pending_count : &subscription->held[pending->consumer % HOLDS]) += (uint64_t)change;
 }
@@ -101,6 +110,11 @@ bool pending_apply(struct subscription *subscription, const struct record *recor
     }
 }
 
+void pending_drop_all(struct subscription *subscription) {
+    for (const struct pending *pending; (pending = table_first(&subscription->pending, &(struct place){0}));)
+        apply_forget(subscription, pending->id);
+}
+
 void pending_drop_all_of(struct consumer *consumer) {
     struct pending_walk walk;
     for (const struct pending *pending;
@@ -136,9 +150,20 @@ void pending_hold(struct subscription *subscription, struct pending pending, enu
     if (hold == HELD_RELEASED) topic_signal(subscription->topic);
 }
 
+static struct dispatcher *policy_keeper(const struct subscription *subscription) {
+    return subscription->dispatcher ? subscription->dispatcher : subscription->warden;
+}
+
+bool pending_is_spent(const struct subscription *subscription, const struct pending *pending) {
+    return policy_keeper(subscription) && pending->deliveries > policy_keeper(subscription)->policy->redeliveries_max;
+}
+
 void pending_release(struct subscription *subscription, struct pending pending) {
-    pending_hold(subscription, pending, HELD_RELEASED, subscription->release_turns + 1);
-    if (subscription->dispatcher) dispatcher_wake(subscription->dispatcher);
+    struct dispatcher *dispatcher = policy_keeper(subscription);
+    if (dispatcher)
+        dispatcher_take_back(dispatcher, pending, UINT8_MAX, 0);
+    else
+        pending_hold(subscription, pending, HELD_RELEASED, subscription->release_turns + 1);
 }
 
 const struct pending *pending_first_held(struct subscription *subscription, enum hold hold) {
@@ -160,6 +185,12 @@ bool pending_forget(struct subscription *subscription, struct message_id id) {
     pending_forget_only(subscription, id);
     topic_collect(subscription->topic, offset, offset + 1, NULL);
     return true;
+}
+
+void pending_forget_between(struct subscription *subscription, uint64_t from, uint64_t to) {
+    for (const struct pending *pending;
+         (pending = pending_from_offset(subscription, from, &(struct place){0})) && pending->offset < to;)
+        pending_forget(subscription, pending->id);
 }
 
 bool pending_acknowledge(struct subscription *subscription, struct message_id id) {

@@ -3,14 +3,14 @@
 #include "base/glob.h"
 #include "core/queue/queue.h"
 
-enum { TOPICS_PER_CALL = 64, AGE_STEP_MS = 100 };
+enum { TOPICS_PER_CALL = 64, AGE_STEP_MS = 100, TIDY_AFTER_MS = 1000 };
 
 /* Only a topic that has a limit has one of these. */
 struct topic_retention {
     struct topic *topic;
     uint64_t limit[RETENTION_LIMITS];
     struct link due;
-    struct timer ageing;
+    struct timer ageing, tidying;
 };
 
 static void make_due(struct topic *topic) {
@@ -19,10 +19,48 @@ static void make_due(struct topic *topic) {
 
 static void on_aged(struct timer *timer) { make_due(CONTAINER_OF(timer, struct topic_retention, ageing)->topic); }
 
+/* Nothing is consumed until a lasting subscription says so. The whole of a partitioned topic is only a copy, though. */
+static uint64_t consumed_below(const struct topic *topic) {
+    uint64_t floor = NEVER;
+    MAP_EACH (subscription, &topic->subscriptions, struct subscription)
+        if (!subscription->object.unit.transient) floor = MIN(floor, subscription->next);
+    return floor != NEVER ? floor : topic->flags & TOPIC_PARTITIONED ? topic->backlog.end : 0;
+}
+
+/* By whole blocks, so that it needs no reading. */
+static void drop_consumed(struct timer *timer) {
+    struct topic *topic = CONTAINER_OF(timer, struct topic_retention, tidying)->topic;
+    struct broker *broker = topic_broker(topic);
+    struct backlog *backlog = &topic->backlog;
+    uint64_t floor = consumed_below(topic), bytes = 0, to = 0;
+    struct place at;
+    for (const struct block_row *row = table_first(&backlog->blocks, &at); row && backlog_row_end(backlog, at) <= floor;
+         row = table_next(&backlog->blocks, &at))
+        bytes += row->size;
+    for (const struct block_row *row = table_first(&backlog->blocks, &at); row && bytes > 0;
+         row = table_next(&backlog->blocks, &at)) {
+        uint64_t due_ms = add_saturating(row->last_time_ms, broker->options.consumed_age_ms);
+        if (bytes <= broker->options.consumed_bytes && due_ms > broker->env->now_ms) {
+            timer_set(&broker->timers, timer, due_ms);
+            break;
+        }
+        bytes -= row->size;
+        to = backlog_row_end(backlog, at);
+    }
+    topic_trim(topic, to, UINT64_MAX, REMOVE_IF_CONSUMED);
+}
+
+void retention_note_consumption(struct topic *topic) {
+    struct timers *timers = &topic_broker(topic)->timers;
+    uint64_t due_ms = timers->env->now_ms + TIDY_AFTER_MS;
+    if (due_ms < timer_due(timers, &topic->retention->tidying)) timer_set(timers, &topic->retention->tidying, due_ms);
+}
+
 void retention_forget(struct topic *topic) {
     if (!topic->retention) return;
     link_remove(&topic->retention->due);
     timer_set(&topic_broker(topic)->timers, &topic->retention->ageing, NEVER);
+    timer_set(&topic_broker(topic)->timers, &topic->retention->tidying, NEVER);
     mem_free(topic_broker(topic)->env, topic->retention);
     topic->retention = NULL;
 }
@@ -30,7 +68,7 @@ void retention_forget(struct topic *topic) {
 static void set_limit(struct topic *topic, enum retention_limit limit, uint64_t value) {
     if (!topic->retention) {
         topic->retention = mem_alloc(topic_broker(topic)->env, sizeof *topic->retention);
-        *topic->retention = (struct topic_retention){topic, .ageing = {on_aged}};
+        *topic->retention = (struct topic_retention){topic, .ageing = {on_aged}, .tidying = {drop_consumed}};
         list_init(&topic->retention->due);
     }
     topic->retention->limit[limit] = value == NO_LIMIT ? 0 : value;
@@ -40,6 +78,10 @@ static void set_limit(struct topic *topic, enum retention_limit limit, uint64_t 
 void retention_assign(struct topic *topic) {
     const struct broker_options *options = &topic_broker(topic)->options;
     retention_forget(topic);
+    if (topic->flags & TOPIC_KEEPS_CONSUMED) {
+        set_limit(topic, RETAIN_COUNT, NO_LIMIT);
+        retention_note_consumption(topic);
+    }
     if (topic->flags & TOPIC_INTERNAL) return;
     if (topic->queue && topic->queue->policy.type == QUEUE_STREAM) {
         set_limit(topic, RETAIN_BYTES, topic->queue->policy.bytes_max);
@@ -56,6 +98,7 @@ static bool exceeds(const struct topic *topic, enum retention_limit limit, uint6
 
 void retention_note_append(struct topic *topic) {
     if (!topic->retention) return;
+    if (topic->flags & TOPIC_PARTITIONED) retention_note_consumption(topic);
     if (exceeds(topic, RETAIN_COUNT, topic->backlog.length) || exceeds(topic, RETAIN_BYTES, topic->backlog.bytes) ||
         (topic->retention->limit[RETAIN_AGE_MS] && !topic->retention->ageing.slot))
         make_due(topic);

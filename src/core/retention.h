@@ -28,4 +28,5 @@ static inline bool retention_has_work(const struct retention *retention) {
 void retention_assign(struct topic *topic); /* It has a new name. */
 void retention_forget(struct topic *topic);
 void retention_note_append(struct topic *topic);
+void retention_note_consumption(struct topic *topic);
 void retention_work(struct broker *broker);

@@ -1,4 +1,4 @@
-#include "core/subscription.h"
+#include "core/queue/dispatcher.h"
 
 static struct store *store_of(const struct subscription *subscription) { return topic_store(subscription->topic); }
 
@@ -63,6 +63,7 @@ static void take_position(struct subscription *subscription, const uint64_t *wor
     subscription->last_id = (struct message_id){word[0], word[1]};
     subscription->next = word[2];
     subscription->read_count = word[3] - 1;
+    subscription_note_removal(subscription, 0, subscription->next);
 }
 
 /* TOPIC_ADD_SUBSCRIPTION is {last id, next, read count + 1, id} {name}. */
@@ -74,7 +75,7 @@ static void save(struct unit *unit, struct store *store) {
                       {node_name(&s->node)}));
     store_save(store, s->object.id,
                RECORD(SUBSCRIPTION_COUNTS, {s->held[0], s->held[1], s->held[2], s->held[3], s->release_turns,
-                                            s->taken_count, s->mark, s->untaken_bytes}));
+                                            s->taken_count, s->mark, s->untaken_bytes, s->dispatched}));
 }
 
 static void take_counts(struct subscription *subscription, const uint64_t *word) {
@@ -83,6 +84,7 @@ static void take_counts(struct subscription *subscription, const uint64_t *word)
     subscription->taken_count = word[HOLDS + 1];
     subscription->mark = word[HOLDS + 2];
     subscription->untaken_bytes = word[HOLDS + 3];
+    subscription->dispatched = word[HOLDS + 4];
 }
 
 static bool apply(struct object *object, const struct record *record) {
@@ -132,6 +134,8 @@ struct subscription *subscription_create(struct topic *topic, slice name, struct
 
 void subscription_destroy(struct subscription *subscription) {
     struct store *store = store_of(subscription);
+    dispatcher_free(subscription->dispatcher);
+    dispatcher_free(subscription->warden);
     pending_free(subscription);
     table_clear(&subscription->taken);
     MAP_DRAIN (consumer, &subscription->consumers, struct consumer) destroy_consumer(consumer);

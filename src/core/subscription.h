@@ -52,7 +52,10 @@ struct subscription {
     uint64_t taken_count;
     uint64_t mark;          /* No message from here on has been delivered. */
     uint64_t untaken_bytes; /* And of those that came back; see queue/bytes.c. */
+    bool dispatched;        /* It has had one, and must have one from now on. */
     struct dispatcher *dispatcher;
+    struct dispatcher
+        *warden; /* Instead, for one that is read in order but has a policy: it only retries and buries. */
 };
 
 struct position {
@@ -77,6 +80,8 @@ uint64_t subscription_lag(const struct subscription *subscription, struct messag
 /* taken.c */
 uint64_t subscription_next_untaken(const struct subscription *subscription, uint64_t from); /* Live; or the end. */
 void subscription_take(struct subscription *subscription, uint64_t from, uint64_t to);
+void subscription_reset(struct subscription *subscription,
+                        uint64_t next); /* Nothing is taken from there on, or pending. */
 void subscription_set_mark(struct subscription *subscription, uint64_t mark);
 void subscription_count_bytes(struct subscription *subscription, int64_t change);
 
@@ -96,10 +101,14 @@ struct consumer *pending_consumer(const struct subscription *subscription,
                                   const struct pending *pending);                /* Or NULL. */
 void pending_assign(struct consumer *consumer, struct pending pending);          /* Adds or replaces it. */
 void pending_release(struct subscription *subscription, struct pending pending); /* Anyone may claim it at once. */
+/* Whether it has had all the deliveries that a policy allows. Then release it, which dooms it, rather than claim it. */
+bool pending_is_spent(const struct subscription *subscription, const struct pending *pending);
 void pending_hold(struct subscription *subscription, struct pending pending, enum hold hold, uint64_t order);
 const struct pending *pending_first_held(struct subscription *subscription, enum hold hold);
 bool pending_forget(struct subscription *subscription, struct message_id id);      /* May free the message's block. */
 void pending_forget_only(struct subscription *subscription, struct message_id id); /* It exists; the caller collects. */
+void pending_forget_between(struct subscription *subscription, uint64_t from, uint64_t to); /* Offsets. */
+const struct pending *pending_from_offset(const struct subscription *subscription, uint64_t offset, struct place *at);
 bool pending_acknowledge(struct subscription *subscription, struct message_id id); /* Forgets, and counts. */
 
 static inline bool pending_has_consumer(const struct pending *pending) { return pending->consumer >= HOLDS; }
@@ -145,7 +154,8 @@ enum subscription_record {
     SUBSCRIPTION_TAKE,            /* {from, to} */
     SUBSCRIPTION_MARK,            /* {offset} */
     SUBSCRIPTION_BYTES,           /* {untaken bytes} */
-    SUBSCRIPTION_COUNTS,          /* {each of held, release turns, taken count, mark, untaken bytes} */
+    SUBSCRIPTION_COUNTS,          /* {each of held, release turns, taken count, mark, untaken bytes, dispatched} */
+    SUBSCRIPTION_RESET,           /* {next} */
 };
 
 extern const struct unit_class subscription_class, consumer_class;
@@ -156,5 +166,6 @@ bool subscription_apply_create(struct topic *topic, const struct record *record)
 void subscription_destroy(struct subscription *subscription);
 void pending_init(struct subscription *subscription);
 bool pending_apply(struct subscription *subscription, const struct record *record);
+void pending_drop_all(struct subscription *subscription);
 void pending_drop_all_of(struct consumer *consumer);
 void pending_free(struct subscription *subscription);

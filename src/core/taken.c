@@ -38,7 +38,12 @@ static void apply_take(struct subscription *subscription, uint64_t from, uint64_
 bool taken_apply(struct subscription *subscription, const struct record *record) {
     switch (record->type) {
     case SUBSCRIPTION_TAKE: apply_take(subscription, record->word[0], record->word[1]); return true;
-    case SUBSCRIPTION_MARK: subscription->mark = record->word[0]; return true;
+    case SUBSCRIPTION_MARK: subscription->mark = record->word[0]; return subscription->dispatched = true;
+    case SUBSCRIPTION_RESET:
+        pending_drop_all(subscription);
+        subscription_note_removal(subscription, 0, UINT64_MAX);
+        subscription->next = record->word[0];
+        return true;
     case SUBSCRIPTION_BYTES: subscription->untaken_bytes = record->word[0]; return true;
     default: return table_restore(&subscription->taken, record);
     }
@@ -57,6 +62,11 @@ void subscription_take(struct subscription *subscription, uint64_t from, uint64_
     if (subscription_next_untaken(subscription, row_from) < from) row_from += OFFSETS_PER_ROW;
     if (row_from < row_to && subscription_next_untaken(subscription, to) < row_to) row_to -= OFFSETS_PER_ROW;
     if (row_from < row_to) topic_collect(subscription->topic, row_from, row_to, subscription);
+}
+
+void subscription_reset(struct subscription *subscription, uint64_t next) {
+    change(subscription, RECORD(SUBSCRIPTION_RESET, {next}));
+    topic_collect(subscription->topic, 0, next, subscription);
 }
 
 void subscription_set_mark(struct subscription *subscription, uint64_t mark) {

@@ -4,6 +4,8 @@
 #include <stdio.h>
 
 #include "core/dedupe.h"
+#include "core/notes.h"
+#include "core/partitions.h"
 #include "core/queue/dispatcher.h"
 #include "core/waiting.h"
 
@@ -33,6 +35,7 @@ static bool apply(struct object *object, const struct record *record) {
     case TOPIC_DEDUPE_WINDOW:
     case TOPIC_ADD_PRODUCER: return dedupe_apply(topic, record);
     case TOPIC_ADD_QUEUE: return queue_apply_create(topic, record);
+    case TOPIC_ADD_NOTE: return note_apply_create(topic, record);
     case TOPIC_DELETE: topic_destroy(topic); return true;
     default: break;
     }
@@ -98,6 +101,11 @@ struct topic *topic_create(struct namespace *space, slice name, unsigned flags) 
     return OBJECT_FIND(store, id, &topic_class, struct topic);
 }
 
+struct topic *topic_open(struct namespace *space, slice name, unsigned flags) {
+    struct topic *topic = topic_find(space, hash_name(space->broker->env, name));
+    return topic ? topic : topic_create(space, name, flags | TOPIC_LISTED);
+}
+
 void topic_adopt(struct namespace *space, uint64_t id) {
     char name[48];
     snprintf(name, sizeof name, "salvaged-%" PRIu64, id);
@@ -118,6 +126,7 @@ void topic_destroy(struct topic *topic) {
     if (topic->queue) queue_destroy(topic->queue);
     MAP_DRAIN (subscription, &topic->subscriptions, struct subscription) subscription_destroy(subscription);
     dedupe_free(topic);
+    notes_free(topic);
     retention_forget(topic);
     backlog_free(&topic->backlog);
     give_up_name(topic);
@@ -127,10 +136,12 @@ void topic_destroy(struct topic *topic) {
     mem_free(store->env, topic);
 }
 
+void topic_delete(struct topic *topic) { store_change(topic_store(topic), &topic->object, RECORD(TOPIC_DELETE)); }
+
 void topic_delete_if_unwanted(struct topic *topic) {
     if (topic->flags & TOPIC_MADE_AS_QUEUE && !topic->queue &&
         (topic->subscriptions.count == 0 || topic->object.unit.transient))
-        store_change(topic_store(topic), &topic->object, RECORD(TOPIC_DELETE));
+        topic_delete(topic);
 }
 
 void topic_signal(struct topic *topic) {
@@ -152,13 +163,18 @@ bool topic_refuses(const struct topic *topic, size_t size) {
            dispatcher_ready_bytes(queue->dispatcher) + size > queue->policy.bytes_max;
 }
 
-void topic_append(struct topic *topic, const struct appended *appended) {
+void topic_append_here(struct topic *topic, const struct appended *appended) {
     backlog_append(&topic->backlog, appended);
     if (!topic->object.unit.transient) topic->append_batch = store_newest(topic_store(topic));
     LIST_EACH (dispatcher, &topic->dispatchers, struct dispatcher, link) dispatcher_note_append(dispatcher, appended);
-    topic_broker(topic)->stats.appended++;
+    topic_broker(topic)->stats.appended += MAX(appended->span, 1);
     topic_signal(topic);
     retention_note_append(topic);
+}
+
+void topic_append(struct topic *topic, const struct appended *appended) {
+    topic_append_here(topic, appended);
+    if (topic->flags & (TOPIC_PARTITIONED | TOPIC_PARTITION)) partitions_copy(topic, appended);
 }
 
 void topic_set_counters(struct topic *topic, uint64_t added, struct message_id max_deleted_id) {

@@ -12,6 +12,10 @@ enum topic_flag {
     TOPIC_MADE_AS_QUEUE = 4, /* It goes with its queue and its last subscription. */
     TOPIC_INTERNAL = 8,      /* No retention rule applies to it. */
     TOPIC_TRANSIENT = 16,
+    TOPIC_KEEPS_CONSUMED =
+        32, /* It drops what all its subscriptions have acknowledged only after a time or beyond a size. */
+    TOPIC_PARTITIONED = 64, /* See partitions.h. */
+    TOPIC_PARTITION = 128,
 };
 
 struct subscription;
@@ -23,7 +27,7 @@ struct topic {
     struct map_node node;
     unsigned flags;
     struct backlog backlog;
-    struct map subscriptions;
+    struct map subscriptions, notes;
     uint64_t added_bias; /* A client may set the count of messages ever added. */
     struct message_id max_deleted_id;
     struct dedupe *dedupe; /* NULL until it is used. */
@@ -43,11 +47,17 @@ enum topic_record {
     TOPIC_ADD_PRODUCER,
     TOPIC_ADD_QUEUE, /* See queue.c. */
     TOPIC_DELETE,
+    TOPIC_ADD_NOTE, /* See notes.c. */
 };
 
 static inline struct broker *topic_broker(const struct topic *topic) { return topic->space->broker; }
 
 static inline struct store *topic_store(const struct topic *topic) { return &topic_broker(topic)->store; }
+
+/* See message_as_letter. */
+static inline struct letter topic_letter(const struct topic *topic, const struct entry *entry, struct buf *room) {
+    return message_as_letter(&topic_broker(topic)->converter, topic->object.id, node_name(&topic->node), entry, room);
+}
 
 static inline uint64_t topic_added(const struct topic *topic) {
     return MIN(topic->backlog.end + topic->added_bias, (uint64_t)INT64_MAX);
@@ -56,14 +66,17 @@ static inline uint64_t topic_added(const struct topic *topic) {
 struct topic *topic_find(const struct namespace *space, struct hashed name);
 struct topic *topic_find_recent(struct namespace *space, slice name); /* Quicker, where one name comes many times. */
 struct topic *topic_create(struct namespace *space, slice name, unsigned flags); /* A listed name must be free. */
+struct topic *topic_open(struct namespace *space, slice name, unsigned flags);   /* The listed one, made if need be. */
 void topic_adopt(struct namespace *space, uint64_t id); /* Stands in for a topic whose own record was lost. */
 
+void topic_delete(struct topic *topic);             /* Not one that a key or an exchange owns. */
 void topic_delete_if_unwanted(struct topic *topic); /* See TOPIC_MADE_AS_QUEUE. */
 
 /* The id that a message gets unless its producer chose one. False if the ids have run out. */
 bool topic_next_id(const struct topic *topic, struct message_id *id);
 bool topic_refuses(const struct topic *topic, size_t size); /* Its queue is full, and keeps what it has. */
 void topic_append(struct topic *topic, const struct appended *appended);
+void topic_append_here(struct topic *topic, const struct appended *appended); /* With no regard to partitions. */
 void topic_set_counters(struct topic *topic, uint64_t added, struct message_id max_deleted_id);
 
 /* What removing a message does about subscriptions that have not finished with it. */

@@ -3,8 +3,9 @@
 
 bool topic_consumed(const struct topic *topic, struct message_id id, uint64_t offset) {
     MAP_EACH (subscription, &topic->subscriptions, struct subscription) {
-        bool was_given = subscription->dispatcher ? subscription_next_untaken(subscription, offset) != offset
-                                                  : id_compare(id, subscription->last_id) <= 0;
+        bool was_given = subscription->dispatcher
+                             ? subscription_next_untaken(subscription, offset) != offset
+                             : id_compare(id, subscription->last_id) <= 0 || offsets_has(&subscription->taken, offset);
         if (!was_given || pending_find(subscription, id)) return false;
     }
     return true;
@@ -24,14 +25,6 @@ void topic_delete_message(struct topic *topic, uint64_t offset, struct message_i
     if (id_compare(id, topic->max_deleted_id) > 0) topic_set_counters(topic, topic_added(topic), id);
 }
 
-static const struct pending *first_pending_from(const struct subscription *subscription, uint64_t offset,
-                                                struct place *at) {
-    const struct table *pending = &subscription->pending;
-    bool some_below =
-        offset > 0 && table_floor(pending, WORD_OF(struct pending, offset), 1, &(uint64_t){offset - 1}, at);
-    return some_below ? table_next(pending, at) : table_first(pending, at);
-}
-
 static uint64_t undelivered_from(const struct subscription *subscription) {
     const struct backlog *backlog = &subscription->topic->backlog;
     return !subscription->dispatcher && id_compare(subscription->last_id, backlog->last_id) >= 0 ? backlog->end
@@ -45,7 +38,7 @@ static uint64_t count_unconsumed(const struct topic *topic, uint64_t from, uint6
         uint64_t count = backlog_count(&topic->backlog, MAX(from, undelivered_from(subscription)), to) -
                          offsets_count(&subscription->taken, from, to);
         struct place at;
-        for (const struct pending *pending = first_pending_from(subscription, from, &at);
+        for (const struct pending *pending = pending_from_offset(subscription, from, &at);
              pending && pending->offset < to; pending = table_next(&subscription->pending, &at))
             count += backlog_has(&topic->backlog, pending->offset) &&
                      subscription_next_untaken(subscription, pending->offset) != pending->offset;
@@ -57,7 +50,7 @@ static uint64_t count_unconsumed(const struct topic *topic, uint64_t from, uint6
 static void forget_pending_in(struct topic *topic, uint64_t from, uint64_t to) {
     MAP_EACH (subscription, &topic->subscriptions, struct subscription) {
         struct place at;
-        for (const struct pending *pending = first_pending_from(subscription, from, &at);
+        for (const struct pending *pending = pending_from_offset(subscription, from, &at);
              pending && pending->offset < to;) {
             struct message_id id = pending->id;
             if (backlog_has(&topic->backlog, pending->offset)) pending_forget(subscription, id);
@@ -70,7 +63,7 @@ static void forget_pending_in(struct topic *topic, uint64_t from, uint64_t to) {
 static uint64_t first_pending_offset(const struct topic *topic, uint64_t from, uint64_t to) {
     MAP_EACH (subscription, &topic->subscriptions, struct subscription) {
         struct place at;
-        const struct pending *pending = first_pending_from(subscription, from, &at);
+        const struct pending *pending = pending_from_offset(subscription, from, &at);
         if (pending) to = MIN(to, MAX(from, pending->offset));
     }
     return to;
@@ -111,6 +104,7 @@ uint64_t topic_trim(struct topic *topic, uint64_t to, uint64_t count_max, enum r
 }
 
 void topic_collect(struct topic *topic, uint64_t from, uint64_t to, const struct subscription *finished) {
+    if (topic->flags & TOPIC_KEEPS_CONSUMED) retention_note_consumption(topic);
     if (topic->flags & TOPIC_CONSUMED_ONCE && topic->subscriptions.count > 0)
         remove_consumed(topic, from, to, UINT64_MAX, finished);
 }

@@ -5,6 +5,7 @@
 #include <inttypes.h>
 #include <stdio.h>
 
+#include "core/partitions.h"
 #include "server/machine.h"
 
 struct unit_name {
@@ -40,6 +41,8 @@ static const struct quantity duration = {
     (const struct unit_name[]){
         {"ms", 1}, {"s", 1000}, {"m", 60000}, {"min", 60000}, {"h", 3600000}, {"d", 86400000}, {0}}};
 
+static const struct quantity flag = {"true or false", (const struct unit_name[]){{"true", 1}, {"false", 0}, {0}}};
+
 struct setting {
     const char *name;
     const struct quantity *quantity;
@@ -62,7 +65,25 @@ static const struct setting settings[] = {
     {"amqp.port", &number, AT(amqp_port), 1, 65535},
     {"amqp.max_message", &size, AT(amqp.message_max), KIB, GIB},
     {"amqp.consumer_timeout", &duration, AT(amqp.consumer_timeout_ms), 0, INT64_MAX},
+    {"pulsar.port", &number, AT(pulsar_port), 1, 65535},
+    {"pulsar.max_message", &size, AT(pulsar.message_max), 64 * KIB, 32 * MIB},
+    {"pulsar.deduplication", &flag, AT(pulsar.deduplicates), 0, 1},
+    {"pulsar.keep_consumed_for", &duration, AT(broker.consumed_age_ms), 0, INT64_MAX},
+    {"pulsar.keep_consumed_size", &size, AT(broker.consumed_bytes), 0, INT64_MAX},
 };
+
+static const struct setting subscription_settings[SUBSCRIPTION_SETTINGS] = {
+    [RULE_ATTEMPTS] = {"attempts", &number, .highest = INT32_MAX},
+    [RULE_BACKOFF] = {"backoff", &duration, .highest = INT32_MAX},
+    [RULE_BACKOFF_MAX] = {"max_backoff", &duration, .highest = INT32_MAX},
+    [RULE_BACKOFF_FACTOR] = {"backoff_factor", &number, .lowest = 1, .highest = 1000},
+    [RULE_DEAD_LETTER_TOPIC] = {"dead_letter_topic"},
+    [RULE_STRICT_ORDER] = {"strict_order", &flag, .highest = 1},
+};
+
+static const struct setting partitions_setting = {"partitions", &number, .highest = PARTITIONS_MAX};
+
+static const struct setting url_setting = {"url"};
 
 static const struct setting retention_settings[RETENTION_LIMITS] = {
     [RETAIN_COUNT] = {"max_count", &number, .highest = INT64_MAX},
@@ -82,15 +103,24 @@ void config_init(struct config *config, struct env *env) {
         .redis_port = 6379,
         .amqp_port = 5672,
         .amqp = {.message_max = 128 * MIB, .consumer_timeout_ms = 1800000},
+        .pulsar_port = 6650,
+        .pulsar = {.message_max = 5 * MIB},
+        .texts = {env},
         .request_max = 512 * MIB,
-        .broker = {.store = STORE_DEFAULTS, .memory_limit = machine_memory() / 2},
+        .broker = {.store = STORE_DEFAULTS,
+                   .memory_limit = machine_memory() / 2,
+                   .consumed_age_ms = 600000,
+                   .consumed_bytes = 64 * MIB},
         .net = {.connections_max = 100000, .subscriber_max = 32 * MIB},
     };
     set_path(config, S("weir-data"));
 }
 
 void config_free(struct config *config) {
-    for (size_t i = 0; i < config->broker.rule_count; i++) mem_free(config->env, config->broker.rules[i].pattern.ptr);
+    arena_free(&config->texts);
+    buf_free(config->env, &config->subscription_rules);
+    buf_free(config->env, &config->pulsar.listeners);
+    buf_free(config->env, &config->pulsar.partitionings);
     buf_free(config->env, &config->rules);
     mem_free(config->env, config->data_path);
 }
@@ -100,7 +130,8 @@ static bool parse_quantity(const struct quantity *quantity, slice text, uint64_t
     while (digits.len < text.len && isdigit((unsigned char)text.ptr[digits.len])) digits.len++;
     slice unit = slice_after(text, digits.len);
     if (unit.len > 1 && unit.ptr[0] == ' ') unit = slice_after(unit, 1);
-    if (!parse_u64(digits, value)) return false;
+    *value = 1;
+    if (quantity == &flag ? digits.len > 0 : !parse_u64(digits, value)) return false;
     for (const struct unit_name *known = quantity->units; known->name; known++)
         if (slice_is(unit, known->name)) return !__builtin_mul_overflow(*value, known->factor, value);
     return *value == 0 && unit.len == 0;
@@ -119,20 +150,67 @@ static bool parse_setting(const struct setting *setting, slice name, slice text,
                 SHOWN(text));
 }
 
-static bool set_retention(struct config *config, slice name, slice rest, slice value, struct fault *fault) {
+/* A setting SECTION.PATTERN.KEY. Its texts last as long as the config. */
+struct patterned {
+    slice pattern, text;
+    size_t key;
+    uint64_t number;
+};
+
+static void add_retention(struct config *config, struct patterned rule) {
+    BUF_PUSH(config->env, &config->rules, struct retention_rule,
+             {.pattern = rule.pattern, .limit = (enum retention_limit)rule.key, .value = rule.number});
+    config->broker.rules = BUF_ITEMS(&config->rules, struct retention_rule);
+    config->broker.rule_count++;
+}
+
+static void add_subscription_rule(struct config *config, struct patterned rule) {
+    BUF_PUSH(config->env, &config->subscription_rules, struct subscription_rule,
+             {rule.pattern, (enum subscription_setting)rule.key, rule.number, rule.text});
+    config->broker.subscription_rules = BUF_ITEMS(&config->subscription_rules, struct subscription_rule);
+    config->broker.subscription_rule_count++;
+}
+
+static void add_partitioning(struct config *config, struct patterned rule) {
+    BUF_PUSH(config->env, &config->pulsar.partitionings, struct partitioning, {rule.pattern, rule.number});
+}
+
+static void add_listener(struct config *config, struct patterned rule) {
+    BUF_PUSH(config->env, &config->pulsar.listeners, struct advertised, {rule.pattern, rule.text});
+}
+
+static const struct section {
+    const char *prefix, *usage;
+    const struct setting *keys;
+    size_t key_count;
+    void (*add)(struct config *config, struct patterned rule);
+} sections[] = {
+    {"retention.", "retention takes retention.PATTERN.max_count, .max_bytes and .max_age", retention_settings,
+     RETENTION_LIMITS, add_retention},
+    {"subscription.",
+     "subscription.PATTERN takes .attempts, .backoff, .max_backoff, .backoff_factor, .dead_letter_topic and "
+     ".strict_order",
+     subscription_settings, SUBSCRIPTION_SETTINGS, add_subscription_rule},
+    {"topic.", "topic.PATTERN takes .partitions", &partitions_setting, 1, add_partitioning},
+    {"listener.", "listener.NAME takes .url", &url_setting, 1, add_listener},
+};
+
+static bool set_patterned(struct config *config, const struct section *section, slice name, slice value,
+                          struct fault *fault) {
+    slice rest = slice_after(name, strlen(section->prefix));
     const char *dot = memrchr(rest.ptr, '.', rest.len);
-    for (size_t i = 0; dot && dot > rest.ptr && i < RETENTION_LIMITS; i++) {
-        struct retention_rule rule = {.limit = (enum retention_limit)i};
-        if (!slice_is(slice_between(dot + 1, rest.ptr + rest.len), retention_settings[i].name)) continue;
-        if (!parse_setting(&retention_settings[i], name, value, &rule.value, fault)) return false;
-        rule.pattern = mem_copy(config->env, slice_between(rest.ptr, dot));
-        BUF_PUSH(config->env, &config->rules, struct retention_rule, rule);
-        config->broker.rules = BUF_ITEMS(&config->rules, struct retention_rule);
-        config->broker.rule_count++;
+    for (size_t i = 0; dot && dot > rest.ptr && i < section->key_count; i++) {
+        const struct setting *key = &section->keys[i];
+        if (!slice_is(slice_between(dot + 1, rest.ptr + rest.len), key->name)) continue;
+        rest = slice_between(rest.ptr, dot);
+        struct patterned rule = {arena_join(&config->texts, &rest, 1), arena_join(&config->texts, &value, 1), i};
+        if (key->quantity && !parse_setting(key, name, value, &rule.number, fault)) return false;
+        if (value.len == 0 || value.len > SHORT_TEXT_MAX)
+            return fail(fault, "%.*s must have 1 to %d bytes", SHOWN(name), SHORT_TEXT_MAX);
+        section->add(config, rule);
         return true;
     }
-    return fail(fault, "unknown setting '%.*s'; retention takes retention.PATTERN.max_count, .max_bytes and .max_age",
-                SHOWN(name));
+    return fail(fault, "unknown setting '%.*s'; %s", SHOWN(name), section->usage);
 }
 
 static bool set_sync(struct config *config, slice value, struct fault *fault) {
@@ -156,8 +234,8 @@ bool config_set(struct config *config, slice name, slice value, struct fault *fa
         set_path(config, value);
         return value.len > 0 || fail(fault, "store.data must name a folder");
     }
-    slice rest = name, section;
-    if (slice_take(&rest, strlen("retention."), &section) && slice_is(section, "retention."))
-        return set_retention(config, name, rest, value, fault);
+    for (const struct section *section = sections; section < sections + COUNT_OF(sections); section++)
+        if (slice_is((slice){name.ptr, MIN(name.len, strlen(section->prefix))}, section->prefix))
+            return set_patterned(config, section, name, value, fault);
     return fail(fault, "unknown setting '%.*s'; docs/configuration.md lists them", SHOWN(name));
 }

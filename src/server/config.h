@@ -4,17 +4,20 @@
 #include "base/buf.h"
 #include "core/broker.h"
 #include "protocol/amqp/amqp.h"
+#include "protocol/pulsar/pulsar.h"
 
 struct config {
     struct env *env;
     char *data_path;
     uint64_t port_offset;
-    uint64_t redis_port, amqp_port; /* Before the offset. */
+    uint64_t redis_port, amqp_port, pulsar_port; /* Before the offset. */
     struct amqp_options amqp;
+    struct pulsar_options pulsar;
     uint64_t request_max;
     struct broker_options broker;
     struct net_options net;
-    struct buf rules; /* Of struct retention_rule. */
+    struct buf rules, subscription_rules; /* The broker's. */
+    struct arena texts;
 };
 
 void config_init(struct config *config, struct env *env);

@@ -21,6 +21,7 @@ struct server {
     struct net net;
     struct resp resp;
     struct amqp amqp;
+    struct pulsar pulsar;
     struct poller poller;
     bool stopping;
     size_t memory_peak;
@@ -110,19 +111,24 @@ static bool serve(struct server *server, struct fault *fault) {
     net_init(&server->net, server->env, server->events, &options);
 
     uint64_t redis_port = config->redis_port + config->port_offset, amqp_port = config->amqp_port + config->port_offset;
+    uint64_t pulsar_port = config->pulsar_port + config->port_offset;
     resp_init(&server->resp, &server->instance.keyspace, &server->net, (uint16_t)redis_port, config->request_max);
     amqp_init(&server->amqp, &server->instance.broker, &config->amqp);
+    pulsar_init(&server->pulsar, &server->instance.broker, &config->pulsar);
     bool listening = listen_on(server, redis_port, "redis", &resp_protocol, &server->resp, fault) &&
-                     listen_on(server, amqp_port, "amqp", &amqp_protocol, &server->amqp, fault);
+                     listen_on(server, amqp_port, "amqp", &amqp_protocol, &server->amqp, fault) &&
+                     listen_on(server, pulsar_port, "pulsar", &pulsar_protocol, &server->pulsar, fault);
     if (listening) {
-        printf("weir ready: redis=127.0.0.1:%" PRIu64 " amqp=127.0.0.1:%" PRIu64 " data=%s sync=%s\n", redis_port,
-               amqp_port, config->data_path, sync_mode_names[config->broker.store.sync]);
+        printf("weir ready: redis=127.0.0.1:%" PRIu64 " amqp=127.0.0.1:%" PRIu64 " pulsar=127.0.0.1:%" PRIu64
+               " data=%s sync=%s\n",
+               redis_port, amqp_port, pulsar_port, config->data_path, sync_mode_names[config->broker.store.sync]);
         fflush(stdout);
         loop(server);
     }
     net_free(&server->net);
     resp_free(&server->resp);
     amqp_free(&server->amqp);
+    pulsar_free(&server->pulsar);
     return listening;
 }
 

@@ -4,11 +4,11 @@
 #include "store/store.h"
 
 enum {
-    BACKLOG_APPEND =
-        RECORD_BACKLOG_FIRST, /* {offset, encoding, time, id.seq, id.ms ^ time, priority, due} {payload, in two} */
-    BACKLOG_REMOVE,           /* {from, to} */
-    BACKLOG_LAST_ID,          /* {id.ms, id.seq} */
-    BACKLOG_STATE,            /* {first, end, id.ms, id.seq, time} */
+    BACKLOG_APPEND = RECORD_BACKLOG_FIRST, /* {offset, encoding, time, id.seq, id.ms ^ time, priority, due, span, slot,
+                                              delayed} {payload, in two} */
+    BACKLOG_REMOVE,                        /* {from, to} */
+    BACKLOG_LAST_ID,                       /* {id.ms, id.seq} */
+    BACKLOG_STATE,                         /* {first, end, id.ms, id.seq, time} */
 };
 
 static const struct table_shape block_shape = {
@@ -35,21 +35,19 @@ uint64_t backlog_row_end(const struct backlog *backlog, struct place at) {
     return next ? next->first : backlog->end;
 }
 
-static uint64_t live_bytes(const struct block_row *row) { return (uint64_t)row->size * row->live / row->stored; }
-
 static void count_in_pack(struct store *store, const struct block_row *row) {
     struct pack *pack = pack_find(&store->packs, row->pack);
     if (!pack) pack = pack_add(store, row->pack, 0); /* Its file is missing; reads will say so. */
     pack->blocks++;
-    pack->live_bytes += live_bytes(row);
+    pack->live_bytes += row_live_bytes(row);
 }
 
-static void set_live(struct store *store, struct block_row *row, uint32_t live) {
+static void set_live(struct store *store, struct block_row *row, uint64_t live) {
     struct pack *pack = row->pack ? pack_find(&store->packs, row->pack) : NULL;
-    if (pack) pack->live_bytes -= live_bytes(row);
+    if (pack) pack->live_bytes -= row_live_bytes(row);
     row->live = live;
     if (!pack) return;
-    pack->live_bytes += live_bytes(row);
+    pack->live_bytes += row_live_bytes(row);
     pack->changed_ms = store->active_ms = store->env->now_ms;
     if (live == 0 && --pack->blocks == 0) pack->emptied_epoch = store->checkpoint.epoch;
 }
@@ -129,10 +127,11 @@ static void add_entry(struct backlog *backlog, struct block_row *row, const stru
     row->size = row->resident->size;
     row->last_time_ms = entry->time_ms;
     row->priorities |= priority_bit(entry->priority);
-    if (entry->due_ms && (!row->earliest_due_ms || entry->due_ms < row->earliest_due_ms))
+    if (entry->due_ms && !entry->delayed && (!row->earliest_due_ms || entry->due_ms < row->earliest_due_ms))
         row->earliest_due_ms = entry->due_ms;
     row->stored++;
-    row->live++;
+    row->spanned += entry_span(entry);
+    row->live += entry_span(entry);
 }
 
 /* A block starts as large as the backlog's last one got, and doubles up to the usual size. */
@@ -158,6 +157,9 @@ static bool apply_append(struct backlog *backlog, const struct record *record) {
         .id = {word[4] ^ word[2], word[3]},
         .time_ms = word[2],
         .due_ms = MIN(word[6], DUE_MAX),
+        .span = (uint32_t)word[7],
+        .slot = (uint32_t)word[8],
+        .delayed = word[9],
         .priority = (uint8_t)word[5],
         .encoding = (uint8_t)word[1],
         .payload = {record->text[1].ptr, record->text[0].len + record->text[1].len},
@@ -170,9 +172,9 @@ static bool apply_append(struct backlog *backlog, const struct record *record) {
     struct block_row *row = row_with_room(backlog, &entry);
     add_entry(backlog, row, &entry, record->text[0]);
     backlog->size_hint = row->size;
-    backlog->end = entry.offset + 1;
-    backlog->length++;
-    backlog->last_id = entry.id;
+    backlog->end = entry.offset + entry_span(&entry);
+    backlog->length += entry_span(&entry);
+    backlog->last_id = (struct message_id){entry.id.ms, entry.id.seq + entry_span(&entry) - 1};
     backlog->last_time_ms = entry.time_ms;
     return true;
 }
@@ -186,7 +188,7 @@ static void apply_remove(struct backlog *backlog, uint64_t from, uint64_t to) {
         if (count == row->live) {
             row = drop_row(backlog, &at);
         } else {
-            set_live(store_of(backlog), table_edit(&backlog->blocks, at), row->live - (uint32_t)count);
+            set_live(store_of(backlog), table_edit(&backlog->blocks, at), row->live - count);
             row = table_next(&backlog->blocks, &at);
         }
     }
@@ -223,11 +225,11 @@ bool backlog_record_removes(const struct record *record, uint64_t *from, uint64_
 
 void backlog_append(struct backlog *backlog, const struct appended *new) {
     uint64_t time_ms = MAX(store_of(backlog)->env->now_ms, backlog->last_time_ms); /* Seeking needs it to rise. */
-    store_change(
-        store_of(backlog), owner_of(backlog),
-        RECORD(BACKLOG_APPEND,
-               {backlog->end, new->encoding, time_ms, new->id.seq, new->id.ms ^ time_ms, new->priority, new->due_ms},
-               {new->prefix, new->rest}, new->repeats_payload));
+    store_change(store_of(backlog), owner_of(backlog),
+                 RECORD(BACKLOG_APPEND,
+                        {backlog->end, new->encoding, time_ms, new->id.seq, new->id.ms ^ time_ms, new->priority,
+                         new->due_ms, new->span, new->slot, new->delayed},
+                        {new->prefix, new->rest}, new->repeats_payload));
 }
 
 void backlog_remove(struct backlog *backlog, uint64_t from, uint64_t to) {
@@ -238,23 +240,27 @@ void backlog_set_last_id(struct backlog *backlog, struct message_id id) {
     store_change(store_of(backlog), owner_of(backlog), RECORD(BACKLOG_LAST_ID, {id.ms, id.seq}));
 }
 
+/* A batch stays whole while any member is live. */
+static bool next_whole_entry(struct backlog *backlog, uint64_t *offset, uint64_t to, struct entry *entry) {
+    if ((*offset = backlog_next(backlog, *offset)) >= to) return false;
+    *entry = entry_member(backlog_entry(backlog, *offset), 0);
+    *offset = entry->offset + entry_span(entry);
+    return true;
+}
+
 /* No record is needed: until the next checkpoint is published, a restart finds the old blocks where they were. */
 void backlog_repack(struct backlog *backlog, uint64_t from, uint64_t to) {
     struct store *store = store_of(backlog);
     unit_touch(store, &owner_of(backlog)->unit);
     size_t capacity = FRAME_HEAD;
-    uint64_t first = backlog_next(backlog, from);
-    for (uint64_t offset = first; offset < to; offset = backlog_next(backlog, offset + 1)) {
-        struct entry entry = backlog_entry(backlog, offset);
-        capacity += entry_room(&entry);
-    }
-    struct block_row packed = {.first = first, .first_id = backlog_entry(backlog, first).id};
-    packed.resident = block_new(store->env, backlog, owner_of(backlog)->id, first, capacity);
+    struct entry entry, first = entry_member(backlog_entry(backlog, backlog_next(backlog, from)), 0);
+    for (uint64_t offset = from; next_whole_entry(backlog, &offset, to, &entry);) capacity += entry_room(&entry);
+    struct block_row packed = {.first = first.offset, .first_id = first.id};
+    packed.resident = block_new(store->env, backlog, owner_of(backlog)->id, first.offset, capacity);
     cache_opened(store, packed.resident);
-    for (uint64_t offset = first; offset < to; offset = backlog_next(backlog, offset + 1)) {
-        struct entry entry = backlog_entry(backlog, offset);
+    for (uint64_t offset = from; next_whole_entry(backlog, &offset, to, &entry);)
         add_entry(backlog, &packed, &entry, (slice){0});
-    }
+    packed.live = backlog_count(backlog, from, to);
     struct place at;
     for (const struct block_row *row = backlog_row(backlog, from, &at); row && row->first < to;)
         row = drop_row(backlog, &at);

@@ -15,18 +15,23 @@ struct block_row {
     uint64_t position;
     uint32_t pack; /* 0 until it has a place. Only the last rows lack one. */
     uint32_t size;
-    uint32_t stored, live;    /* Counts of entries. */
+    uint32_t stored, spanned; /* Entries, and the messages in them. */
+    uint64_t live;
     uint64_t earliest_due_ms; /* Or 0. */
     uint64_t priorities;      /* The priority_bit of each entry. */
     struct block *resident;
 };
 
+static inline uint64_t row_live_bytes(const struct block_row *row) { return row->size * row->live / row->spanned; }
+
 static inline uint64_t priority_bit(uint8_t priority) { return UINT64_C(1) << MIN(priority, 63); }
 
-/* A message on its way in. Its payload is `prefix` and then `rest`. */
+/* A message on its way in. See struct entry. Its payload is `prefix` and then `rest`. */
 struct appended {
     struct message_id id;
     uint8_t encoding, priority;
+    bool delayed;
+    uint32_t span, slot;
     uint64_t due_ms;
     slice prefix, rest;
     bool repeats_payload; /* Of the last record in the journal that had any bytes. */
@@ -82,7 +87,7 @@ struct entry backlog_entry(struct backlog *backlog,
 
 /* Whether it needs no fetch, being in the block that was last read from. */
 static inline bool backlog_is_at_hand(const struct backlog *backlog, uint64_t offset) {
-    return backlog->recent && offset - backlog->recent->first < backlog->recent->count;
+    return backlog->recent && offset >= backlog->recent->first && offset < backlog->recent->end;
 }
 
 /* Each sets *offset to the first live message that passes, or to the end. */

@@ -39,7 +39,8 @@ struct entry backlog_entry(struct backlog *backlog, uint64_t offset) {
         block = backlog->recent = backlog_row(backlog, offset, &at)->resident;
         assert(block && block_is_readable(block));
     }
-    return block_entry(block, block_find_offset(block, offset));
+    struct entry entry = block_entry(block, block_find_offset(block, offset));
+    return entry.offset == offset ? entry : entry_member(entry, (uint32_t)(offset - entry.offset));
 }
 
 uint64_t backlog_skip_bytes(const struct backlog *backlog, uint64_t from, uint64_t to, size_t bytes) {
@@ -63,11 +64,19 @@ static struct block_row *row_for_id(const struct backlog *backlog, struct messag
     return table_floor(&backlog->blocks, WORD_OF(struct block_row, first_id), WORDS_IN(struct message_id), &id, at);
 }
 
+/* The first member of the block's entry that is not below the id, given that its last is not. */
+static struct entry member_from(const struct block *block, uint32_t index, struct message_id id) {
+    struct entry entry = block_entry(block, index);
+    return id_compare(entry.id, id) < 0 ? entry_member(entry, (uint32_t)(id.seq - entry.id.seq)) : entry;
+}
+
 /* If the block that could hold the id has gone, this meets the one before, which may not be in memory. */
 bool backlog_find_fetched(const struct backlog *backlog, struct message_id id, uint64_t *offset) {
     const struct block_row *row = row_for_id(backlog, id, &(struct place){0});
     if (!row || !row->resident || !block_is_readable(row->resident)) return false;
-    struct entry entry = block_entry(row->resident, MIN(block_find_id(row->resident, id), row->stored - 1));
+    uint32_t index = block_find_id(row->resident, id);
+    if (index == row->stored) return false;
+    struct entry entry = member_from(row->resident, index, id);
     if (id_compare(entry.id, id) != 0 || !backlog_has(backlog, entry.offset)) return false;
     *offset = entry.offset;
     return true;
@@ -89,8 +98,11 @@ enum read_result backlog_seek_id(struct backlog *backlog, struct reader *reader,
         return READ_OK;
     }
     enum read_result result = fetch_row(backlog, reader, row);
-    if (result == READ_OK) *offset = live_from(backlog, at, row->resident, block_find_id(row->resident, lowest));
-    return result;
+    if (result != READ_OK) return result;
+    uint32_t index = block_find_id(row->resident, lowest);
+    *offset = backlog_next(backlog, index < row->stored ? member_from(row->resident, index, lowest).offset
+                                                        : backlog_row_end(backlog, at));
+    return READ_OK;
 }
 
 enum read_result backlog_seek_time(struct backlog *backlog, struct reader *reader, uint64_t earliest_ms,

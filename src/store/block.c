@@ -4,6 +4,8 @@
 enum entry_flag {
     ENTRY_LONG_ID = 1, /* The id. Otherwise it is {time_ms, seq}. */
     ENTRY_TERMS = 2,   /* due_ms << 8 | priority */
+    ENTRY_SPAN = 4,    /* span << 32 | slot */
+    ENTRY_DELAYED = 8, /* Nothing follows. */
 };
 
 struct entry_head {
@@ -17,12 +19,13 @@ _Static_assert(sizeof(struct entry_head) == 24, "the format has no padding");
 
 static uint8_t flags_of(const struct entry *entry) {
     return (entry->id.ms != entry->time_ms || entry->id.seq > UINT16_MAX ? ENTRY_LONG_ID : 0) |
-           (entry->due_ms || entry->priority ? ENTRY_TERMS : 0);
+           (entry->due_ms || entry->priority ? ENTRY_TERMS : 0) | (entry->span > 1 || entry->slot ? ENTRY_SPAN : 0) |
+           (entry->delayed ? ENTRY_DELAYED : 0);
 }
 
 static size_t head_size(uint8_t flags) {
     return sizeof(struct entry_head) + (flags & ENTRY_LONG_ID ? sizeof(struct message_id) : 0) +
-           (flags & ENTRY_TERMS ? sizeof(uint64_t) : 0);
+           (flags & ENTRY_TERMS ? sizeof(uint64_t) : 0) + (flags & ENTRY_SPAN ? sizeof(uint64_t) : 0);
 }
 
 size_t entry_room(const struct entry *entry) {
@@ -69,6 +72,8 @@ void block_add(struct block *block, const struct entry *entry, slice prefix) {
     char *to = mempcpy(block->data + block->size, &head, sizeof head);
     if (flags & ENTRY_LONG_ID) to = mempcpy(to, &entry->id, sizeof entry->id);
     if (flags & ENTRY_TERMS) to = mempcpy(to, &(uint64_t){entry->due_ms << 8 | entry->priority}, sizeof(uint64_t));
+    if (flags & ENTRY_SPAN) to = mempcpy(to, &(uint64_t){(uint64_t)entry->span << 32 | entry->slot}, sizeof(uint64_t));
+    block->end = entry->offset + entry_span(entry);
     slice_copy(slice_copy(to, prefix), (slice){entry->payload.ptr, entry->payload.len - prefix.len});
     *start_of(block, block->count++) = block->size;
     block->size += head.size;
@@ -90,14 +95,19 @@ struct entry block_entry(const struct block *block, uint32_t index) {
     struct entry_head head;
     memcpy(&head, at, sizeof head);
     slice payload = slice_after((slice){at, head.size}, head_size(head.flags));
-    uint64_t terms = head.flags & ENTRY_TERMS ? word_at(payload.ptr - sizeof terms) : 0;
+    const char *span_at = payload.ptr - (head.flags & ENTRY_SPAN ? sizeof(uint64_t) : 0);
+    uint64_t span = head.flags & ENTRY_SPAN ? word_at(span_at) : 0;
+    uint64_t terms = head.flags & ENTRY_TERMS ? word_at(span_at - sizeof terms) : 0;
     bool long_id = head.flags & ENTRY_LONG_ID;
     return (struct entry){
         .offset = head.offset,
         .id = {long_id ? word_at(at + sizeof head) : head.time_ms, long_id ? word_at(at + sizeof head + 8) : head.seq},
         .time_ms = head.time_ms,
         .due_ms = terms >> 8,
+        .span = (uint32_t)(span >> 32),
+        .slot = (uint32_t)span,
         .priority = (uint8_t)terms,
+        .delayed = head.flags & ENTRY_DELAYED,
         .encoding = head.encoding,
         .payload = payload,
     };
@@ -110,6 +120,7 @@ static uint32_t search(const struct block *block, uint64_t offset, struct messag
     while (low < high) {
         uint32_t middle = (low + high) / 2;
         struct entry entry = block_entry(block, middle);
+        entry = entry_member(entry, entry_span(&entry) - 1);
         if (entry.offset < offset || id_compare(entry.id, id) < 0)
             low = middle + 1;
         else
@@ -119,7 +130,7 @@ static uint32_t search(const struct block *block, uint64_t offset, struct messag
 }
 
 uint32_t block_find_offset(const struct block *block, uint64_t offset) {
-    uint64_t guess = offset - block->first; /* Right, unless a rewrite has left entries out. */
+    uint64_t guess = offset - block->first; /* Right, but for batches and for entries that a rewrite left out. */
     if (guess < block->count && offset_at(block, (uint32_t)guess) == offset) return (uint32_t)guess;
     return search(block, offset, (struct message_id){0});
 }
@@ -148,5 +159,8 @@ bool block_adopt(struct block *block) {
         *start_of(block, i) = at;
         at += head.size;
     }
-    return at == block->size;
+    if (at != block->size || block->count == 0) return false;
+    struct entry last = block_entry(block, block->count - 1);
+    block->end = last.offset + entry_span(&last);
+    return true;
 }

@@ -28,15 +28,29 @@ static inline bool id_increment(struct message_id *id) {
 
 #define DUE_MAX (UINT64_MAX >> 8)
 
+/* One message. A batch is stored as one entry that takes an offset and an id for each member, and is read as any of
+ * them. */
 struct entry {
     uint64_t offset;
     struct message_id id;
-    uint64_t time_ms; /* When it was appended. */
-    uint64_t due_ms;  /* When it expires or its delay ends, or 0. */
+    uint64_t time_ms;      /* When it was appended. */
+    uint64_t due_ms;       /* When it expires, or with `delayed` when it may be delivered; or 0. */
+    uint32_t member, span; /* Its place in the batch, and the batch's size, which may be 0 for 1. */
+    uint32_t slot;         /* One more than the slot of its key, or 0 if that was not worked out. */
     uint8_t priority;
+    bool delayed;
     uint8_t encoding; /* Of the payload; the store does not look inside. */
     slice payload;
 };
+
+static inline uint32_t entry_span(const struct entry *entry) { return entry->span ? entry->span : 1; }
+
+static inline struct entry entry_member(struct entry entry, uint32_t member) {
+    entry.offset += (uint64_t)member - entry.member;
+    entry.id.seq += (uint64_t)member - entry.member;
+    entry.member = member;
+    return entry;
+}
 
 enum block_state {
     BLOCK_OPEN,    /* Takes more entries. */
@@ -52,6 +66,7 @@ struct block {
     struct link pins;
     struct backlog *backlog; /* NULL once that has let go of it. */
     uint64_t owner, first;   /* The id of the backlog's object, and the first entry's offset. */
+    uint64_t end;            /* The offset after its last entry. */
     char *data;
     uint32_t size; /* With the frame head. */
     uint32_t count, capacity;
@@ -78,7 +93,7 @@ void block_add(struct block *block, const struct entry *entry, slice prefix);
 struct entry block_entry(const struct block *block, uint32_t index);
 uint32_t block_size_from(const struct block *block, uint32_t index); /* Of that entry and all after it. */
 
-/* The index of the first entry that is not below the key, or block->count. */
+/* The index of the first entry that is not wholly below the key, or block->count. */
 uint32_t block_find_offset(const struct block *block, uint64_t offset);
 uint32_t block_find_id(const struct block *block, struct message_id id);
 

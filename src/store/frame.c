@@ -1,25 +1,18 @@
 #include "store/frame.h"
 
-#include <isa-l/crc.h>
+#include "base/crc.h"
 
 _Static_assert(FRAME_HEAD == 56, "the format has no padding");
 
-static uint32_t crc32c(const char *bytes, size_t len) {
-    uint32_t crc = UINT32_MAX;
-    for (size_t done = 0; done < len; done += GIB)
-        crc = crc32_iscsi((unsigned char *)bytes + done, (int)MIN(len - done, GIB), crc);
-    return ~crc;
-}
-
 static uint32_t head_crc(struct frame_head head) {
     head.head_crc = 0;
-    return crc32c((const char *)&head, sizeof head);
+    return crc32c(0, (slice){(const char *)&head, sizeof head});
 }
 
 void frame_seal(char *frame, struct frame_head head) {
     slice_copy(head.magic, S("weir"));
     head.version = FORMAT_VERSION;
-    head.body_crc = crc32c(frame + FRAME_HEAD, head.length);
+    head.body_crc = crc32c(0, (slice){frame + FRAME_HEAD, head.length});
     head.head_crc = head_crc(head);
     memcpy(frame, &head, sizeof head);
 }
@@ -30,7 +23,7 @@ bool frame_head_read(const char *frame, struct frame_head *head) {
 }
 
 bool frame_body_sound(const char *frame, const struct frame_head *head) {
-    return head->body_crc == crc32c(frame + FRAME_HEAD, head->length);
+    return head->body_crc == crc32c(0, (slice){frame + FRAME_HEAD, head->length});
 }
 
 void builder_grow(struct env *env, struct frame_builder *builder, size_t room) {

@@ -64,7 +64,7 @@ static struct run run_from(struct store *store, struct backlog *backlog, const s
     struct run run = {.from = row->first, .to = backlog_row_end(backlog, at)};
     for (size_t bytes = 0; row && row->pack && run.blocks < RUN_MAX; row = table_next(&backlog->blocks, &at)) {
         const struct pack *pack = pack_find(&store->packs, row->pack);
-        bytes += (size_t)row->size * row->live / row->stored;
+        bytes += row_live_bytes(row);
         if (!pack->doomed && (pack->damaged || row->size >= small_block_bytes(store))) break;
         if (run.blocks > 0 && bytes > store->options.block_bytes) break;
         run.to = backlog_row_end(backlog, at);

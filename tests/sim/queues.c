@@ -127,11 +127,11 @@ static void on_release(struct receiver *receiver) { *receiver = (struct receiver
 static void change_receiver(struct sim *sim) {
     size_t number = below(&sim->dice, COUNT_OF(sim->receivers));
     struct receiver *receiver = &sim->receivers[number];
-    if (receiver->queue) {
+    if (receiver->dispatcher) {
         receiver_dismiss(receiver);
     } else if (!receiver->tray) {
         *receiver = (struct receiver){&sim->tray, below(&sim->dice, 8), .needs_ack = true};
-        receiver_join(receiver, queue_at(sim, number), 0);
+        receiver_join(receiver, queue_at(sim, number)->dispatcher);
     }
 }
 
@@ -241,6 +241,6 @@ void queues_begin_life(struct sim *sim) {
 
 void queues_end_life(struct sim *sim) {
     for (size_t i = 0; i < COUNT_OF(sim->receivers); i++)
-        if (sim->receivers[i].queue) receiver_dismiss(&sim->receivers[i]);
-    tray_free(&sim->tray);
+        if (sim->receivers[i].dispatcher) receiver_dismiss(&sim->receivers[i]);
+    tray_free(&sim->tray, RETURNED);
 }

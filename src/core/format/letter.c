@@ -46,7 +46,7 @@ void properties_encode(struct env *env, struct buf *out, const struct properties
 
 struct letter letter_decode(slice payload) {
     struct cursor in = {payload};
-    struct letter letter;
+    struct letter letter = {0};
     letter.exchange = take_sized(&in, 1);
     letter.routing_key = take_sized(&in, 1);
     uint64_t length = take_be(&in, 4);

@@ -8,12 +8,15 @@
 
 #include "core/format/fields.h"
 
+#define NO_PROPERTIES S("\0\0")
+
 /* All of it is borrowed. */
 struct letter {
     slice exchange, routing_key;
     slice properties; /* As in an AMQP content header: flags, then those that are present. */
     slice body;
-    slice notes; /* A table for the broker alone: no client sees it, or can write it. */
+    slice notes;        /* A table for the broker alone: no client sees it, or can write it. */
+    bool lacks_address; /* It was converted, and its routing key is just its topic's name. */
 };
 
 enum property {

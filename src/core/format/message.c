@@ -1,10 +1,9 @@
 #include "core/format/message.h"
 
+#include <murmurhash.h>
+
 #include "base/number.h"
 
-#define KEY_HEADER S("x-key")
-#define BODY_NAME_HEADER S("x-body-field") /* What the body was called, if not `body`. */
-#define OMITTED_HEADER S("x-omitted-fields")
 #define CLASH_PREFIX S("header.")
 
 enum { HEADERS_MAX = 64 << 10 }; /* Headers share one frame, and clients refuse a large one. */
@@ -46,6 +45,12 @@ static void add_json_body(struct env *env, struct buf *out, slice pairs) {
     buf_free(env, &table);
 }
 
+bool add_header_if_room(struct env *env, struct buf *headers, slice name, slice text) {
+    bool fits = name.len <= SHORT_TEXT_MAX && buf_len(headers) + text.len <= HEADERS_MAX;
+    if (fits) add_text_field(env, headers, name, text);
+    return fits;
+}
+
 static void fields_as_letter(struct env *env, slice pairs, struct letter *letter, struct buf *room) {
     size_t count = take_resp_number(&pairs) / 2;
     const char *body_name = body_field(pairs, count);
@@ -56,10 +61,7 @@ static void fields_as_letter(struct env *env, slice pairs, struct letter *letter
         if (name.ptr == body_name && !slice_equal(name, S("body")) && name.len <= HEADERS_MAX)
             add_text_field(env, &headers, BODY_NAME_HEADER, name);
         if (name.ptr == body_name) continue;
-        if (name.len <= SHORT_TEXT_MAX && buf_len(&headers) + text.len <= HEADERS_MAX)
-            add_text_field(env, &headers, slice_equal(name, S("key")) ? KEY_HEADER : name, text);
-        else
-            omitted++;
+        omitted += !add_header_if_room(env, &headers, slice_equal(name, S("key")) ? KEY_HEADER : name, text);
     }
     if (omitted) add_integer_field(env, &headers, OMITTED_HEADER, 'l', omitted);
     struct properties properties = {{[HEADERS] = buf_slice(&headers), [DELIVERY_MODE] = S("\2")}};
@@ -72,12 +74,67 @@ static void fields_as_letter(struct env *env, slice pairs, struct letter *letter
     buf_free(env, &headers);
 }
 
-struct letter message_as_letter(struct env *env, const struct entry *entry, slice topic_name, struct buf *room) {
+void converter_init(struct converter *converter, struct env *env) {
+    *converter = (struct converter){env, {.arena = {env}, .member_arena = {env}}, {env}};
+}
+
+void converter_free(struct converter *converter) {
+    opened_parcel_free(&converter->opened);
+    arena_free(&converter->keys);
+}
+
+struct letter message_as_letter(struct converter *converter, uint64_t topic_id, slice topic_name,
+                                const struct entry *entry, struct buf *room) {
     if (entry->encoding == ENCODING_LETTER) return letter_decode(entry->payload);
-    struct letter letter = {S(""), {topic_name.ptr, MIN(topic_name.len, SHORT_TEXT_MAX)}, S("\0\0"), entry->payload};
+    struct letter letter = {.properties = NO_PROPERTIES, .body = entry->payload};
     buf_clear(room);
-    if (entry->encoding == ENCODING_FIELDS) fields_as_letter(env, entry->payload, &letter, room);
+    if (entry->encoding == ENCODING_FIELDS) fields_as_letter(converter->env, entry->payload, &letter, room);
+    if (entry->encoding == ENCODING_PARCEL) letter = parcel_as_letter(&converter->opened, topic_id, entry, room);
+    letter.routing_key = (slice){topic_name.ptr, MIN(topic_name.len, SHORT_TEXT_MAX)};
+    letter.lacks_address = true;
     return letter;
+}
+
+static slice letter_key(const struct letter *letter, slice headers) {
+    struct value key = fields_find(headers, KEY_HEADER);
+    return value_is_text(key)                                  ? key.bytes
+           : letter->routing_key.len && !letter->lacks_address ? letter->routing_key
+                                                               : (slice){0};
+}
+
+static slice key_of(struct converter *converter, const struct entry *entry) {
+    slice pairs = entry->payload, name, text;
+    struct letter letter;
+    struct parcel parcel;
+    switch (entry->encoding) {
+    case ENCODING_LETTER: letter = letter_decode(entry->payload); return letter_key(&letter, letter_headers(&letter));
+    case ENCODING_PARCEL:
+        arena_reset(&converter->keys);
+        return parcel_decode(&converter->keys, entry->payload, &parcel) ? parcel_key(&converter->keys, parcel.metadata)
+                                                                        : (slice){0};
+    case ENCODING_FIELDS:
+        for (take_resp_number(&pairs); next_pair(&pairs, &name, &text);)
+            if (slice_equal(name, S("key"))) return text;
+        return (slice){0};
+    default: return (slice){0};
+    }
+}
+
+uint32_t key_hash(slice key) {
+    uint32_t hash;
+    if (!key.ptr) key = S("NONE_KEY");
+    lmmh_x86_32(key.ptr, (unsigned)key.len, 0, &hash);
+    return hash & INT32_MAX;
+}
+
+bool message_key_hash(struct converter *converter, const struct entry *entry, uint32_t *hash) {
+    slice key = key_of(converter, entry);
+    *hash = key_hash(key);
+    return key.ptr;
+}
+
+uint16_t message_slot(struct converter *converter, const struct entry *entry) {
+    return (uint16_t)(entry->slot ? entry->slot - 1 : key_hash(key_of(converter, entry)) % KEY_SLOTS);
 }
 
 struct flattening {
@@ -114,11 +171,11 @@ size_t letter_flatten(struct env *env, const struct letter *letter, void (*visit
     struct properties properties;
     properties_parse(letter->properties, &properties);
     slice headers = properties.of[HEADERS];
-    struct value body_name = fields_find(headers, BODY_NAME_HEADER), key = fields_find(headers, KEY_HEADER);
-    if (!value_is_text(key)) key = (struct value){'S', letter->routing_key};
+    struct value body_name = fields_find(headers, BODY_NAME_HEADER);
+    slice key = letter_key(letter, headers);
 
     emit(&flat, value_is_text(body_name) ? body_name.bytes : S("body"), (struct value){'S', letter->body});
-    if (key.bytes.len > 0) emit(&flat, S("key"), key);
+    if (key.ptr) emit(&flat, S("key"), (struct value){'S', key});
     for (size_t i = 0; i < PROPERTY_COUNT; i++) {
         const struct property_form *form = &property_forms[i];
         if (!properties.of[i].ptr || i == HEADERS || i == DELIVERY_MODE) continue;

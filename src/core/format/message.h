@@ -2,27 +2,55 @@
  * For any other it is converted: from each encoding to a letter, and from a letter to what that protocol wants. */
 #pragma once
 
-#include "core/format/letter.h"
-#include "store/block.h"
+#include "core/format/parcel.h"
+
+#define KEY_HEADER S("x-key")
+#define BODY_NAME_HEADER S("x-body-field") /* What the body was called, if not `body`. */
+#define OMITTED_HEADER S("x-omitted-fields")
+
+enum { KEY_SLOTS = 65536 };
 
 /* These numbers are on disk. */
 enum encoding {
     ENCODING_BODY,   /* Just a body. */
     ENCODING_FIELDS, /* Names and values in turn, as a RESP array of bulk strings. */
     ENCODING_LETTER,
+    ENCODING_PARCEL,
 };
 
-/* One that had no address is addressed to `topic_name`. It points into the entry, the name and `room`. */
-struct letter message_as_letter(struct env *env, const struct entry *entry, slice topic_name, struct buf *room);
+struct converter {
+    struct env *env;
+    struct opened_parcel opened;
+    struct arena keys;
+};
+
+void converter_init(struct converter *converter, struct env *env);
+void converter_free(struct converter *converter);
+
+/* One that had no address is addressed to its topic. It points into the entry, the name, `room`, and the converter
+ * until that is used again. */
+struct letter message_as_letter(struct converter *converter, uint64_t topic_id, slice topic_name,
+                                const struct entry *entry, struct buf *room);
+
+/* Murmur3, as Pulsar's clients expect. Returns whether it has a key; without one it has a fixed hash. */
+bool message_key_hash(struct converter *converter, const struct entry *entry, uint32_t *hash);
+uint32_t key_hash(slice key);
+uint16_t message_slot(struct converter *converter, const struct entry *entry);
 
 /* What a limit on bytes counts of it. */
 static inline size_t message_size(const struct entry *entry) {
-    return entry->encoding == ENCODING_LETTER ? letter_decode(entry->payload).body.len : entry->payload.len;
+    return entry->encoding == ENCODING_LETTER ? letter_decode(entry->payload).body.len
+                                              : entry->payload.len / entry_span(entry);
 }
 
 /* Calls `visit` for the body, the key, each property and each header, as names and text; returns how many. */
 size_t letter_flatten(struct env *env, const struct letter *letter,
                       void (*visit)(void *context, slice name, slice text), void *context);
+
+/* For the formats' own files. */
+bool add_header_if_room(struct env *env, struct buf *headers, slice name, slice text);
+slice decoded_key(struct arena *arena, ProtobufCBinaryData key, bool is_base64);
+bool is_utf8(slice bytes);
 
 /* json.c. Bytes that are not UTF-8 become {"base64": "..."}. */
 void add_value_as_json(struct env *env, struct buf *out, struct value value);

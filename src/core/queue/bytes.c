@@ -6,7 +6,7 @@
 #include "core/queue/dispatcher.h"
 
 bool dispatcher_counts_bytes(const struct dispatcher *dispatcher) {
-    return dispatcher->queue->policy.bytes_max != NO_LIMIT && dispatcher->queue->policy.type != QUEUE_STREAM;
+    return dispatcher->policy->bytes_max != NO_LIMIT && dispatcher->policy->type != QUEUE_STREAM;
 }
 
 uint64_t dispatcher_ready_bytes(const struct dispatcher *dispatcher) {
@@ -38,7 +38,7 @@ static uint64_t *share_of(const struct dispatcher *dispatcher, const struct entr
 
 static struct sizes measure(const struct dispatcher *dispatcher, uint64_t from, uint64_t to) {
     struct backlog *backlog = dispatcher_backlog(dispatcher);
-    struct store *store = topic_store(dispatcher->queue->topic);
+    struct store *store = topic_store(dispatcher->subscription->topic);
     struct sizes sizes = {0};
     while ((from = backlog_next(backlog, from)) < to) {
         struct reader reader = {.in_place = true};

@@ -19,8 +19,14 @@ uint64_t dispatcher_next_fresh(const struct dispatcher *dispatcher, uint64_t fro
     }
 }
 
+bool dispatcher_all_fresh(const struct dispatcher *dispatcher, uint64_t from, uint64_t to) {
+    return backlog_run_end(dispatcher_backlog(dispatcher), from) >= to &&
+           offsets_next_in(&dispatcher->subscription->taken, from) >= to &&
+           offsets_next_in(&dispatcher->out, from) >= to;
+}
+
 uint8_t dispatcher_level(const struct dispatcher *dispatcher, uint8_t priority) {
-    return MIN(priority, dispatcher->queue->policy.priority_max);
+    return MIN(priority, dispatcher->policy->priority_max);
 }
 
 struct delivery delivery_of(const struct dispatcher *dispatcher, const struct entry *entry,
@@ -28,6 +34,9 @@ struct delivery delivery_of(const struct dispatcher *dispatcher, const struct en
     return (struct delivery){
         .offset = entry->offset,
         .id = entry->id,
+        .count = 1,
+        .member = (uint16_t)entry->member,
+        .span = (uint16_t)entry_span(entry),
         .earlier = pending ? pending->deliveries : 0,
         .expires_ms = expiry_of(dispatcher, entry),
         .size = dispatcher_counts_bytes(dispatcher) ? (uint32_t)message_size(entry) : 0,
@@ -38,14 +47,14 @@ struct delivery delivery_of(const struct dispatcher *dispatcher, const struct en
 }
 
 static int top_level(const struct dispatcher *dispatcher) {
-    for (int word = dispatcher->queue->policy.priority_max / 64; word >= 0; word--)
+    for (int word = dispatcher->policy->priority_max / 64; word >= 0; word--)
         if (dispatcher->levels[word]) return 64 * word + 63 - __builtin_clzll(dispatcher->levels[word]);
     return -1;
 }
 
 /* The priorities, as a block notes them, that count as this level. */
 static uint64_t priorities_of(const struct dispatcher *dispatcher, uint8_t level) {
-    return level == dispatcher->queue->policy.priority_max ? ~(priority_bit(level) - 1) : priority_bit(level);
+    return level == dispatcher->policy->priority_max ? ~(priority_bit(level) - 1) : priority_bit(level);
 }
 
 struct search {
@@ -68,7 +77,7 @@ static bool look_at(struct search *search, uint64_t offset, enum read_intent int
 static bool find_fresh(struct search *search, uint8_t level) {
     struct dispatcher *dispatcher = search->dispatcher;
     struct backlog *backlog = dispatcher_backlog(dispatcher);
-    uint64_t *scan = &dispatcher->scan[level], block_end = dispatcher->queue->policy.priority_max ? 0 : NEVER;
+    uint64_t *scan = &dispatcher->scan[level], block_end = dispatcher->policy->priority_max ? 0 : NEVER;
     for (; (*scan = dispatcher_next_fresh(dispatcher, *scan)) < backlog->end; ++*scan, search->passed++) {
         if (*scan >= block_end) {
             struct place at;
@@ -85,6 +94,19 @@ static bool find_fresh(struct search *search, uint8_t level) {
     return false;
 }
 
+/* A subscription with one consumer at a time keeps its order instead of delaying. */
+bool dispatcher_screen(struct dispatcher *dispatcher, const struct delivery *delivery, const struct entry *entry) {
+    uint64_t now_ms = dispatcher_broker(dispatcher)->env->now_ms;
+    if (delivery->expires_ms < now_ms)
+        dispatcher_bury(dispatcher, delivery, entry, DIED_EXPIRED);
+    else if (entry->delayed && entry->due_ms > now_ms &&
+             (dispatcher->sharing == SHARED || dispatcher->sharing == SHARED_BY_KEY))
+        dispatcher_postpone(dispatcher, delivery, entry->due_ms);
+    else
+        return true;
+    return false;
+}
+
 /* Returns whether it is worth another try, and sets *found if this one succeeded. */
 static bool try_choosing(struct search *search, struct delivery *delivery, bool *found) {
     struct dispatcher *dispatcher = search->dispatcher;
@@ -97,9 +119,8 @@ static bool try_choosing(struct search *search, struct delivery *delivery, bool 
     if (!(back ? look_at(search, back->offset, READ_HERE) : find_fresh(search, (uint8_t)level)))
         return search->result == READ_OK;
     *delivery = delivery_of(dispatcher, search->entry, back);
-    *found = delivery->expires_ms >= dispatcher_broker(dispatcher)->env->now_ms;
+    *found = dispatcher_screen(dispatcher, delivery, search->entry);
     if (*found) return false;
-    dispatcher_bury(dispatcher, delivery, search->entry, DIED_EXPIRED);
     search->passed += 64;
     return true;
 }

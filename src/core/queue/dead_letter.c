@@ -1,6 +1,6 @@
 /* dead_letter.c: where a message goes when its queue is done with it undelivered, and the history that it carries.
  * The caller takes it off the queue in the same command, so the move is atomic. */
-#include "core/queue/queue.h"
+#include "core/queue/dispatcher.h"
 #include "core/routing/post.h"
 
 /* The note that lists the queues where it has died since a client last published or rejected it. x-death cannot
@@ -96,20 +96,24 @@ static bool is_replaced(slice name, bool readdressed) {
 }
 
 /* The letter with its death recorded and its expiration gone. Its properties are in `room`. */
-static struct letter record_death(const struct queue *queue, const struct letter *letter, enum death death,
+static struct letter record_death(const struct dispatcher *dispatcher, const struct letter *letter, enum death death,
                                   struct buf *room) {
-    struct obituary obituary = {topic_broker(queue->topic)->env, letter, .queue = queue_name(queue),
+    struct obituary obituary = {topic_broker(dispatcher->subscription->topic)->env, letter,
+                                .queue = node_name(&dispatcher->subscription->topic->node),
                                 .reason = slice_of(reasons[death])};
     properties_parse(letter->properties, &obituary.properties);
     slice headers = obituary.properties.of[HEADERS];
     bool died_before = fields_find(headers, S("x-first-death-queue")).type;
     for (struct field field; fields_next(&headers, &field);)
-        if (!is_replaced(field.name, queue->policy.dead_letter_key.type))
+        if (!is_replaced(field.name, dispatcher->policy->dead_letter_key.type))
             add_field(obituary.env, &obituary.headers, field.name, field.value);
     add_deaths(&obituary);
     if (!died_before)
         add_summary(&obituary, S("x-first-death-queue"), S("x-first-death-reason"), S("x-first-death-exchange"));
     add_summary(&obituary, S("x-last-death-queue"), S("x-last-death-reason"), S("x-last-death-exchange"));
+    if (!dispatcher->queue)
+        add_text_field(obituary.env, &obituary.headers, DEATH_SUBSCRIPTION_HEADER,
+                       node_name(&dispatcher->subscription->node));
 
     struct letter dead = *letter;
     obituary.properties.of[HEADERS] = buf_slice(&obituary.headers);
@@ -120,14 +124,14 @@ static struct letter record_death(const struct queue *queue, const struct letter
 }
 
 /* The notes that the letter has after this death. They are in `out`. */
-static slice note_death(const struct queue *queue, slice notes, enum death death, struct buf *out) {
-    struct env *env = topic_broker(queue->topic)->env;
+static slice note_death(const struct dispatcher *dispatcher, slice notes, enum death death, struct buf *out) {
+    struct env *env = dispatcher_broker(dispatcher)->env;
     struct value bcc = fields_find(notes, S("BCC"));
-    if (bcc.type && !queue->policy.dead_letter_key.type) add_field(env, out, S("BCC"), bcc);
+    if (bcc.type && !dispatcher->policy->dead_letter_key.type) add_field(env, out, S("BCC"), bcc);
     if (death != DIED_REJECTED) {
         size_t trail = open_field(env, out, TRAIL, 'A');
         buf_add(env, out, fields_find(notes, TRAIL).bytes);
-        add_value(env, out, (struct value){'S', queue_name(queue)});
+        add_value(env, out, (struct value){'S', node_name(&dispatcher->subscription->topic->node)});
         close_sized(out, trail);
     }
     return buf_slice(out);
@@ -145,24 +149,26 @@ static void post_to_last_resort(struct namespace *space, const struct letter *le
                       letter);
 }
 
-bool queue_keeps_dead(const struct queue *queue, enum death death) {
-    return queue->policy.dead_letter_exchange.type || death == DIED_OF_DELIVERIES || queue->topic->delays_for;
+bool keeps_dead(const struct dispatcher *dispatcher, enum death death) {
+    return dispatcher->policy->dead_letter_exchange.type || death == DIED_OF_DELIVERIES ||
+           dispatcher->subscription->topic->delays_for;
 }
 
-void dead_letter(struct queue *queue, const struct letter *letter,
+void dead_letter(struct dispatcher *dispatcher, const struct letter *letter,
                  enum death death) { // NOLINT(misc-no-recursion): see post
-    struct namespace *space = queue->topic->space;
-    struct store *store = topic_store(queue->topic);
-    const struct policy *policy = &queue->policy;
-    if (!queue_keeps_dead(queue, death)) return;
+    struct namespace *space = dispatcher->subscription->topic->space;
+    struct store *store = topic_store(dispatcher->subscription->topic);
+    const struct policy *policy = dispatcher->policy;
+    if (!keeps_dead(dispatcher, death)) return;
     struct buf room = {0}, notes = {0};
-    struct posting posting = {record_death(queue, letter, death, &room), .has_died = true,
+    struct posting posting = {record_death(dispatcher, letter, death, &room), .has_died = true,
                               .after_batch = journal_begin_batch(&store->journal)};
     struct posted posted = {0};
-    posting.letter.notes = note_death(queue, letter->notes, death, &notes);
+    posting.letter.notes = note_death(dispatcher, letter->notes, death, &notes);
     if (policy->dead_letter_exchange.type) {
         posting.letter.exchange = policy->dead_letter_exchange.bytes;
         if (policy->dead_letter_key.type) posting.letter.routing_key = policy->dead_letter_key.bytes;
+        if (policy->makes_dead_letter_topic) topic_open(space, posting.letter.routing_key, 0);
         posting.exchange = exchange_find(space, posting.letter.exchange);
         properties_parse(posting.letter.properties, &posting.properties);
         if (posting.exchange || posting.letter.exchange.len == 0) posted = post(space, &posting);
@@ -188,16 +194,16 @@ static void release_delayed(struct exchange *exchange, struct letter letter) {
     buf_free(store->env, &room);
 }
 
-void dead_letter_entry(struct queue *queue, const struct entry *entry, enum death death) {
-    struct env *env = topic_broker(queue->topic)->env;
+void dead_letter_entry(struct dispatcher *dispatcher, const struct entry *entry, enum death death) {
+    struct env *env = topic_broker(dispatcher->subscription->topic)->env;
     struct buf room = {0};
     struct entry copy = *entry; /* It may be posted to the block that it is in. */
     copy.payload = mem_copy(env, entry->payload);
-    struct letter letter = message_as_letter(env, &copy, queue_name(queue), &room);
-    if (queue->topic->delays_for)
-        release_delayed(queue->topic->delays_for, letter);
+    struct letter letter = topic_letter(dispatcher->subscription->topic, &copy, &room);
+    if (dispatcher->subscription->topic->delays_for)
+        release_delayed(dispatcher->subscription->topic->delays_for, letter);
     else
-        dead_letter(queue, &letter, death);
+        dead_letter(dispatcher, &letter, death);
     mem_free(env, copy.payload.ptr);
     buf_free(env, &room);
 }

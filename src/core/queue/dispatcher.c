@@ -2,8 +2,8 @@
 #include "core/queue/dispatcher.h"
 
 enum {
-    WORK_PER_TURN = 4096, /* In messages delivered; a death costs more. */
     DEATH_WORK = 8,
+    ABANDONED_AFTER_MS = 60000,
     UNREADABLE_REST_MS = 10000,
 };
 
@@ -18,45 +18,106 @@ static void on_timer(struct timer *timer) { dispatcher_wake(CONTAINER_OF(timer, 
 
 static void on_read(struct reader *reader) { dispatcher_wake(CONTAINER_OF(reader, struct dispatcher, reader)); }
 
-struct dispatcher *dispatcher_new(struct queue *queue, struct subscription *subscription) {
-    struct store *store = topic_store(queue->topic);
-    struct dispatcher *dispatcher = subscription->dispatcher = mem_alloc(store->env, sizeof *dispatcher);
+static void on_abandoned(struct timer *timer) {
+    subscription_delete(CONTAINER_OF(timer, struct dispatcher, abandonment)->subscription);
+}
+
+static void start_scanning(struct dispatcher *dispatcher) {
+    for (unsigned level = 0; level <= dispatcher->policy->priority_max; level++) {
+        dispatcher->levels[level / 64] |= UINT64_C(1) << level % 64;
+        dispatcher->scan[level] = 0;
+    }
+    expiry_init(dispatcher);
+    dispatcher_wake(dispatcher);
+}
+
+static struct dispatcher *create(struct queue *queue, struct subscription *subscription) {
+    struct store *store = topic_store(subscription->topic);
+    struct dispatcher *dispatcher = mem_alloc(store->env, sizeof *dispatcher);
     *dispatcher = (struct dispatcher){
         .queue = queue,
+        .policy = queue ? &queue->policy : &default_policy,
         .subscription = subscription,
         .timer = {on_timer},
         .reader = {on_read},
-        .scan = mem_zalloc(store->env, (queue->policy.priority_max + 1U) * sizeof(uint64_t)),
         .doubtful_below = subscription->mark,
+        .abandonment = {on_abandoned},
     };
-    for (unsigned level = 0; level <= queue->policy.priority_max; level++)
-        dispatcher->levels[level / 64] |= UINT64_C(1) << level % 64;
+    struct policy ruled = *dispatcher->policy;
+    if (rules_apply(subscription, queue ? queue->arguments : S(""), &ruled))
+        dispatcher->policy = dispatcher->own_policy = memcpy(mem_alloc(store->env, sizeof ruled), &ruled, sizeof ruled);
+    dispatcher->scan = mem_alloc(store->env, (ruled.priority_max + 1U) * sizeof(uint64_t));
     table_init(&dispatcher->out, store, &out_shape, NULL);
-    list_append(&queue->topic->dispatchers, &dispatcher->link);
-    list_init(&dispatcher->due);
-    list_init(&dispatcher->ready);
-    expiry_init(dispatcher);
-    dispatcher_recover(dispatcher);
-    dispatcher_wake(dispatcher);
+    struct link *lists[] = {&dispatcher->link, &dispatcher->due, &dispatcher->receivers, &dispatcher->ready};
+    for (size_t i = 0; i < COUNT_OF(lists); i++) list_init(lists[i]);
+    start_scanning(dispatcher);
     return dispatcher;
 }
 
+struct dispatcher *dispatcher_new(struct queue *queue, struct subscription *subscription) {
+    dispatcher_free(subscription->warden);
+    dispatcher_free(subscription->dispatcher);
+    struct dispatcher *dispatcher = subscription->dispatcher = create(queue, subscription);
+    list_append(&subscription->topic->dispatchers, &dispatcher->link);
+    dispatcher_recover(dispatcher);
+    return dispatcher;
+}
+
+struct dispatcher *dispatcher_for(struct subscription *subscription) {
+        if (!subscription->dispatched) subscription_set_mark(subscription, subscription->mark); /* Which makes it so. */
+    return subscription->dispatcher ? subscription->dispatcher : dispatcher_new(NULL, subscription);
+}
+
+void warden_appoint(struct subscription *subscription) {
+    struct policy ruled = default_policy;
+    bool has_work = subscription->held[HELD_BACKING_OFF] + subscription->held[HELD_DOOMED] > 0;
+    if (!subscription->dispatcher && (rules_apply(subscription, S(""), &ruled) || has_work))
+        subscription->warden = create(NULL, subscription);
+}
+
 void dispatcher_free(struct dispatcher *dispatcher) {
+    if (!dispatcher) return;
     struct broker *broker = dispatcher_broker(dispatcher);
-    dispatcher->subscription->dispatcher = NULL;
+    receivers_cancel(dispatcher);
+    dispatcher->subscription->dispatcher = dispatcher->subscription->warden = NULL;
     reader_release(&broker->store, &dispatcher->reader);
     timer_set(&broker->timers, &dispatcher->timer, NEVER);
+    timer_set(&broker->timers, &dispatcher->abandonment, NEVER);
     link_remove(&dispatcher->link);
     link_remove(&dispatcher->due);
     table_clear(&dispatcher->out);
     expiry_free(dispatcher);
+    keyed_end(dispatcher);
+    mem_free(broker->env, dispatcher->own_policy);
     mem_free(broker->env, dispatcher->scan);
     mem_free(broker->env, dispatcher);
 }
 
+bool dispatcher_is_temporary(const struct dispatcher *dispatcher) {
+    return dispatcher->subscription->object.unit.transient &&
+           !(dispatcher->queue && dispatcher->queue->dispatcher == dispatcher);
+}
+
+/* A temporary subscription waits a while for its receiver to come back. */
+void dispatcher_seek(struct dispatcher *dispatcher, uint64_t offset) {
+    struct broker *broker = dispatcher_broker(dispatcher);
+    receivers_cancel(dispatcher);
+    keyed_end(dispatcher);
+    table_clear(&dispatcher->out);
+    dispatcher->out_count = dispatcher->out_bytes = 0;
+    subscription_reset(dispatcher->subscription, offset);
+    expiry_free(dispatcher);
+    start_scanning(dispatcher);
+    if (dispatcher_is_temporary(dispatcher))
+        timer_set(&broker->timers, &dispatcher->abandonment, broker->env->now_ms + ABANDONED_AFTER_MS);
+}
+
 void dispatcher_note_append(struct dispatcher *dispatcher, const struct appended *appended) {
     const struct backlog *backlog = dispatcher_backlog(dispatcher);
-    struct entry entry = {.offset = backlog->end - 1, .time_ms = backlog->last_time_ms, .due_ms = appended->due_ms};
+    struct entry entry = {.offset = backlog->end - MAX(appended->span, 1),
+                          .time_ms = backlog->last_time_ms,
+                          .due_ms = appended->due_ms,
+                          .delayed = appended->delayed};
     uint8_t level = dispatcher_level(dispatcher, appended->priority);
     uint64_t *levels = &dispatcher->levels[level / 64], bit = UINT64_C(1) << level % 64,
              due_ms = expiry_of(dispatcher, &entry);
@@ -68,7 +129,7 @@ void dispatcher_note_append(struct dispatcher *dispatcher, const struct appended
     if (dispatcher_counts_bytes(dispatcher))
         dispatcher_set_ready_bytes(dispatcher,
                                    size + (dispatcher_ready(dispatcher) > 1 ? dispatcher_ready_bytes(dispatcher) : 0));
-    if (!list_empty(&dispatcher->ready) || due_ms != NEVER || policy_limits_length(&dispatcher->queue->policy))
+    if (!list_empty(&dispatcher->ready) || due_ms != NEVER || policy_limits_length(dispatcher->policy))
         dispatcher_wake(dispatcher);
 }
 
@@ -124,7 +185,7 @@ static enum read_result push(struct dispatcher *dispatcher, size_t *work) {
 }
 
 static bool is_over_length(const struct dispatcher *dispatcher) {
-    const struct policy *policy = &dispatcher->queue->policy;
+    const struct policy *policy = dispatcher->policy;
     return policy_limits_length(policy) && policy->overflow == OVERFLOW_DROP_OLDEST &&
            (dispatcher_ready(dispatcher) > policy->length_max ||
             dispatcher_ready_bytes(dispatcher) > policy->bytes_max);
@@ -153,7 +214,7 @@ static void take_turn(struct dispatcher *dispatcher, size_t *work) {
     uint64_t now_ms = broker->env->now_ms;
     end_backoffs(dispatcher, work);
     enum read_result result = bury_doomed(dispatcher, work);
-    if (result == READ_OK) result = push(dispatcher, work);
+    if (result == READ_OK) result = (dispatcher->keyed ? keyed_push : push)(dispatcher, work);
     if (result == READ_OK) result = drop_oldest(dispatcher, work);
     while (result == READ_OK && *work < WORK_PER_TURN && expiry_next_due(dispatcher) <= now_ms)
         result = expiry_sweep(dispatcher, work);

@@ -1,4 +1,4 @@
-/* dispatcher.h: hands a subscription's messages to consumers under a queue's policy, and takes them back.
+/* dispatcher.h: hands a subscription's messages to consumers under a policy, and takes them back.
  *
  * A message is *fresh* until it is delivered. A first delivery writes no record: the message is *out*, which only
  * memory knows, and after a crash it is fresh again. When it is acknowledged or dies it is *taken*. When it comes back
@@ -11,19 +11,39 @@
 #include "core/queue/queue.h"
 #include "store/offsets.h"
 
+enum { WORK_PER_TURN = 4096 }; /* In messages delivered; a death costs more. */
+
+/* One message, or neighbouring members of a batch. */
 struct delivery {
     uint64_t offset;
     struct message_id id;
     uint64_t earlier;    /* Deliveries before this one. */
     uint64_t expires_ms; /* Or NEVER. */
-    uint32_t size;
-    uint8_t level;    /* Its priority, as far as the queue has priorities. */
-    bool has_pending; /* Otherwise it is fresh, or out. */
-    bool maybe_seen;  /* It may have been delivered before a crash. */
+    uint32_t count;
+    uint32_t size; /* Of each. */
+    uint16_t member, span;
+    uint16_t slot;
+    uint8_t level;        /* Its priority, as far as the policy has priorities. */
+    bool has_pending : 1; /* Otherwise it is fresh, or out. */
+    bool maybe_seen : 1;  /* It may have been delivered before a crash. */
 };
 
+static inline struct delivery delivery_after(struct delivery delivery, uint32_t count) {
+    delivery.offset += count;
+    delivery.id.seq += count;
+    delivery.member = (uint16_t)(delivery.member + count);
+    delivery.count -= count;
+    return delivery;
+}
+
+enum sharing { SHARED, NOT_SHARED, SHARED_BY_FAILOVER, SHARED_BY_KEY };
+
+struct receiver;
+
 struct dispatcher {
-    struct queue *queue;
+    struct queue *queue; /* If it serves one. */
+    const struct policy *policy;
+    struct policy *own_policy; /* If the configuration has added to it. */
     struct subscription *subscription;
     struct link link; /* In its topic. */
     struct link due;  /* In the broker, while there may be something to do. */
@@ -43,39 +63,69 @@ struct dispatcher {
     uint64_t old_mark;                   /* Deliveries below it wait for old_mark_batch, */
     uint64_t old_mark_batch, mark_batch; /* and the others for mark_batch. */
 
-    struct link ready; /* Receivers that have room, by priority and then in turn. */
+    enum sharing sharing;
+    struct link receivers; /* By priority. */
+    struct link ready;     /* Those that have room, by priority and then in turn. */
+    uint64_t joined_count;
+    struct keyed *keyed;
+    struct timer abandonment;
     struct receiver *active;
 };
 
 /* dispatcher.c */
 struct dispatcher *dispatcher_new(struct queue *queue, struct subscription *subscription);
-void dispatcher_free(struct dispatcher *dispatcher);
+struct dispatcher *dispatcher_for(struct subscription *subscription); /* Its own, made if need be. */
+void warden_appoint(
+    struct subscription *subscription); /* If it is read in order, and the configuration gives it a policy. */
+void dispatcher_free(struct dispatcher *dispatcher);                  /* Accepts NULL. */
+void dispatcher_seek(struct dispatcher *dispatcher, uint64_t offset); /* Its receivers are cancelled. */
+bool dispatcher_is_temporary(const struct dispatcher *dispatcher); /* Its subscription goes with its last receiver. */
 void dispatcher_wake(struct dispatcher *dispatcher);
 void dispatcher_note_append(struct dispatcher *dispatcher, const struct appended *appended);
 void dispatcher_note_removal(struct dispatcher *dispatcher, uint64_t from, uint64_t to); /* Before it happens. */
 void dispatchers_work(struct broker *broker);
 
 static inline struct backlog *dispatcher_backlog(const struct dispatcher *dispatcher) {
-    return &dispatcher->queue->topic->backlog;
+    return &dispatcher->subscription->topic->backlog;
 }
 
 static inline struct broker *dispatcher_broker(const struct dispatcher *dispatcher) {
-    return topic_broker(dispatcher->queue->topic);
+    return topic_broker(dispatcher->subscription->topic);
 }
 
 /* choosing.c */
 uint64_t dispatcher_ready(const struct dispatcher *dispatcher);
 uint64_t dispatcher_next_fresh(const struct dispatcher *dispatcher, uint64_t from);
+bool dispatcher_all_fresh(const struct dispatcher *dispatcher, uint64_t from, uint64_t to);
 uint8_t dispatcher_level(const struct dispatcher *dispatcher, uint8_t priority);
 struct delivery delivery_of(const struct dispatcher *dispatcher, const struct entry *entry,
                             const struct pending *pending);
+
+/* Whether it may be delivered now. If not, it has been buried as expired or set aside as delayed. */
+bool dispatcher_screen(struct dispatcher *dispatcher, const struct delivery *delivery, const struct entry *entry);
 
 /* The message to deliver next, fetched; *found says whether there is one. On the way, expired ones die. */
 enum read_result dispatcher_choose(struct dispatcher *dispatcher, struct reader *reader, struct delivery *delivery,
                                    struct entry *entry, bool *found);
 
+/* dead_letter.c */
+#define DEATH_SUBSCRIPTION_HEADER S("x-last-death-subscription")
+
+enum death { DIED_REJECTED, DIED_EXPIRED, DIED_OF_LENGTH, DIED_OF_DELIVERIES };
+
+bool keeps_dead(const struct dispatcher *dispatcher, enum death death); /* Otherwise they are dropped, and counted. */
+void dead_letter(struct dispatcher *dispatcher, const struct letter *letter, enum death death);
+void dead_letter_entry(struct dispatcher *dispatcher, const struct entry *entry, enum death death);
+bool death_would_repeat(const struct letter *letter, const struct topic *topic); /* With no client having had a say. */
+
 /* settling.c */
-enum outcome { ACKNOWLEDGED, RETURNED, REJECTED };
+enum outcome {
+    ACKNOWLEDGED,
+    RETURNED,
+    RETURNED_UNTRIED, /* Its client had only fetched it ahead, so this delivery does not count. */
+    REJECTED,
+    FORGOTTEN, /* The subscription no longer thinks of it as out. */
+};
 
 /* Neighbouring messages that are taken by one record. Their blocks last until taking_flush, which must end it.
  * All zeroes is an empty one. */
@@ -96,6 +146,10 @@ void dispatcher_assign(struct dispatcher *dispatcher, const struct delivery *del
                        bool needs_ack);
 void dispatcher_settle(struct dispatcher *dispatcher, const struct delivery *delivery, enum outcome outcome,
                        struct taking *taking);
+void dispatcher_acknowledge(struct dispatcher *dispatcher, uint64_t from, uint64_t to); /* Wherever they are. */
+/* `rank` orders those that have come back: 0 is the highest priority. `expires_ms` is 0 if it is not known. */
+void dispatcher_take_back(struct dispatcher *dispatcher, struct pending pending, uint64_t rank, uint64_t expires_ms);
+void dispatcher_postpone(struct dispatcher *dispatcher, const struct delivery *delivery, uint64_t until_ms);
 void dispatcher_bury(struct dispatcher *dispatcher, const struct delivery *delivery, const struct entry *entry,
                      enum death death);
 void dispatcher_recover(struct dispatcher *dispatcher); /* What connections held when the broker stopped comes back. */
@@ -122,7 +176,17 @@ uint64_t expiry_next_due(struct dispatcher *dispatcher);
 enum read_result expiry_sweep(struct dispatcher *dispatcher, size_t *work); /* Of the block that is due first. */
 
 /* receivers.c */
-void receivers_cancel(struct queue *queue);
+void receivers_cancel(struct dispatcher *dispatcher);
 struct receiver *receivers_next(struct dispatcher *dispatcher); /* Whose turn it is, or NULL. */
 void receiver_deliver(struct receiver *receiver, const struct delivery *delivery, const struct entry *entry,
                       struct taking *taking);
+
+/* keyed.c */
+void keyed_begin(struct dispatcher *dispatcher);
+void keyed_end(struct dispatcher *dispatcher);
+void keyed_reassign(struct dispatcher *dispatcher); /* A receiver has come or gone. */
+void keyed_note_pending(struct dispatcher *dispatcher, const struct pending *pending, bool comes);
+void keyed_note_held(struct dispatcher *dispatcher, struct receiver *receiver, const struct delivery *delivery);
+void keyed_note_settled(struct dispatcher *dispatcher, const struct receiver *receiver,
+                        const struct delivery *delivery);
+enum read_result keyed_push(struct dispatcher *dispatcher, size_t *work);

@@ -16,8 +16,9 @@ static const struct table_shape sweep_shape = {.words = 2, .key_words = 1};
 static const struct view_shape by_time_shape = {{.words = 2, .key_words = 2}, {1, 0}};
 
 uint64_t expiry_of(const struct dispatcher *dispatcher, const struct entry *entry) {
-    const struct policy *policy = &dispatcher->queue->policy;
-    uint64_t own_ms = entry->due_ms && policy->type != QUEUE_STREAM ? entry->due_ms : NEVER;
+    const struct policy *policy = dispatcher->policy;
+    uint64_t own_ms =
+        entry->due_ms && !entry->delayed && dispatcher->queue && policy->type != QUEUE_STREAM ? entry->due_ms : NEVER;
     return MIN(own_ms, add_saturating(entry->time_ms, policy->message_ttl_ms));
 }
 

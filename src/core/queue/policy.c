@@ -136,19 +136,21 @@ static const struct argument known[] = {
     {"x-message-deduplication"},
 };
 
+const struct policy default_policy = {
+    .message_ttl_ms = NO_LIMIT,
+    .unused_ttl_ms = NO_LIMIT,
+    .consumer_timeout_ms = NO_LIMIT,
+    .length_max = NO_LIMIT,
+    .bytes_max = NO_LIMIT,
+    .age_max_ms = NO_LIMIT,
+    .redeliveries_max = NO_LIMIT,
+    .backoff_ms = NO_LIMIT,
+    .backoff_max_ms = NO_LIMIT,
+    .backoff_factor = NO_LIMIT,
+};
+
 bool policy_parse(slice arguments, struct policy *policy, const char **culprit, struct fault *fault) {
-    *policy = (struct policy){
-        .message_ttl_ms = NO_LIMIT,
-        .unused_ttl_ms = NO_LIMIT,
-        .consumer_timeout_ms = NO_LIMIT,
-        .length_max = NO_LIMIT,
-        .bytes_max = NO_LIMIT,
-        .age_max_ms = NO_LIMIT,
-        .redeliveries_max = NO_LIMIT,
-        .backoff_ms = NO_LIMIT,
-        .backoff_max_ms = NO_LIMIT,
-        .backoff_factor = NO_LIMIT,
-    };
+    *policy = default_policy;
     for (const struct argument *argument = known; argument < known + COUNT_OF(known); argument++) {
         struct value value = fields_find(arguments, slice_of(argument->name));
         *culprit = argument->name;

@@ -11,6 +11,8 @@ struct policy {
     enum queue_type { QUEUE_CLASSIC, QUEUE_QUORUM, QUEUE_STREAM } type;
     enum overflow { OVERFLOW_DROP_OLDEST, OVERFLOW_REFUSE, OVERFLOW_REFUSE_AND_DEAD_LETTER } overflow;
     bool single_active;
+    bool strict_order; /* Sharing by key, each key has one message out at a time, and waits for its retries. */
+    bool makes_dead_letter_topic;
     uint8_t priority_max;
 
     /* Each of these may be NO_LIMIT. */
@@ -23,6 +25,7 @@ struct policy {
 };
 
 extern const char *const queue_type_names[3];
+extern const struct policy default_policy;
 
 /* If false, `fault` says what is wrong with *culprit. Arguments that weir has never heard of are left alone. */
 bool policy_parse(slice arguments, struct policy *policy, const char **culprit, struct fault *fault);

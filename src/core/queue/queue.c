@@ -1,5 +1,8 @@
 #include "core/queue/queue.h"
 
+#include <inttypes.h>
+#include <stdio.h>
+
 #include "core/queue/dispatcher.h"
 
 enum { QUEUE_DELETE = RECORD_OWN_FIRST };
@@ -43,7 +46,6 @@ bool queue_apply_create(struct topic *topic, const struct record *record) {
                             .policy = policy,
                             .unused = {on_unused}};
     destination_begin(&queue->as_destination, store, &queue_class, record->word[0]);
-    list_init(&queue->receivers);
     list_init(&queue->owned);
     if (policy.type == QUEUE_STREAM) retention_assign(topic);
     return true;
@@ -52,8 +54,12 @@ bool queue_apply_create(struct topic *topic, const struct record *record) {
 void queue_destroy(struct queue *queue) {
     struct topic *topic = queue->topic;
     struct store *store = topic_store(topic);
-    receivers_cancel(queue);
-    if (queue->dispatcher) dispatcher_free(queue->dispatcher);
+    LIST_EACH (dispatcher, &topic->dispatchers, struct dispatcher, link) {
+        if (dispatcher == queue->dispatcher)
+            dispatcher_free(dispatcher);
+        else if (dispatcher->queue == queue)
+            subscription_destroy(dispatcher->subscription); /* A stream's reader is transient, so it needs no record. */
+    }
     timer_set(&topic_broker(topic)->timers, &queue->unused, NEVER);
     link_remove(&queue->owned);
     destination_end(&queue->as_destination, store);
@@ -107,6 +113,15 @@ void queue_delete(struct queue *queue) {
     store_change(store, &queue->as_destination.object, RECORD(QUEUE_DELETE));
     if (is_ours) subscription_delete(subscription); /* A durable group outlives a transient queue that borrowed it. */
     topic_delete_if_unwanted(topic);
+}
+
+struct dispatcher *queue_open_reader(struct queue *queue, uint64_t from) {
+    char name[48];
+    do snprintf(name, sizeof name, "reader-%" PRIu64, object_new_id(topic_store(queue->topic)));
+    while (subscription_find(queue->topic, slice_of(name)));
+    return dispatcher_new(queue,
+                          subscription_create(queue->topic, slice_of(name),
+                                              (struct position){.next = from, .read_count = COUNT_UNKNOWN}, true));
 }
 
 uint64_t queue_length(const struct queue *queue) {

@@ -20,7 +20,6 @@ struct queue {
     struct policy policy;
     struct dispatcher *dispatcher; /* NULL for a stream, and until the broker has started. */
 
-    struct link receivers;
     size_t receiver_count;
     struct timer unused;
     const void *owner; /* Of an exclusive queue, which is listed in `owned` for it. */
@@ -46,15 +45,8 @@ struct queue *queue_declare(struct namespace *space, slice name, unsigned flags,
 struct queue *queue_attach(struct topic *topic, unsigned flags, slice arguments);
 void queue_delete(struct queue *queue);
 void queue_note_use(struct queue *queue);
-uint64_t queue_length(const struct queue *queue); /* Messages that are ready for delivery. */
-
-/* dead_letter.c */
-enum death { DIED_REJECTED, DIED_EXPIRED, DIED_OF_LENGTH, DIED_OF_DELIVERIES };
-
-bool queue_keeps_dead(const struct queue *queue, enum death death); /* Otherwise they are dropped, and counted. */
-void dead_letter(struct queue *queue, const struct letter *letter, enum death death);
-void dead_letter_entry(struct queue *queue, const struct entry *entry, enum death death);
-bool death_would_repeat(const struct letter *letter, const struct topic *topic); /* With no client having had a say. */
+struct dispatcher *queue_open_reader(struct queue *queue, uint64_t from); /* Of a stream, for one receiver. */
+uint64_t queue_length(const struct queue *queue);                         /* Messages that are ready for delivery. */
 
 /* For the core's own files. */
 bool queue_apply_create(struct topic *topic, const struct record *record);

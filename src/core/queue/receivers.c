@@ -1,12 +1,10 @@
 /* receivers.c: whose turn it is. */
 #include "core/queue/receivers.h"
 
-#include <inttypes.h>
-#include <stdio.h>
-
 enum { HELD_WHEN_MEMORY_IS_FULL = 1024 };
 
 static bool has_credit(const struct receiver *receiver) {
+    if (receiver->takes_batches) return receiver->permits > 0;
     return !receiver->needs_ack || !receiver->credit || receiver->unsettled < receiver->credit;
 }
 
@@ -17,27 +15,31 @@ static bool tray_has_room(struct tray *tray, bool needs_ack) {
     return tray->held.rows < HELD_WHEN_MEMORY_IS_FULL || !broker_memory_full(tray->broker);
 }
 
-static bool ranks_below(struct link *turn, const struct receiver *receiver) {
-    return CONTAINER_OF(turn, struct receiver, turn)->priority < receiver->priority;
+/* `link_at` says which of a receiver's links the list is made of. */
+static bool ranks_below(struct link *link, size_t link_at, const struct receiver *receiver) {
+    return ((struct receiver *)(void *)((char *)link - link_at))->priority < receiver->priority;
 }
 
 /* After the others of its priority. The place is sought from both ends, since either side of it may be long. */
-static void line_up(struct receiver *receiver) {
-    link_remove(&receiver->turn);
-    struct link *ready = &receiver->dispatcher->ready, *front = ready->next, *back = ready;
-    while (front != back && ranks_below(back->prev, receiver)) {
-        back = ranks_below(front, receiver) ? front : back->prev;
+static void insert_by_priority(struct link *list, struct receiver *receiver, size_t link_at) {
+    struct link *front = list->next, *back = list;
+    while (front != back && ranks_below(back->prev, link_at, receiver)) {
+        back = ranks_below(front, link_at, receiver) ? front : back->prev;
         if (front != back) front = front->next;
     }
-    list_append(back, &receiver->turn);
+    list_append(back, (struct link *)(void *)((char *)receiver + link_at));
+}
+
+static void line_up(struct receiver *receiver) {
+    link_remove(&receiver->turn);
+    insert_by_priority(&receiver->dispatcher->ready, receiver, offsetof(struct receiver, turn));
+    receiver->lined_up = true;
 }
 
 void receiver_resume(struct receiver *receiver) {
-    struct dispatcher *dispatcher = receiver->dispatcher;
-    if (!receiver->queue || !has_credit(receiver)) return;
+    if (!receiver->dispatcher || !has_credit(receiver)) return;
     if (!receiver->lined_up) line_up(receiver);
-    receiver->lined_up = true;
-    dispatcher_wake(dispatcher);
+    dispatcher_wake(receiver->dispatcher);
 }
 
 void tray_resume(struct tray *tray) {
@@ -52,94 +54,150 @@ static void step_aside(struct receiver *receiver) {
     receiver->lined_up = false;
 }
 
+bool receiver_has_room(struct receiver *receiver) {
+    if (!receiver->lined_up) return false;
+    if (has_credit(receiver) && tray_has_room(receiver->tray, receiver->needs_ack)) return true;
+    step_aside(receiver);
+    if (has_credit(receiver)) list_append(&receiver->tray->resting, &receiver->turn);
+    return false;
+}
+
+static void tell_activity(struct receiver *receiver, bool active) {
+    if (receiver && receiver->tray->calls->activated) receiver->tray->calls->activated(receiver, active);
+}
+
 /* The first of the highest priority. It takes over once the active one has settled all that it holds. */
 static struct receiver *single_active(struct dispatcher *dispatcher) {
-    struct receiver *best = LIST_FRONT(&dispatcher->queue->receivers, struct receiver, link),
-                    *active = dispatcher->active;
-    if (active && best && best->priority > active->priority && active->unsettled > 0) return NULL;
-    if (!active || (best && best->priority > active->priority)) dispatcher->active = best;
-    return dispatcher->active && dispatcher->active->lined_up ? dispatcher->active : NULL;
+    struct receiver *best = LIST_FRONT(&dispatcher->receivers, struct receiver, link), *active = dispatcher->active;
+    if (!best || (active && best->priority <= active->priority)) return active;
+    if (active && active->unsettled > 0) return NULL;
+    tell_activity(active, false);
+    tell_activity(best, true);
+    return dispatcher->active = best;
 }
 
 struct receiver *receivers_next(struct dispatcher *dispatcher) {
-    for (;;) {
-        struct receiver *receiver = dispatcher->queue->policy.single_active
-                                        ? single_active(dispatcher)
-                                        : LIST_FRONT(&dispatcher->ready, struct receiver, turn);
-        if (!receiver || (has_credit(receiver) && tray_has_room(receiver->tray, receiver->needs_ack))) return receiver;
-        step_aside(receiver);
-        if (has_credit(receiver)) list_append(&receiver->tray->resting, &receiver->turn);
+    if (dispatcher->sharing == SHARED_BY_FAILOVER || dispatcher->policy->single_active) {
+        struct receiver *active = single_active(dispatcher);
+        return active && receiver_has_room(active) ? active : NULL;
     }
+    struct receiver *receiver;
+    while ((receiver = LIST_FRONT(&dispatcher->ready, struct receiver, turn)) && !receiver_has_room(receiver)) {
+    }
+    return receiver;
 }
 
-void receiver_deliver(struct receiver *receiver, const struct delivery *delivery, const struct entry *entry,
+static struct handover hand_over(struct receiver *receiver, const struct delivery *delivery, const struct entry *entry,
+                                 struct taking *taking) {
+    struct dispatcher *dispatcher = receiver->dispatcher;
+    if (dispatcher->keyed && receiver->needs_ack) keyed_note_held(dispatcher, receiver, delivery);
+    receiver->permits -= delivery->count;
+    return tray_hand_over(receiver->tray, dispatcher, receiver, delivery, entry, receiver->needs_ack, taking);
+}
+
+/* Some of a batch has been consumed or has come back. All that is available of it goes as one. */
+static void deliver_part_of_batch(struct receiver *receiver, const struct delivery *chosen, const struct entry *entry,
+                                  struct taking *taking) {
+    struct dispatcher *dispatcher = receiver->dispatcher;
+    uint64_t members[BATCH_MAX / 64 + 1];
+    struct handover whole = {dispatcher, entry, chosen,
+                             .members = memset(members, 0, howmany(entry->span, 64) * sizeof *members)};
+    for (uint32_t i = 0; i < entry->span; i++) {
+        struct entry member = entry_member(*entry, i);
+        bool is_fresh = dispatcher_next_fresh(dispatcher, member.offset) == member.offset;
+        const struct pending *pending = is_fresh ? NULL : pending_find(dispatcher->subscription, member.id);
+        if (!is_fresh && !(pending && pending->consumer == HELD_RELEASED)) continue;
+        struct delivery delivery = delivery_of(dispatcher, &member, pending);
+        delivery.slot = chosen->slot;
+        uint64_t after_batch = hand_over(receiver, &delivery, &member, taking).after_batch;
+        whole.after_batch = MAX(whole.after_batch, after_batch);
+        members[i / 64] |= UINT64_C(1) << i % 64;
+    }
+    receiver->tray->calls->deliver(receiver, &whole);
+}
+
+void receiver_deliver(struct receiver *receiver, const struct delivery *chosen, const struct entry *entry,
                       struct taking *taking) {
-    struct handover handover =
-        tray_hand_over(receiver->tray, receiver->dispatcher, receiver, delivery, entry, receiver->needs_ack, taking);
+    struct delivery delivery = *chosen;
     if (receiver->turn.next != &receiver->dispatcher->ready) line_up(receiver);
+    if (receiver->takes_batches && entry->span > 1) {
+        if (delivery.has_pending || entry->member > 0 ||
+            !dispatcher_all_fresh(receiver->dispatcher, entry->offset, entry->offset + entry->span)) {
+            deliver_part_of_batch(receiver, chosen, entry, taking);
+            return;
+        }
+        delivery.count = entry->span;
+    }
+    struct handover handover = hand_over(receiver, &delivery, entry, taking);
     receiver->tray->calls->deliver(receiver, &handover);
 }
 
-bool receiver_may_join(const struct queue *queue, bool exclusive) {
-    const struct receiver *first = LIST_FRONT(&queue->receivers, struct receiver, link);
-    return !first || !(exclusive || first->exclusive);
+static bool ranges_overlap(const struct receiver *a, const struct receiver *b) {
+    for (size_t i = 0; i < a->range_count; i++)
+        for (size_t j = 0; j < b->range_count; j++)
+            if (a->ranges[i].first <= b->ranges[j].last && b->ranges[j].first <= a->ranges[i].last) return true;
+    return false;
 }
 
-static struct dispatcher *own_dispatcher(struct queue *queue, uint64_t from) {
-    char name[48];
-    do snprintf(name, sizeof name, "reader-%" PRIu64, object_new_id(topic_store(queue->topic)));
-    while (subscription_find(queue->topic, slice_of(name)));
-    return dispatcher_new(queue,
-                          subscription_create(queue->topic, slice_of(name),
-                                              (struct position){.next = from, .read_count = COUNT_UNKNOWN}, true));
+const char *receiver_conflict(const struct receiver *receiver, const struct dispatcher *dispatcher) {
+    if (list_empty(&dispatcher->receivers)) return NULL;
+    if (receiver->sharing == NOT_SHARED || dispatcher->sharing == NOT_SHARED) return "is in exclusive use";
+    if (receiver->sharing != dispatcher->sharing) return "has consumers of another type, and is in their exclusive use";
+    if (receiver->sharing != SHARED_BY_KEY) return NULL;
+    LIST_EACH (other, &dispatcher->receivers, struct receiver, link) {
+        if (!other->range_count != !receiver->range_count) return "has consumers of another key-sharing mode";
+        if (ranges_overlap(receiver, other)) return "has a consumer whose hash ranges overlap these";
+    }
+    return NULL;
 }
 
-void receiver_join(struct receiver *receiver, struct queue *queue, uint64_t from) {
-    struct link *before = &queue->receivers;
-    while (before->prev != &queue->receivers &&
-           CONTAINER_OF(before->prev, struct receiver, link)->priority < receiver->priority)
-        before = before->prev;
-    list_append(before, &receiver->link);
+void receiver_join(struct receiver *receiver, struct dispatcher *dispatcher) {
+    dispatcher->sharing = receiver->sharing;
+    if (receiver->sharing != SHARED_BY_KEY) keyed_end(dispatcher);
+    if (receiver->sharing == SHARED_BY_KEY && !dispatcher->keyed) keyed_begin(dispatcher);
+    insert_by_priority(&dispatcher->receivers, receiver, offsetof(struct receiver, link));
     list_init(&receiver->turn);
-    receiver->queue = queue;
-    receiver->dispatcher = queue->dispatcher ? queue->dispatcher : own_dispatcher(queue, from);
-    queue->receiver_count++;
-    queue_note_use(queue);
+    receiver->dispatcher = dispatcher;
+    receiver->serial = ++dispatcher->joined_count;
+    if (dispatcher->keyed) keyed_reassign(dispatcher);
+    timer_set(&dispatcher_broker(dispatcher)->timers, &dispatcher->abandonment, NEVER);
+    if (dispatcher->queue) {
+        dispatcher->queue->receiver_count++;
+        queue_note_use(dispatcher->queue);
+    }
     receiver_resume(receiver);
+    dispatcher_wake(dispatcher);
 }
 
 static void leave(struct receiver *receiver) {
     struct dispatcher *dispatcher = receiver->dispatcher;
-    struct queue *queue = receiver->queue;
     step_aside(receiver);
     link_remove(&receiver->link);
-    queue->receiver_count--;
-    receiver->queue = NULL;
     receiver->dispatcher = NULL;
+    if (dispatcher->queue) dispatcher->queue->receiver_count--;
     if (dispatcher->active == receiver) dispatcher->active = NULL;
-    if (dispatcher == queue->dispatcher) {
-        dispatcher_wake(dispatcher);
-        return;
-    }
-    struct subscription *own = dispatcher->subscription;
-    dispatcher_free(dispatcher);
-    subscription_destroy(own); /* It is transient, so this needs no record. */
+    if (dispatcher->keyed) keyed_reassign(dispatcher);
+    dispatcher_wake(dispatcher);
 }
 
-void receivers_cancel(struct queue *queue) {
-    for (struct receiver *receiver; (receiver = LIST_FRONT(&queue->receivers, struct receiver, link));) {
+void receivers_cancel(struct dispatcher *dispatcher) {
+    for (struct receiver *receiver; (receiver = LIST_FRONT(&dispatcher->receivers, struct receiver, link));) {
         leave(receiver);
         receiver->tray->calls->cancelled(receiver);
     }
 }
 
 void receiver_dismiss(struct receiver *receiver) {
-    struct queue *queue = receiver->queue;
-    if (queue) leave(receiver);
+    struct dispatcher *dispatcher = receiver->dispatcher;
+    if (dispatcher) leave(receiver);
     receiver->dismissed = true;
     if (receiver->unsettled == 0) receiver->tray->calls->release(receiver);
-    if (!queue || queue->receiver_count > 0) return;
-    queue_note_use(queue);
-    if (queue->dispatcher) dispatcher_unmark(queue->dispatcher);
-    if (queue->flags & QUEUE_AUTO_DELETE) queue_delete(queue);
+    if (!dispatcher || !list_empty(&dispatcher->receivers)) return;
+    struct queue *queue = dispatcher->queue;
+    if (dispatcher_is_temporary(dispatcher))
+        subscription_delete(dispatcher->subscription);
+    else
+        dispatcher_unmark(dispatcher);
+    if (queue) queue_note_use(queue);
+    if (queue && queue->flags & QUEUE_AUTO_DELETE && queue->receiver_count == 0) queue_delete(queue);
 }

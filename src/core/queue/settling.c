@@ -7,7 +7,7 @@ void taking_flush(struct taking *taking) {
     struct dispatcher *dispatcher = taking->dispatcher;
     if (!dispatcher) return;
     if (taking->were_pending) {
-        topic_collect(dispatcher->queue->topic, taking->from, taking->to, NULL);
+        topic_collect(dispatcher->subscription->topic, taking->from, taking->to, NULL);
     } else {
         dispatcher->out_count -= offsets_remove(&dispatcher->out, taking->from, taking->to);
         dispatcher->out_bytes -= MIN(dispatcher->out_bytes, taking->bytes);
@@ -24,19 +24,22 @@ void taking_add(struct taking *taking, struct dispatcher *dispatcher, const stru
         taking_flush(taking);
         *taking = (struct taking){dispatcher, delivery->offset, .were_pending = delivery->has_pending};
     }
-    taking->to = delivery->offset + 1;
+    taking->to = delivery->offset + delivery->count;
     /* One that was removed meanwhile left the count then. */
     if (delivery->size && backlog_has(dispatcher_backlog(dispatcher), delivery->offset))
-        taking->bytes += delivery->size;
+        taking->bytes += (uint64_t)delivery->size * delivery->count;
 }
 
 static void make_out(struct dispatcher *dispatcher, const struct delivery *delivery) {
-    dispatcher->out_count += offsets_add(&dispatcher->out, delivery->offset, delivery->offset + 1);
-    dispatcher->out_bytes += delivery->size;
+    dispatcher->out_count += offsets_add(&dispatcher->out, delivery->offset, delivery->offset + delivery->count);
+    dispatcher->out_bytes += (uint64_t)delivery->size * delivery->count;
 }
 
+/* For one that is fresh. */
 static void take_now(struct dispatcher *dispatcher, const struct delivery *delivery) {
-    struct taking taking = {dispatcher, delivery->offset, delivery->offset + 1, delivery->size};
+    struct taking taking = {0};
+    make_out(dispatcher, delivery);
+    taking_add(&taking, dispatcher, delivery);
     taking_flush(&taking);
 }
 
@@ -71,11 +74,11 @@ uint64_t dispatcher_hand_out(struct dispatcher *dispatcher, const struct deliver
                              struct taking *taking) {
     struct subscription *subscription = dispatcher->subscription;
     struct broker *broker = dispatcher_broker(dispatcher);
-    broker->stats.delivered++;
+    broker->stats.delivered += delivery->count;
     if (!needs_ack) taking_add(taking, dispatcher, delivery);
     if (!delivery->has_pending) {
         make_out(dispatcher, delivery);
-        return batch_covering(dispatcher, delivery->offset);
+        return batch_covering(dispatcher, delivery->offset + delivery->count - 1);
     }
     if (needs_ack)
         pending_hold(subscription, pending_for(delivery), HELD_BY_CONNECTION, UINT8_MAX - delivery->level);
@@ -92,14 +95,12 @@ void dispatcher_assign(struct dispatcher *dispatcher, const struct delivery *del
     if (needs_ack) pending_assign(consumer, pending);
     if (!needs_ack && delivery->has_pending) pending_forget(dispatcher->subscription, delivery->id);
     if (delivery->has_pending) return;
-    make_out(dispatcher, delivery);
     take_now(dispatcher, delivery);
 }
 
-/* `rank` orders those that have come back: 0 is the highest priority. */
-static void hold_returned(struct dispatcher *dispatcher, struct pending pending, uint64_t rank, uint64_t expires_ms) {
-    const struct policy *policy = &dispatcher->queue->policy;
-    uint64_t backoff_ms = policy_backoff_ms(policy, pending.deliveries);
+void dispatcher_take_back(struct dispatcher *dispatcher, struct pending pending, uint64_t rank, uint64_t expires_ms) {
+    const struct policy *policy = dispatcher->policy;
+    uint64_t backoff_ms = pending.deliveries ? policy_backoff_ms(policy, pending.deliveries) : 0;
     uint64_t until_ms = add_saturating(dispatcher_broker(dispatcher)->env->now_ms, backoff_ms);
     if (pending.deliveries > policy->redeliveries_max)
         pending_hold(dispatcher->subscription, pending, HELD_DOOMED, DIED_OF_DELIVERIES);
@@ -111,47 +112,74 @@ static void hold_returned(struct dispatcher *dispatcher, struct pending pending,
     dispatcher_wake(dispatcher);
 }
 
-void dispatcher_recover(struct dispatcher *dispatcher) {
-    for (const struct pending *pending; (pending = pending_first_held(dispatcher->subscription, HELD_BY_CONNECTION));)
-        hold_returned(dispatcher, *pending, pending->delivered_ms, 0);
+void dispatcher_postpone(struct dispatcher *dispatcher, const struct delivery *delivery, uint64_t until_ms) {
+    struct pending pending = {delivery->id, delivery->offset, .deliveries = delivery->earlier};
+    pending_hold(dispatcher->subscription, pending, HELD_BACKING_OFF, until_ms << 8 | (uint8_t)~delivery->level);
+    if (!delivery->has_pending) take_now(dispatcher, delivery);
+    dispatcher_wake(dispatcher);
 }
 
+void dispatcher_recover(struct dispatcher *dispatcher) {
+    for (const struct pending *pending; (pending = pending_first_held(dispatcher->subscription, HELD_BY_CONNECTION));)
+        dispatcher_take_back(dispatcher, *pending, pending->delivered_ms, 0);
+}
+
+/* Someone else may have claimed or acknowledged it meanwhile. */
 static bool is_still_ours(const struct dispatcher *dispatcher, const struct delivery *delivery) {
-    const struct pending *pending = delivery->has_pending ? pending_find(dispatcher->subscription, delivery->id) : NULL;
-    return !delivery->has_pending || (pending && pending->consumer == HELD_BY_CONNECTION);
+    if (!delivery->has_pending) return offsets_has(&dispatcher->out, delivery->offset);
+    const struct pending *pending = pending_find(dispatcher->subscription, delivery->id);
+    return pending && pending->consumer == HELD_BY_CONNECTION;
+}
+
+static void keep_pending(struct dispatcher *dispatcher, const struct delivery *delivery, enum outcome outcome) {
+    struct pending pending = pending_for(delivery);
+    unsigned rank = UINT8_MAX - (unsigned)delivery->level;
+    dispatcher->returning = delivery;
+    pending.deliveries -= outcome == RETURNED_UNTRIED;
+    if (outcome == RETURNED) {
+        dispatcher_take_back(dispatcher, pending, rank, delivery->expires_ms);
+    } else if (outcome == REJECTED) {
+        pending_hold(dispatcher->subscription, pending, HELD_DOOMED, DIED_REJECTED);
+    } else {
+        pending_hold(dispatcher->subscription, pending, HELD_RELEASED, rank);
+        expiry_schedule(dispatcher, pending.offset, delivery->expires_ms);
+    }
+    dispatcher->returning = NULL;
+    dispatcher_wake(dispatcher);
 }
 
 void dispatcher_settle(struct dispatcher *dispatcher, const struct delivery *delivery, enum outcome outcome,
                        struct taking *taking) {
     struct broker *broker = dispatcher_broker(dispatcher);
-    if (!is_still_ours(dispatcher, delivery)) return; /* A Redis client has claimed or acknowledged it. */
-    if (dispatcher->queue->policy.type == QUEUE_STREAM) outcome = ACKNOWLEDGED;
-    broker->stats.acknowledged += outcome == ACKNOWLEDGED;
-    if (outcome == RETURNED) {
-        dispatcher->returning = delivery;
-        hold_returned(dispatcher, pending_for(delivery), UINT8_MAX - delivery->level, delivery->expires_ms);
-        dispatcher->returning = NULL;
-    } else if (outcome == REJECTED && queue_keeps_dead(dispatcher->queue, DIED_REJECTED)) {
-        pending_hold(dispatcher->subscription, pending_for(delivery), HELD_DOOMED, DIED_REJECTED);
-        dispatcher_wake(dispatcher);
-    } else {
-        broker->stats.dropped += outcome == REJECTED;
+    if (delivery->has_pending && !is_still_ours(dispatcher, delivery)) return;
+    if (dispatcher->policy->type == QUEUE_STREAM) outcome = ACKNOWLEDGED;
+    if (outcome == ACKNOWLEDGED || (outcome == REJECTED && !keeps_dead(dispatcher, DIED_REJECTED))) {
+        *(outcome == ACKNOWLEDGED ? &broker->stats.acknowledged : &broker->stats.dropped) += delivery->count;
         if (delivery->has_pending) pending_forget(dispatcher->subscription, delivery->id);
+    } else {
+        for (struct delivery one = *delivery; one.count > 0; one = delivery_after(one, 1))
+            if (is_still_ours(dispatcher, &one)) keep_pending(dispatcher, &one, outcome);
     }
     if (!delivery->has_pending) taking_add(taking, dispatcher, delivery);
 }
 
+void dispatcher_acknowledge(struct dispatcher *dispatcher, uint64_t from, uint64_t to) {
+    pending_forget_between(dispatcher->subscription, from, to);
+    if (subscription_next_untaken(dispatcher->subscription, from) >= to) return;
+    dispatcher_uncount_bytes(dispatcher, from, to);
+    taking_flush(&(struct taking){dispatcher, from, to});
+}
+
 void dispatcher_bury(struct dispatcher *dispatcher, const struct delivery *delivery, const struct entry *entry,
                      enum death death) {
-    if (queue_keeps_dead(dispatcher->queue, death))
-        dead_letter_entry(dispatcher->queue, entry, death);
+    if (keeps_dead(dispatcher, death))
+        dead_letter_entry(dispatcher, entry, death);
     else
         dispatcher_broker(dispatcher)->stats.dropped++;
     if (delivery->has_pending) {
         pending_forget(dispatcher->subscription, delivery->id);
         return;
     }
-    make_out(dispatcher, delivery);
     take_now(dispatcher, delivery);
 }
 

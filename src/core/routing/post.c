@@ -1,6 +1,6 @@
 #include "core/routing/post.h"
 
-#include "core/queue/queue.h"
+#include "core/queue/dispatcher.h"
 
 uint64_t letter_delay_ms(slice headers) {
     struct value value = fields_find(headers, S("x-delay"));
@@ -100,8 +100,8 @@ static void dead_letter_refused(struct broker *broker, const struct letter *lett
     for (size_t i = 0; i < posted->refused; i++) {
         struct queue *queue = BUF_ITEMS(&topics, struct topic *)[i]->queue;
         if (!queue || queue->policy.overflow != OVERFLOW_REFUSE_AND_DEAD_LETTER) continue;
-        posted->dead_lettered += queue_keeps_dead(queue, DIED_OF_LENGTH);
-        dead_letter(queue, letter, DIED_OF_LENGTH);
+        posted->dead_lettered += keeps_dead(queue->dispatcher, DIED_OF_LENGTH);
+        dead_letter(queue->dispatcher, letter, DIED_OF_LENGTH);
     }
     buf_free(broker->env, &topics);
 }
@@ -122,6 +122,7 @@ struct posted post(struct namespace *space,
         posted.heard = channels_publish(&space->channels, &(struct publication){
                                                               .channel = posting->letter.routing_key,
                                                               .body = posting->letter.body,
+                                                              .letter = &posting->letter,
                                                               .after_batch = posting->after_batch,
                                                               .number = ++broker->stats.published,
                                                           });
@@ -129,18 +130,18 @@ struct posted post(struct namespace *space,
     return posted;
 }
 
-static struct posting channel_posting(const struct namespace *space, slice channel, slice body) {
-    return (struct posting){{S("amq.topic"), channel, S("\0\0"), body}, space->channel_exchange};
+static struct posting channel_posting(const struct namespace *space, slice channel, slice properties, slice body) {
+    return (struct posting){{S("amq.topic"), channel, properties, body}, space->channel_exchange};
 }
 
 bool route_from_channel(struct namespace *space, slice channel) {
     if (channel.len > SHORT_TEXT_MAX) return false; /* No routing key is that long. */
-    struct posting posting = channel_posting(space, channel, S(""));
+    struct posting posting = channel_posting(space, channel, NO_PROPERTIES, S(""));
     route(space, &posting, &space->broker->routing.topics);
     return buf_len(&space->broker->routing.topics) > 0;
 }
 
-struct posted post_from_channel(struct namespace *space, slice channel, slice body) {
-    struct posting posting = channel_posting(space, channel, body);
+struct posted post_from_channel(struct namespace *space, slice channel, slice properties, slice body) {
+    struct posting posting = channel_posting(space, channel, properties, body);
     return post_routed(space->broker, &posting);
 }

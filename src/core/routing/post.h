@@ -36,7 +36,7 @@ static inline bool channels_lead_to_queues(const struct namespace *space) {
 
 /* Whether any queue is bound for that channel. If so, post_from_channel may follow, with no other post in between. */
 bool route_from_channel(struct namespace *space, slice channel);
-struct posted post_from_channel(struct namespace *space, slice channel, slice body);
+struct posted post_from_channel(struct namespace *space, slice channel, slice properties, slice body);
 
 /* route.c. Leaves the topics that it reaches in `topics`, and returns whether it passed amq.topic. */
 bool route(struct namespace *space, const struct posting *posting, struct buf *topics);

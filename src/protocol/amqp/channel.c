@@ -21,7 +21,7 @@ static void open_channel(struct session *session, uint64_t number) {
 
 void channel_release(struct amqp_channel *channel) {
     MAP_DRAIN (consumer, &channel->consumers, struct amqp_consumer) consumer_dismiss(consumer);
-    tray_free(&channel->tray);
+    tray_free(&channel->tray, RETURNED);
     link_remove(&channel->confirming);
     transaction_clear(channel);
 }

@@ -13,9 +13,8 @@ static struct amqp_consumer *consumer_of(struct receiver *receiver) {
 
 static struct letter letter_for(struct session *session, const struct handover *handover) {
     struct amqp *amqp = session->amqp;
-    const struct policy *policy = &handover->queue->policy;
-    struct letter letter =
-        message_as_letter(session->env, handover->entry, queue_name(handover->queue), &amqp->converted);
+    const struct policy *policy = handover->dispatcher->policy;
+    struct letter letter = topic_letter(handover->dispatcher->subscription->topic, handover->entry, &amqp->converted);
     if (policy->type == QUEUE_STREAM)
         letter_set_integer_header(session->env, &letter, S("x-stream-offset"), 'l', (int64_t)handover->entry->offset,
                                   &amqp->annotated);
@@ -135,7 +134,8 @@ static bool parse_consumer(struct amqp_channel *channel, struct queue *queue, sl
                            struct receiver *receiver, uint64_t *from) {
     if (fields_find(arguments, S("x-stream-filter")).type)
         return channel_fail(channel, PRECONDITION_FAILED, "invalid arg 'x-stream-filter': weir does not support it");
-    if (!receiver_may_join(queue, receiver->exclusive))
+    if (queue->dispatcher ? receiver_conflict(receiver, queue->dispatcher) != NULL
+                          : receiver->sharing == NOT_SHARED && queue->receiver_count > 0)
         return channel_fail(channel, ACCESS_REFUSED, "queue " IN_VHOST " in exclusive use",
                             NAME_IN_VHOST(channel, queue_name(queue)));
     struct value offset = fields_find(arguments, S("x-stream-offset"));
@@ -171,7 +171,7 @@ static void on_consume(struct amqp_channel *channel, struct cursor *args) {
 
     bool is_for_replies = slice_equal(name, REPLY_TO_QUEUE);
     struct receiver receiver = {&channel->tray, channel->prefetch, .needs_ack = !(bits & NO_ACK),
-                                .exclusive = bits & EXCLUSIVE || is_for_replies};
+                                .sharing = bits & EXCLUSIVE || is_for_replies ? NOT_SHARED : SHARED};
     struct queue *queue = is_for_replies ? declare_reply_queue(channel, &receiver) : find_queue(channel, name);
     if (!queue || (!is_for_replies && !parse_consumer(channel, queue, arguments, &receiver, &from))) return;
 
@@ -179,7 +179,7 @@ static void on_consume(struct amqp_channel *channel, struct cursor *args) {
     consumer->receiver = receiver;
     consumer->channel = channel;
     if (is_for_replies) channel->reply_consumer = consumer;
-    receiver_join(&consumer->receiver, queue, from);
+    receiver_join(&consumer->receiver, queue->dispatcher ? queue->dispatcher : queue_open_reader(queue, from));
     if (!(bits & CONSUME_NO_WAIT)) send_tag(channel, BASIC_CONSUME + 1, key.name);
 }
 

@@ -54,7 +54,7 @@ static bool address_reply(struct amqp_channel *channel, struct posting *posting)
     if (!channel->reply_consumer)
         return channel_fail(channel, PRECONDITION_FAILED, "fast reply consumer does not exist");
     struct buf *room = &channel->session->amqp->annotated;
-    posting->properties.of[REPLY_TO] = queue_name(channel->reply_consumer->receiver.queue);
+    posting->properties.of[REPLY_TO] = queue_name(channel->reply_consumer->receiver.dispatcher->queue);
     letter_set_properties(channel->session->env, &posting->letter, &posting->properties, room);
     return true;
 }

@@ -1,5 +1,9 @@
 /* groups.c: XGROUP and XACK. */
+#include "core/queue/dispatcher.h"
+#include "core/queue/redrive.h"
 #include "protocol/resp/streams.h"
+
+enum { REDRIVE_COUNT = 1000 };
 
 struct placement {
     bool makes_stream;
@@ -34,7 +38,7 @@ static bool find_group(struct client *client, struct stream *stream) {
 }
 
 static bool check_not_a_queues(struct client *client, const struct stream *stream) {
-    return !stream->group || !stream->group->dispatcher ||
+    return !stream->group || !stream->group->dispatcher || !stream->group->dispatcher->queue ||
            reply_error(client, "ERR the group '%.*s' belongs to the queue '%.*s'", SHOWN(client->argv[3]),
                        SHOWN(client->argv[2]));
 }
@@ -64,8 +68,8 @@ static void on_create(struct client *client) {
         reply_error(client, "BUSYGROUP Consumer Group name already exists");
         return;
     }
-    subscription_create(stream.topic ? stream.topic : key_create_stream(client->database, stream.name)->stream,
-                        client->argv[3], position, false);
+    struct topic *topic = stream.topic ? stream.topic : key_create_stream(client->database, stream.name)->stream;
+    warden_appoint(subscription_create(topic, client->argv[3], position, false));
     reply_ok(client);
 }
 
@@ -77,7 +81,10 @@ static void on_setid(struct client *client) {
         !check_not_a_queues(client, &stream) ||
         !find_position(client, stream.topic, false, placement.read_count, &position))
         return;
-    subscription_move(stream.group, position);
+    if (stream.group->dispatcher)
+        dispatcher_seek(stream.group->dispatcher, position.next);
+    else
+        subscription_move(stream.group, position);
     wake_readers(client, &stream);
     reply_ok(client);
 }
@@ -116,6 +123,32 @@ static void on_xack(struct client *client) {
     reply_count(client, count);
 }
 
+/* weir's own. It replies with how many went back, how many could not, and the id to go on from, or 0-0. */
+static void on_redrive(struct client *client) {
+    struct stream stream;
+    struct message_id lowest = {0};
+    int64_t count = REDRIVE_COUNT;
+    bool sound = arg_existing_stream(client, 1, &stream);
+    for (size_t i = 2; sound && i < client->argc; i += 2)
+        sound = arg_option(client, i, "count", 1)  ? arg_at_least(client, i + 1, 1, &count, "COUNT must be > 0")
+                : arg_option(client, i, "from", 1) ? arg_lowest_id(client, i + 1, &lowest)
+                                                   : reply_syntax_error(client);
+    struct span span = {.count = (uint64_t)count};
+    if (!sound || !fetch_range(client, stream.topic, lowest, MESSAGE_ID_MAX, false, &span)) return;
+    struct backlog *backlog = &stream.topic->backlog;
+    struct message_id next = {0};
+    if (span.count > 0 && backlog_next(backlog, span.to) < backlog->end) {
+        next = backlog_entry(backlog, backlog_previous(backlog, span.to)).id;
+        id_increment(&next);
+    }
+    struct redriven redriven = redrive(stream.topic, span.from, span.to);
+    if (redriven.moved) database_signal_change(client->database, stream.name);
+    reply_array(client, 3);
+    reply_count(client, redriven.moved);
+    reply_count(client, redriven.left);
+    reply_id(client, next);
+}
+
 static const struct command xgroup_subcommands[] = {
     {"create", on_create, -5, WRITES, SUBCOMMAND_KEY, "key group id|$ [MKSTREAM] [ENTRIESREAD count]"},
     {"setid", on_setid, -5, WRITES, SUBCOMMAND_KEY, "key group id|$ [ENTRIESREAD count]"},
@@ -128,6 +161,7 @@ static const struct command xgroup_subcommands[] = {
 
 const struct command group_commands[] = {
     {"xgroup", NULL, -2, 0, NO_KEYS, "subcommand", xgroup_subcommands},
+    {"weir.redrive", on_redrive, -2, WRITES, ONE_KEY, "key [COUNT count] [FROM id]"},
     {"xack", on_xack, -4, WRITES, ONE_KEY, "key group id [id ...]"},
     {0},
 };

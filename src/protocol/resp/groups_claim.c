@@ -100,6 +100,8 @@ static void on_xclaim(struct client *client) {
         if (!pending_find(group, ids[i])) entry.deliveries = 1;
         if (!backlog_has(&claim.stream.topic->backlog, entry.offset)) {
             pending_forget(group, ids[i]);
+        } else if (is_idle_enough(client, &claim, &entry) && pending_is_spent(group, &entry)) {
+            pending_release(group, entry);
         } else if (is_idle_enough(client, &claim, &entry)) {
             hand_over(client, &claim, consumer, entry);
             claimed++;
@@ -151,9 +153,18 @@ static void on_xautoclaim(struct client *client) {
     reply_id(client, pending ? pending->id : (struct message_id){0});
     struct consumer *consumer = arg_consumer(client, 3, group);
     const struct pending *entries = BUF_ITEMS(chosen, struct pending);
-    reply_array(client, count - gone);
-    for (size_t i = 0; i < count; i++)
-        if (backlog_has(backlog, entries[i].offset)) hand_over(client, &claim, consumer, entries[i]);
+    struct open_reply array = reply_open(client, '*', count - gone);
+    size_t claimed = 0;
+    for (size_t i = 0; i < count; i++) {
+        if (!backlog_has(backlog, entries[i].offset)) continue;
+        bool is_spent = pending_is_spent(group, &entries[i]);
+        if (is_spent)
+            pending_release(group, entries[i]);
+        else
+            hand_over(client, &claim, consumer, entries[i]);
+        claimed += !is_spent;
+    }
+    reply_close(client, array, claimed);
     reply_array(client, gone);
     for (size_t i = 0; i < count; i++)
         if (!backlog_has(backlog, entries[i].offset) && pending_forget(group, entries[i].id))

@@ -111,7 +111,7 @@ static bool post_to_queues(struct client *client, struct namespace *space) {
     enum admission admission = broker_admit(space->broker, DEMAND_ROOM);
     if (admission == REFUSED_DISK || admission == REFUSED_MEMORY)
         return reply_error(client, "%s", admission_error(admission));
-    struct posted posted = post_from_channel(space, client->argv[1], client->argv[2]);
+    struct posted posted = post_from_channel(space, client->argv[1], NO_PROPERTIES, client->argv[2]);
     if (posted.durable) conn_hold(&client->conn, conn_position(&client->conn), store_newest(client_store(client)));
     return !posted.refused ||
            reply_error(client, "ERR a queue that is bound to this channel is full, and refused the message");

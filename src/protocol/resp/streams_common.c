@@ -172,7 +172,7 @@ static void add_pair(void *context, slice name, slice text) {
 static void reply_converted(struct client *client, const struct topic *topic, const struct entry *entry) {
     struct resp *resp = client->resp;
     struct buf room = {0};
-    struct letter letter = message_as_letter(resp->env, entry, node_name(&topic->node), &room);
+    struct letter letter = topic_letter(topic, entry, &room);
     buf_clear(&resp->converted);
     reply_array(client, 2 * letter_flatten(resp->env, &letter, add_pair, resp));
     reply_raw(client, buf_slice(&resp->converted));
@@ -181,8 +181,9 @@ static void reply_converted(struct client *client, const struct topic *topic, co
 
 void reply_entry(struct client *client, struct topic *topic, uint64_t offset, size_t extra_elements) {
     struct entry entry = backlog_entry(&topic->backlog, offset);
-    char *to =
-        wire_head(reply_reserve(client, WIRE_HEAD_MAX + ID_BULK_MAX + entry.payload.len), '*', 2 + extra_elements);
+    char *to = wire_head(reply_reserve(client, WIRE_HEAD_MAX + ID_BULK_MAX +
+                                                   (entry.encoding == ENCODING_FIELDS ? entry.payload.len : 0)),
+                         '*', 2 + extra_elements);
     to = wire_id(client->resp, to, entry.id);
     reply_commit(client, entry.encoding == ENCODING_FIELDS ? slice_copy(to, entry.payload) : to);
     if (entry.encoding != ENCODING_FIELDS) reply_converted(client, topic, &entry);

@@ -46,7 +46,8 @@ struct read {
 struct portion {
     struct stream stream;
     bool is_history;
-    bool from_queue; /* The group is a queue's, whose dispatcher has at least one message for it. */
+    bool are_retries; /* Its pending entries are given as if they were new. */
+    bool from_queue;  /* The group is a queue's, whose dispatcher has at least one message for it. */
     size_t pending_count;
     struct span span;
     uint64_t claim_due_ms; /* When the next pending entry could be claimed. */
@@ -171,6 +172,7 @@ static enum read_result plan_history(struct client *client, const struct read *r
 static enum read_result plan_claims(struct client *client, const struct read *read, struct portion *portion) {
     struct gathering gathering = {0};
     struct pending_walk walk;
+    struct buf spent = {0};
     uint64_t now_ms = client_env(client)->now_ms;
     portion->claim_due_ms =
         now_ms + MAX((uint64_t)read->claim_idle_ms, 100); /* Others may be given entries meanwhile. */
@@ -179,8 +181,15 @@ static enum read_result plan_claims(struct client *client, const struct read *re
         if (!backlog_has(&portion->stream.topic->backlog, pending->offset) || !pending_is_claimable(pending)) continue;
         uint64_t due_ms = pending_has_consumer(pending) ? pending->delivered_ms + (uint64_t)read->claim_idle_ms : 0;
         if (due_ms > now_ms) portion->claim_due_ms = due_ms;
+        if (due_ms <= now_ms && pending_is_spent(portion->stream.group, pending)) {
+            BUF_PUSH(client_env(client), &spent, struct pending, *pending);
+            continue;
+        }
         if (due_ms > now_ms || !take_pending(client, portion, &gathering, pending)) break;
     }
+    for (size_t i = 0; i < BUF_COUNT(&spent, struct pending); i++)
+        pending_release(portion->stream.group, BUF_ITEMS(&spent, struct pending)[i]);
+    buf_free(client_env(client), &spent);
     return gathering.result;
 }
 
@@ -200,10 +209,17 @@ static enum read_result plan_grouped(struct client *client, const struct read *r
         while (result == READ_AGAIN);
         return result;
     }
+    if (portion->stream.group->warden && read->claim_idle_ms < 0 && portion->stream.group->held[HELD_RELEASED] > 0) {
+        result = plan_claims(client, &(struct read){.count = read->count, .claim_idle_ms = INT64_MAX}, portion);
+        portion->are_retries = true;
+        portion->claim_due_ms = NEVER;
+        if (result != READ_OK || portion->pending_count == read->count) return result;
+    }
     result = subscription_seek(portion->stream.group, &client->reader, &from);
-    return result == READ_OK
-               ? fetch_span(client, portion->stream.topic, from, read->count - portion->pending_count, &portion->span)
-               : result;
+    uint64_t taken = offsets_next_in(&portion->stream.group->taken, from); /* Redriven to another group. */
+    uint64_t count = MIN(read->count - portion->pending_count,
+                         taken == UINT64_MAX ? taken : backlog_count(&portion->stream.topic->backlog, from, taken));
+    return result == READ_OK ? fetch_span(client, portion->stream.topic, from, count, &portion->span) : result;
 }
 
 static enum read_result plan(struct client *client, const struct read *read, size_t number, struct portion *portion) {
@@ -231,8 +247,9 @@ static void serve_pending(struct client *client, const struct portion *portion, 
         reply_null_array(client);
         return;
     }
-    reply_entry(client, topic, pending.offset, portion->is_history ? 0 : 2);
-    if (!portion->is_history) {
+    bool is_claim = !portion->is_history && !portion->are_retries;
+    reply_entry(client, topic, pending.offset, is_claim ? 2 : 0);
+    if (is_claim) {
         reply_count(client, idle_ms(client, pending_delivered_ms(&pending)));
         reply_count(client, pending.deliveries);
     }
@@ -249,7 +266,7 @@ static void serve_from_queue(struct client *client, const struct read *read, str
     struct delivery delivery;
     struct entry entry;
     size_t count = 0, bytes = 0;
-    for (bool found = true; count < read->count && bytes < XREAD_BYTES_MAX; count++, bytes += entry.payload.len) {
+    for (bool found = true; count < read->count && bytes < XREAD_BYTES_MAX; count++, bytes += message_size(&entry)) {
         dispatcher_choose(dispatcher, &reader, &delivery, &entry, &found);
         if (!found) break;
         reply_entry(client, consumer->subscription->topic, entry.offset, read->claim_idle_ms < 0 ? 0 : 2);

@@ -1,0 +1,63 @@
+#include "core/partitions.h"
+
+#include <inttypes.h>
+
+#include "core/notes.h"
+
+#define COUNT_NOTE S("partitions")
+#define INFIX "-partition-"
+
+uint64_t partition_count(const struct topic *topic) {
+    const struct note *note = topic->flags & TOPIC_PARTITIONED ? note_find(topic, COUNT_NOTE) : NULL;
+    return note ? note->number : 0;
+}
+
+static struct topic *partition_of(struct topic *whole, uint64_t number) {
+    struct env *env = topic_broker(whole)->env;
+    struct buf name = {0};
+    buf_add(env, &name, node_name(&whole->node));
+    buf_printf(env, &name, INFIX "%" PRIu64, number);
+    struct topic *partition = topic_open(whole->space, buf_slice(&name), TOPIC_KEEPS_CONSUMED | TOPIC_PARTITION);
+    buf_free(env, &name);
+    return partition;
+}
+
+struct topic *partitions_create(struct namespace *space, slice name, uint64_t count) {
+    struct topic *whole = topic_open(space, name, TOPIC_KEEPS_CONSUMED | TOPIC_PARTITIONED);
+    note_set(note_open(whole, COUNT_NOTE, S("")), count, 0);
+    for (uint64_t i = 0; i < count; i++) partition_of(whole, i);
+    return whole;
+}
+
+/* Returns the name itself if it has no such ending. */
+static slice whole_name(slice name) {
+    size_t len = name.len, infix_len = strlen(INFIX);
+    while (len > 0 && name.ptr[len - 1] >= '0' && name.ptr[len - 1] <= '9') len--;
+    return len < name.len && len > infix_len && memcmp(name.ptr + len - infix_len, INFIX, infix_len) == 0
+               ? (slice){name.ptr, len - infix_len}
+               : name;
+}
+
+bool is_partition_name(slice name) { return whole_name(name).len < name.len; }
+
+struct topic *partition_whole(const struct topic *topic) {
+    struct topic *whole =
+        topic->flags & TOPIC_PARTITION ? topic_find_recent(topic->space, whole_name(node_name(&topic->node))) : NULL;
+    return whole ? whole : (struct topic *)topic;
+}
+
+/* By key as Pulsar's clients do with Murmur3, or else in turn. */
+static struct topic *partition_for(struct topic *whole) {
+    struct entry entry = backlog_entry(&whole->backlog, whole->backlog.end - 1);
+    uint32_t hash;
+    return partition_of(whole,
+                        (message_key_hash(&topic_broker(whole)->converter, &entry, &hash) ? hash : entry.offset) %
+                            MAX(partition_count(whole), 1));
+}
+
+void partitions_copy(struct topic *topic, const struct appended *appended) {
+    struct topic *other = topic->flags & TOPIC_PARTITIONED ? partition_for(topic) : partition_whole(topic);
+    struct appended copy = *appended;
+    copy.repeats_payload = true; /* All the partitions were made with the whole, so no record has come between. */
+    if (other != topic && topic_next_id(other, &copy.id)) topic_append_here(other, &copy);
+}

@@ -1,0 +1,13 @@
+/* partitions.h: a partitioned topic NAME is the topics NAME-partition-0 and on, for clients that know of partitions.
+ * For all others NAME itself is a topic with the same messages: what is added to either side is copied to the other. */
+#pragma once
+
+#include "core/topic.h"
+
+enum { PARTITIONS_MAX = 1024 };
+
+uint64_t partition_count(const struct topic *topic); /* 0 unless it is the whole of a partitioned topic. */
+struct topic *partitions_create(struct namespace *space, slice name, uint64_t count); /* The name must be free. */
+struct topic *partition_whole(const struct topic *topic); /* The topic itself, unless it is a partition. */
+bool is_partition_name(slice name);
+void partitions_copy(struct topic *topic, const struct appended *appended); /* After that was appended to the topic. */

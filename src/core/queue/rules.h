@@ -1,0 +1,26 @@
+/* rules.h: what the configuration says about subscriptions, by a glob pattern on TOPIC/SUBSCRIPTION. */
+#pragma once
+
+#include "core/queue/policy.h"
+
+enum subscription_setting {
+    RULE_ATTEMPTS,
+    RULE_BACKOFF,
+    RULE_BACKOFF_MAX,
+    RULE_BACKOFF_FACTOR,
+    RULE_DEAD_LETTER_TOPIC,
+    RULE_STRICT_ORDER,
+    SUBSCRIPTION_SETTINGS
+};
+
+struct subscription_rule {
+    slice pattern;
+    enum subscription_setting setting;
+    uint64_t number;
+    slice text;
+};
+
+struct subscription;
+
+/* Fills in what the policy's own arguments leave open. Returns whether any rule matched. */
+bool rules_apply(const struct subscription *subscription, slice arguments, struct policy *policy);

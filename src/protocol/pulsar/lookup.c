@@ -1,0 +1,141 @@
+/* lookup.c: what Pulsar's names mean here, and what a client asks before it produces or consumes. */
+#include <stdio.h>
+
+#include "base/glob.h"
+#include "core/partitions.h"
+#include "protocol/pulsar/peer.h"
+
+enum { LOOKUP_CONNECT = 1, LOOKUP_FAILED };
+enum { ONLY_PERSISTENT, ONLY_NON_PERSISTENT };
+
+static bool take_prefix(slice *text, slice prefix) {
+    bool has_it = text->len >= prefix.len && slice_equal((slice){text->ptr, prefix.len}, prefix);
+    if (has_it) *text = slice_after(*text, prefix.len);
+    return has_it;
+}
+
+static slice namespace_name(slice name) { return slice_equal(name, S("public/default")) ? S("default") : name; }
+
+bool check_name(struct peer *peer, const char *what, ProtobufCBinaryData name) {
+    return name.len <= PULSAR_NAME_MAX ||
+           peer_refuse(peer, NOT_ALLOWED_ERROR, "a %s's name may take %d bytes", what, PULSAR_NAME_MAX);
+}
+
+/* TOPIC, or [DOMAIN://]TENANT/[CLUSTER/]NAMESPACE/TOPIC. */
+bool parse_topic_name(struct peer *peer, ProtobufCBinaryData text, struct topic_name *name) {
+    slice rest = slice_of_binary(text);
+    *name = (struct topic_name){S("default"), .persistent = !take_prefix(&rest, S("non-persistent://"))};
+    bool is_full = !name->persistent || take_prefix(&rest, S("persistent://"));
+    unsigned slashes = 0;
+    name->local = rest;
+    for (size_t i = 0; i < rest.len && slashes < 3; i++) {
+        if (rest.ptr[i] != '/') continue;
+        slashes++;
+        name->space = namespace_name((slice){rest.ptr, i});
+        name->local = slice_after(rest, i + 1);
+    }
+    if (name->local.len == 0 || slashes == 1 || (slashes == 0 && is_full))
+        return peer_refuse(peer, INVALID_TOPIC_NAME, "'%.*s' is not of the form persistent://TENANT/NAMESPACE/TOPIC",
+                           SHOWN(slice_of_binary(text)));
+    if (slice_equal(name->space, S("pulsar/system")) &&
+        take_prefix(&(slice){name->local.ptr, name->local.len}, S("transaction_")))
+        return peer_refuse(peer, NOT_ALLOWED_ERROR, NO_TRANSACTIONS);
+    return check_name(peer, "topic", text);
+}
+
+bool open_namespace(struct peer *peer, const struct topic_name *name, struct namespace **space) {
+    *space = namespace_open(peer_broker(peer), name->space);
+    return *space || peer_refuse(peer, NOT_ALLOWED_ERROR, "there may be %d namespaces", NAMESPACES_MAX);
+}
+
+struct topic *find_named(struct peer *peer, const struct topic_name *name) {
+    struct namespace *space = namespace_find(peer_broker(peer), name->space);
+    return space && name->persistent ? topic_find_recent(space, name->local) : NULL;
+}
+
+static bool find_listener(struct peer *peer, slice name, slice *url) {
+    const struct buf *listeners = &peer->pulsar->options.listeners;
+    struct buf known = {0};
+    *url = (slice){0};
+    for (size_t i = 0; i < BUF_COUNT(listeners, struct advertised); i++) {
+        const struct advertised *listener = &BUF_ITEMS(listeners, struct advertised)[i];
+        if (slice_equal(listener->name, name)) *url = listener->url;
+        buf_printf(peer->env, &known, "%s%.*s", i ? ", " : "", SHOWN(listener->name));
+    }
+    if (!url->len)
+        peer_refuse(peer, NOT_ALLOWED_ERROR, "there is no listener '%.*s'; the known ones are: %s", SHOWN(name),
+                    known.data ? known.data : "none");
+    buf_free(peer->env, &known);
+    return url->len;
+}
+
+/* Unless it names a listener, the client is told to keep the address that it came by, which is known to work. */
+void on_lookup(struct peer *peer, const void *command) {
+    const Pb__Lookup *lookup = command;
+    char own[64];
+    snprintf(own, sizeof own, "pulsar://%s", conn_local(&peer->conn).text);
+    slice url = slice_of(own);
+    bool found = parse_topic_name(peer, lookup->topic, &(struct topic_name){0}) &&
+                 (!lookup->listener.len || find_listener(peer, slice_of_binary(lookup->listener), &url));
+    peer_tell(peer, LOOKUP + 1,
+              PB(Found, found, found, binary_of(url), found ? LOOKUP_CONNECT : LOOKUP_FAILED, lookup->request, true,
+                 !found, peer->error, !found, peer_error_text(peer), !lookup->listener.len));
+}
+
+static uint64_t configured_partitions(const struct pulsar *pulsar, const struct topic_name *name) {
+    const struct partitioning *rules = BUF_ITEMS(&pulsar->options.partitionings, struct partitioning);
+    uint64_t count = 0;
+    for (size_t i = 0; i < BUF_COUNT(&pulsar->options.partitionings, struct partitioning); i++)
+        if (glob_match(rules[i].pattern, name->local)) count = rules[i].count;
+    return name->persistent && !is_partition_name(name->local) ? count : 0;
+}
+
+static bool count_partitions(struct peer *peer, const Pb__CountPartitions *asked, uint64_t *count) {
+    struct topic_name name;
+    struct namespace *space;
+    if (!parse_topic_name(peer, asked->topic, &name)) return false;
+    const struct topic *topic = find_named(peer, &name);
+    if (!topic && name.persistent && !asked->may_create)
+        return peer_refuse(peer, TOPIC_NOT_FOUND, "there is no topic '%.*s'", SHOWN(name.local));
+    *count = topic ? partition_count(topic) : configured_partitions(peer->pulsar, &name);
+    if (topic || *count == 0) return true;
+    return open_namespace(peer, &name, &space) && partitions_create(space, name.local, *count);
+}
+
+void on_count_partitions(struct peer *peer, const void *command) {
+    const Pb__CountPartitions *asked = command;
+    uint64_t count = 0;
+    bool failed = !count_partitions(peer, asked, &count);
+    peer_tell(peer, COUNT_PARTITIONS + 1,
+              PB(Partitions, partitions, (uint32_t)count, asked->request, failed, failed, peer->error, failed,
+                 peer_error_text(peer)));
+}
+
+/* A name with a slash in it would be read as another namespace's. */
+static void add_name(struct peer *peer, struct buf *names, slice domain, ProtobufCBinaryData space, slice name) {
+    slice parts[] = {domain, slice_of_binary(space), S("/"), name};
+    if (name.len && is_utf8(name) && !memchr(name.ptr, '/', name.len))
+        BUF_PUSH(peer->env, names, ProtobufCBinaryData,
+                 binary_of(arena_join(&peer->pulsar->commands, parts, COUNT_OF(parts))));
+}
+
+/* A non-persistent topic exists while it has a producer. */
+void on_list_topics(struct peer *peer, const void *command) {
+    const Pb__ListTopics *asked = command;
+    struct namespace *space = namespace_find(peer_broker(peer), namespace_name(slice_of_binary(asked->space)));
+    struct buf names = {0};
+    if (space && asked->mode != ONLY_NON_PERSISTENT)
+        MAP_EACH (topic, &space->topics, struct topic)
+            if (!(topic->flags & (TOPIC_INTERNAL | TOPIC_PARTITIONED)))
+                add_name(peer, &names, S("persistent://"), asked->space, node_name(&topic->node));
+    if (asked->mode != ONLY_PERSISTENT)
+        MAP_EACH (roster, &peer->pulsar->rosters, struct roster) {
+            const struct producer *producer = CONTAINER_OF(roster->producers.next, struct producer, link);
+            if (producer->space == space)
+                add_name(peer, &names, S("non-persistent://"), asked->space, producer->channel);
+        }
+    peer_tell(peer, LIST_TOPICS + 1,
+              PB(Topics, topics, asked->request, BUF_COUNT(&names, ProtobufCBinaryData),
+                 BUF_ITEMS(&names, ProtobufCBinaryData)));
+    buf_free(peer->env, &names);
+}

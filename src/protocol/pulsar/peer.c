@@ -1,0 +1,226 @@
+/* peer.c: from a connection's bytes to its commands, and back.
+ *
+ * | size: u32 | command's size: u32 | command | for a message: 0x0e01, parcel |
+ * A command is a protobuf message whose field 1 is its type, and whose field of that number holds the rest. */
+#include "protocol/pulsar/peer.h"
+
+#include <inttypes.h>
+
+#include "base/version.h"
+
+enum { VERSION = 20, FRAME_SLACK = 10 << 10, PULSE_S = 30, SILENT_PULSES_MAX = 3, TYPE_TAG = 1 << 3, SIZED = 2 };
+
+static struct peer *peer_of(struct conn *conn) { return CONTAINER_OF(conn, struct peer, conn); }
+
+void peer_frame(struct peer *peer, enum command_type type, const void *command, slice head, slice body) {
+    size_t size = protobuf_c_message_get_packed_size(command);
+    struct buf *out = conn_out(&peer->conn);
+    char *frame = buf_reserve(peer->env, out, 32 + size + head.len + body.len), *to = frame + 8;
+    to = varint_put(varint_put(varint_put(varint_put(to, TYPE_TAG), type), (uint64_t)type << 3 | SIZED), size);
+    to += protobuf_c_message_pack(command, (uint8_t *)to);
+    put_be(frame + 4, (uint64_t)(to - frame - 8), 4);
+    if (head.len) to = slice_copy(slice_copy(put_be(to, CHECKSUM_MAGIC, 2), head), body);
+    put_be(frame, (uint64_t)(to - frame - 4), 4);
+    buf_commit(out, to);
+}
+
+void peer_tell(struct peer *peer, enum command_type type, const void *command) {
+    if (!conn_is_open(&peer->conn)) return;
+    conn_hold(&peer->conn, conn_position(&peer->conn), store_newest(&peer_broker(peer)->store));
+    peer_frame(peer, type, command, (slice){0}, (slice){0});
+}
+
+void peer_succeed(struct peer *peer, uint64_t request) { peer_tell(peer, SUCCESS, PB(Request, request, request)); }
+
+void peer_report(struct peer *peer, enum command_type type, uint64_t request) {
+    if (!peer->repeat) peer_tell(peer, type, PB(Failure, failure, request, peer->error, peer_error_text(peer)));
+}
+
+bool peer_read(struct peer *peer, enum read_result result) {
+    if (result == READ_OK) return true;
+    if (result == READ_FAILED)
+        return peer_refuse(peer, NOT_ALLOWED_ERROR, "stored messages cannot be read; weir's log names the file");
+    peer->repeat = true;
+    conn_pause(&peer->conn, PAUSE_FOR_DISK);
+    if (result == READ_AGAIN) conn_resume(&peer->conn);
+    return false;
+}
+
+static void on_read(struct reader *reader) { conn_resume(&CONTAINER_OF(reader, struct peer, reader)->conn); }
+
+/* The protocol has no way to say why. */
+static size_t disconnect(struct peer *peer, const char *why) {
+    env_log(peer->env, LOG_WARNING, "disconnected the Pulsar client %s: %s", conn_peer(&peer->conn).text, why);
+    conn_finish(&peer->conn);
+    return 0;
+}
+
+static void on_connect(struct peer *peer, const void *command) {
+    const Pb__Connect *connect = command;
+    peer->connected = true;
+    peer_tell(peer, CONNECTED,
+              PB(Connected, connected, binary_of(S("weir " WEIR_VERSION)), MIN(connect->version, VERSION),
+                 (int32_t)peer->pulsar->options.message_max, PB(Features, features, true, true)));
+}
+
+static void on_ping(struct peer *peer, const void *command) { peer_tell(peer, PONG, command); }
+
+static void on_pong(struct peer *peer, const void *command) { (void)peer, (void)command; }
+
+static const struct handler {
+    const ProtobufCMessageDescriptor *type;
+    void (*handle)(struct peer *peer, const void *command);
+} handlers[] = {
+    [CONNECT] = {&pb__connect__descriptor, on_connect},
+    [SUBSCRIBE] = {&pb__subscribe__descriptor, on_subscribe},
+    [PRODUCER] = {&pb__produce__descriptor, on_producer},
+    [SEND] = {&pb__send__descriptor, on_send},
+    [ACK] = {&pb__ack__descriptor, on_ack},
+    [FLOW] = {&pb__flow__descriptor, on_flow},
+    [UNSUBSCRIBE] = {&pb__about__descriptor, on_unsubscribe},
+    [CLOSE_PRODUCER] = {&pb__about__descriptor, on_close_producer},
+    [CLOSE_CONSUMER] = {&pb__about__descriptor, on_close_consumer},
+    [PING] = {&pb__empty__descriptor, on_ping},
+    [PONG] = {&pb__empty__descriptor, on_pong},
+    [REDELIVER] = {&pb__redeliver__descriptor, on_redeliver},
+    [COUNT_PARTITIONS] = {&pb__count_partitions__descriptor, on_count_partitions},
+    [LOOKUP] = {&pb__lookup__descriptor, on_lookup},
+    [CONSUMER_STATS] = {&pb__get_stats__descriptor, on_consumer_stats},
+    [SEEK] = {&pb__seek__descriptor, on_seek},
+    [GET_LAST_ID] = {&pb__about__descriptor, on_get_last_id},
+    [LIST_TOPICS] = {&pb__list_topics__descriptor, on_list_topics},
+    [GET_SCHEMA] = {&pb__get_schema__descriptor, on_get_schema},
+    [ADD_SCHEMA] = {&pb__add_schema__descriptor, on_add_schema},
+};
+
+static void refuse_command(struct peer *peer, uint64_t type, const Pb__Request *asked) {
+    if (type < FIRST_OF_TRANSACTIONS || type > COORDINATOR_CONNECT) {
+        peer_refuse(peer, NOT_ALLOWED_ERROR, "weir does not support Pulsar's command %" PRIu64, type);
+        peer_report(peer, ERROR, asked->request);
+        return;
+    }
+    peer_refuse(peer, NOT_ALLOWED_ERROR, NO_TRANSACTIONS);
+    if (type == COORDINATOR_CONNECT)
+        peer_report(peer, COORDINATOR_CONNECT + 1, asked->request);
+    else
+        peer_tell(peer, (enum command_type)(type + 1),
+                  PB(TransactionFailure, transaction_failure, asked->request, peer->error, peer_error_text(peer)));
+}
+
+static bool open_envelope(slice envelope, uint64_t *type, slice *inner) {
+    for (uint64_t tag, number; envelope.len > 0;) {
+        if (!varint_take(&envelope, &tag) || !varint_take(&envelope, &number)) return false;
+        if (tag == TYPE_TAG)
+            *type = number;
+        else if ((tag & 7) != SIZED || !slice_take(&envelope, number, inner))
+            return false;
+    }
+    return true;
+}
+
+static bool handle_frame(struct peer *peer, slice frame) {
+    struct cursor in = {frame};
+    uint64_t type = 0;
+    slice inner = S("");
+    if (!open_envelope(take_sized(&in, 4), &type, &inner) || in.failed || peer->connected == (type == CONNECT))
+        return false;
+    const struct handler *handler = type < COUNT_OF(handlers) && handlers[type].handle ? &handlers[type] : NULL;
+    arena_reset(&peer->pulsar->commands);
+    const void *command =
+        protobuf_decode(&peer->pulsar->commands, handler ? handler->type : &pb__request__descriptor, inner);
+    if (!command) return false;
+    if (type != ACK) acks_flush(peer);
+    peer->payload = in.rest;
+    if (handler)
+        handler->handle(peer, command);
+    else
+        refuse_command(peer, type, command);
+    return true;
+}
+
+/* Returns how many bytes it is done with. */
+static size_t take_frame(struct peer *peer, slice input) {
+    if (input.len < 4) return 0;
+    size_t size = load_be(input.ptr, 4);
+    if (size > peer->pulsar->options.message_max + FRAME_SLACK)
+        return disconnect(peer, "a frame is larger than pulsar.max_message, or this is not Pulsar's protocol");
+    if (input.len < 4 + size) return 0;
+    peer->repeat = broker_admit(peer_broker(peer), DEMAND_CHANGE) == ADMIT_LATER;
+    if (peer->repeat)
+        conn_pause(&peer->conn, PAUSE_STALLED);
+    else if (!handle_frame(peer, (slice){input.ptr + 4, size}))
+        return disconnect(peer, "a command is malformed, or out of place");
+    if (peer->repeat) return 0;
+    if (peer->reader.pins) reader_release(&peer_broker(peer)->store, &peer->reader);
+    return 4 + size;
+}
+
+static size_t receive(struct conn *conn, slice input) {
+    struct peer *peer = peer_of(conn);
+    size_t used = 0;
+    for (size_t taken = 1; taken > 0 && conn_may_go_on(conn, used); used += taken)
+        taken = take_frame(peer, slice_after(input, used));
+    acks_flush(peer);
+    broker_dispatch(peer_broker(peer));
+    return used;
+}
+
+static void on_pulse(evutil_socket_t fd, short what, void *argument) {
+    (void)fd, (void)what;
+    struct peer *peer = argument;
+    struct conn *conn = &peer->conn;
+    bool is_silent = conn->received == peer->received_at_pulse && conn->pause != PAUSE_STALLED;
+    peer->silent_pulses = is_silent ? peer->silent_pulses + 1 : 0;
+    peer->received_at_pulse = conn->received;
+    if (peer->silent_pulses >= SILENT_PULSES_MAX || !peer->connected) {
+        env_read_clock(peer->env);
+        disconnect(peer, peer->connected ? "it did not answer two pings" : "it did not finish its handshake");
+        conn_abort(conn);
+    } else if (is_silent) {
+        conn_interject(conn, S("\0\0\0\x09\0\0\0\x05\x08\x12\x92\x01\0")); /* PING */
+    }
+}
+
+static void drained(struct conn *conn) {
+    MAP_EACH (consumer, &peer_of(conn)->consumers, struct pulsar_consumer) tray_resume(&consumer->tray);
+}
+
+static void begin(struct conn *conn, void *service) {
+    struct peer *peer = peer_of(conn);
+    peer->pulsar = service;
+    peer->env = conn->net->env;
+    peer->reader.resume = on_read;
+    event_assign(&peer->pulse, conn->net->events, -1, EV_PERSIST, on_pulse, peer);
+    event_add(&peer->pulse, &(struct timeval){PULSE_S});
+}
+
+static void end(struct conn *conn) {
+    struct peer *peer = peer_of(conn);
+    MAP_DRAIN (consumer, &peer->consumers, struct pulsar_consumer) consumer_close(consumer, RETURNED_UNTRIED);
+    MAP_DRAIN (producer, &peer->producers, struct producer) producer_free(producer);
+    reader_release(&peer_broker(peer)->store, &peer->reader);
+    event_del(&peer->pulse);
+}
+
+/* ERROR, TooManyRequests. */
+#define REFUSAL "\0\0\0\x22\0\0\0\x1e\x08\x0e\x72\x1a\x08\0\x10\x0e\x1a\x14too many connections"
+
+const struct protocol pulsar_protocol = {
+    .size = sizeof(struct peer),
+    .refusal = {REFUSAL, sizeof REFUSAL - 1},
+    .begin = begin,
+    .receive = receive,
+    .drained = drained,
+    .end = end,
+};
+
+void pulsar_init(struct pulsar *pulsar, struct broker *broker, const struct pulsar_options *options) {
+    *pulsar = (struct pulsar){broker, *options, .commands = {broker->env}, .deliveries = {broker->env}};
+}
+
+void pulsar_free(struct pulsar *pulsar) {
+    arena_free(&pulsar->commands);
+    arena_free(&pulsar->deliveries);
+    buf_free(pulsar->broker->env, &pulsar->converted);
+    buf_free(pulsar->broker->env, &pulsar->head);
+}

@@ -1,0 +1,34 @@
+/* pulsar.h: the service that Pulsar's clients reach, over its binary protocol. */
+#pragma once
+
+#include "core/broker.h"
+#include "net/net.h"
+
+struct advertised {
+    slice name, url;
+};
+
+struct partitioning {
+    slice pattern;
+    uint64_t count;
+};
+
+struct pulsar_options {
+    uint64_t message_max; /* In one frame; a larger message comes and goes in chunks. */
+    uint64_t deduplicates;
+    struct buf listeners;     /* Of struct advertised. Borrowed. */
+    struct buf partitionings; /* Borrowed. The last that matches a new topic's name counts. */
+};
+
+struct pulsar {
+    struct broker *broker;
+    struct pulsar_options options;
+    struct map rosters, feeds;
+    struct arena commands, deliveries; /* For the one that is being handled, or made. */
+    struct buf converted, head;
+};
+
+extern const struct protocol pulsar_protocol;
+
+void pulsar_init(struct pulsar *pulsar, struct broker *broker, const struct pulsar_options *options);
+void pulsar_free(struct pulsar *pulsar); /* After the connections. */
