@@ -64,7 +64,8 @@ struct dispatcher *dispatcher_new(struct queue *queue, struct subscription *subs
 }
 
 struct dispatcher *dispatcher_for(struct subscription *subscription) {
-        if (!subscription->dispatched) subscription_set_mark(subscription, subscription->mark); /* Which makes it so. */
+    /* Any mark records that it is dispatched. */
+    if (!subscription->dispatched) subscription_set_mark(subscription, subscription->mark);
     return subscription->dispatcher ? subscription->dispatcher : dispatcher_new(NULL, subscription);
 }
 
