@@ -35,10 +35,19 @@ Measure = Callable[[Server, Settings], Iterator[Figure]]
 
 
 @dataclass(frozen=True)
+class Baseline:
+    """Another row, measured on weir in turn with the row that it is the yardstick for."""
+
+    name: str
+    measure: Measure
+
+
+@dataclass(frozen=True)
 class Row:
     measure: Measure
     peer: Kind | None
     held: int = 0  # Messages that the peer must keep in memory, before scaling.
+    baseline: Baseline | None = None  # In place of a peer. Both must yield one figure, in the same unit.
 
     def peer_fits(self, settings: Settings) -> bool:
         """Twice over, since Redis forks while it writes."""

@@ -12,11 +12,12 @@ from collections.abc import Iterator
 from pathlib import Path
 
 import amqp_rows
+import pulsar_rows
 import rows
-from rows import RATE, Row, Settings
+from rows import RATE, Measure, Row, Settings
 from servers import RABBITMQ, REDIS, WEIR, BenchError, Kind, fresh_server
 
-SPEED = rows.SPEED | amqp_rows.SPEED
+SPEED = rows.SPEED | amqp_rows.SPEED | pulsar_rows.SPEED
 STORAGE = rows.STORAGE | amqp_rows.STORAGE
 ROWS = SPEED | STORAGE
 
@@ -34,27 +35,35 @@ def cell(values: list[float], unit: str) -> str:
     return f"{shown(median)} {unit}".strip() + spread
 
 
-def sample(row: Row, kinds: list[Kind], settings: Settings, rounds: int) -> dict[Kind, Samples]:
-    samples: dict[Kind, Samples] = {kind: defaultdict(list) for kind in kinds}
+def sample(sides: list[tuple[Kind, Measure]], settings: Settings, rounds: int) -> list[Samples]:
+    samples: list[Samples] = [defaultdict(list) for _ in sides]
+    turns = list(zip(sides, samples, strict=True))
     for number in range(rounds):
-        for kind in reversed(kinds) if number % 2 else kinds:  # So that neither always goes first.
+        for (kind, measure), found in reversed(turns) if number % 2 else turns:  # So that neither always goes first.
             try:
                 with fresh_server(kind) as server:
-                    for figure in row.measure(server, settings):
-                        samples[kind][figure.label, figure.unit].append(figure.value)
+                    for figure in measure(server, settings):
+                        found[figure.label, figure.unit].append(figure.value)
             except (BenchError, OSError) as error:
                 raise BenchError(f"{kind.name}: {error}") from error
     return samples
 
 
 def lines(row: Row, settings: Settings, rounds: int) -> Iterator[list[str]]:
-    peer = row.peer if row.peer and row.peer.installed() and row.peer_fits(settings) else None
-    samples = sample(row, [WEIR, peer] if peer else [WEIR], settings, rounds)
-    for (label, unit), ours in samples[WEIR].items():
-        if peer and (theirs := samples[peer].get((label, unit))):
+    sides, other_name = [(WEIR, row.measure)], ""
+    if row.baseline:
+        sides.append((WEIR, row.baseline.measure))
+        other_name = f"weir's own {row.baseline.name}"
+    elif row.peer and row.peer.installed() and row.peer_fits(settings):
+        sides.append((row.peer, row.measure))
+        other_name = row.peer.name
+    own, *others = sample(sides, settings, rounds)
+    other = others[0] if others else {}
+    for (label, unit), ours in own.items():
+        if theirs := next(iter(other.values())) if row.baseline else other.get((label, unit)):
             ratio = statistics.median(ours) / statistics.median(theirs)
             lead = ratio if unit == RATE else 1 / ratio
-            yield [label, cell(ours, unit), cell(theirs, unit), f"{shown(lead)}x", peer.name]
+            yield [label, cell(ours, unit), cell(theirs, unit), f"{shown(lead)}x", other_name]
         else:
             yield [label, cell(ours, unit), "", "", ""]
 
@@ -98,6 +107,8 @@ def main() -> int:
     names = dict.fromkeys([*arguments.rows, *(STORAGE if arguments.storage else [])]) or SPEED
     print(f"{settings.size}-byte messages; weir has its default settings, and syncs before it acknowledges.")
     print("A ratio above 1 is in weir's favour.")
+    if any(ROWS[name].baseline for name in names):
+        print("No Pulsar server is measured: a Pulsar row's ratio is to another row of weir's own, in the same run.")
     for program, found in (("redis-server", REDIS), ("rabbitmq-server", RABBITMQ.installed())):
         if not found:
             print(f"No {program} was found to compare with.")

@@ -21,6 +21,7 @@ DATA = BUILD / "bench-data"  # Not the temporary folder, which is often in memor
 REDIS = shutil.which("redis-server", path=Path(sys.executable).parent) or shutil.which("redis-server")
 DEFAULT_PORT = 6379
 AMQP_SHIFT = 5672 - DEFAULT_PORT  # From a server's port to its AMQP port.
+PULSAR_SHIFT = 6650 - DEFAULT_PORT
 PR_SET_PDEATHSIG = 1
 
 libc = ctypes.CDLL(None)
@@ -65,6 +66,7 @@ def free_port() -> int:
             suppress(OSError),
             socket.create_server(("127.0.0.1", port := DEFAULT_PORT + random.randrange(2000, 3900))),
             socket.create_server(("127.0.0.1", port + AMQP_SHIFT)),
+            socket.create_server(("127.0.0.1", port + PULSAR_SHIFT)),
         ):
             return port
 
@@ -159,7 +161,7 @@ class Server:
     @contextmanager
     def loading(self, workload: str, *flags: str, **options: int | str) -> Iterator[Report]:
         """Runs the generator beside the block, then ends its input and fills in the report."""
-        port = self.port + (AMQP_SHIFT if workload.startswith("amqp-") else 0)
+        port = self.port + {"amqp": AMQP_SHIFT, "pulsar": PULSAR_SHIFT}.get(workload.partition("-")[0], 0)
         command = [str(BUILD / "bench/load"), workload, "--port", str(port), *flags]
         for name, value in options.items():
             command += [f"--{name.replace('_', '-')}", str(value)]

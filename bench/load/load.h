@@ -15,7 +15,7 @@ enum { NAME_LENGTH_MAX = 40, TEXT_MAX = NAME_LENGTH_MAX + 2 * DECIMAL_MAX };
 struct options {
     const char *name;
     uint64_t port, size, topics, producers, window, subscribers, patterns, batch, reads, count, time_ms, pause_ms;
-    uint64_t prefetch, held;
+    uint64_t prefetch, held, keys;
     bool until_eof;
 };
 
@@ -70,7 +70,7 @@ struct workload {
     const char *summary;
 };
 
-extern const struct workload resp_workloads[], amqp_workloads[]; /* Each up to one without a name. */
+extern const struct workload resp_workloads[], amqp_workloads[], pulsar_workloads[]; /* Each up to a nameless one. */
 
 #define die(...) errx(1, __VA_ARGS__)
 
