@@ -50,9 +50,9 @@ struct topic *partition_whole(const struct topic *topic) {
 static struct topic *partition_for(struct topic *whole) {
     struct entry entry = backlog_entry(&whole->backlog, whole->backlog.end - 1);
     uint32_t hash;
-    return partition_of(whole,
-                        (message_key_hash(&topic_broker(whole)->converter, &entry, &hash) ? hash : entry.offset) %
-                            MAX(partition_count(whole), 1));
+    uint64_t count = partition_count(whole);
+    uint64_t number = message_key_hash(&topic_broker(whole)->converter, &entry, &hash) ? hash : entry.offset;
+    return partition_of(whole, count ? number % count : 0);
 }
 
 void partitions_copy(struct topic *topic, const struct appended *appended) {

@@ -79,8 +79,8 @@ struct peer {
 
     /* The command that is being handled. */
     slice payload;
-    bool repeat; /* It had no effect, and is to be handled again. */
-    enum pulsar_error error;
+    bool repeat;   /* It had no effect, and is to be handled again. */
+    int32_t error; /* An enum pulsar_error. */
     struct fault fault;
 
     /* Neighbouring acknowledgements, which are settled as one before any other command. */
@@ -149,7 +149,12 @@ void peer_report(struct peer *peer, enum command_type type, uint64_t request); /
 bool peer_read(struct peer *peer, enum read_result result);
 
 /* Notes the error for whoever answers, and returns false. */
-#define peer_refuse(peer, code, ...) ((peer)->error = (code), fail(&(peer)->fault, __VA_ARGS__))
+#define peer_refuse(peer, code, ...) peer_refused(peer, (fail(&(peer)->fault, __VA_ARGS__), code))
+
+static inline bool peer_refused(struct peer *peer, enum pulsar_error error) {
+    peer->error = (int32_t)error;
+    return false;
+}
 
 static inline ProtobufCBinaryData peer_error_text(const struct peer *peer) {
     return binary_of(slice_of(peer->fault.text));

@@ -185,7 +185,7 @@ static bool add_producer(struct peer *peer, const Pb__Produce *asked) {
     };
     producer->node = node_for(hash_id(&producer->id));
     map_insert(peer->env, &peer->producers, &producer->node);
-    bool waits = producer->access == ACCESS_WAITING && first_of(peer->pulsar, topic);
+    bool waits = topic && producer->access == ACCESS_WAITING && first_of(peer->pulsar, topic);
     join_roster(producer);
     if (waits)
         announce(producer);

@@ -284,7 +284,7 @@ static void serve(struct client *client, const struct read *read, const struct p
     struct span span = portion->span;
     if (!client->resp3) reply_array(client, 2);
     reply_bulk(client, portion->stream.name.name);
-    if (portion->from_queue) {
+    if (consumer && portion->from_queue) {
         serve_from_queue(client, read, consumer);
         return;
     }
