@@ -24,30 +24,58 @@ static struct subscription *origin_by_client(const struct topic *dead, slice hea
     return subscription_find(topic, name);
 }
 
-static struct subscription *origin_of(const struct topic *dead, slice headers) {
+static struct subscription *origin_by_broker(const struct topic *dead, slice headers) {
     struct value topic_name = fields_find(headers, S("x-last-death-queue")),
                  name = fields_find(headers, DEATH_SUBSCRIPTION_HEADER);
-    if (!topic_name.type) return origin_by_client(dead, headers);
-    struct topic *topic = topic_find_recent(dead->space, topic_name.bytes);
+    struct topic *topic = topic_name.type ? topic_find_recent(dead->space, topic_name.bytes) : NULL;
     return topic ? subscription_find(topic, name.type ? name.bytes : DEFAULT_SUBSCRIPTION) : NULL;
+}
+
+/* A client copies the headers of earlier deaths into its own dead letter, and weir keeps those of a client's. */
+static struct subscription *origin_of(const struct topic *dead, const struct entry *entry, slice headers) {
+    bool is_by_client = entry->encoding == ENCODING_PARCEL && fields_find(headers, S("REAL_TOPIC")).type;
+    return (is_by_client ? origin_by_client : origin_by_broker)(dead, headers);
+}
+
+static bool is_short_text(struct value value) { return value_is_text(value) && value.bytes.len <= SHORT_TEXT_MAX; }
+
+/* Its routing key may be its key, which dying replaced. */
+static void restore_address(struct letter *letter) {
+    struct value deaths = fields_find(letter_headers(letter), S("x-death")), latest, key;
+    if (deaths.type != 'A' || !values_next(&deaths.bytes, &latest) || latest.type != 'F') return;
+    struct value exchange = fields_find(latest.bytes, S("exchange")),
+                 keys = fields_find(latest.bytes, S("routing-keys"));
+    if (keys.type != 'A' || !values_next(&keys.bytes, &key) || !is_short_text(key) || !is_short_text(exchange)) return;
+    letter->exchange = exchange.bytes;
+    letter->routing_key = key.bytes;
+}
+
+static void pass_over_newest(struct subscription *subscription) {
+    uint64_t end = subscription->topic->backlog.end;
+    if (subscription->dispatcher)
+        dispatcher_acknowledge(subscription->dispatcher, end - 1, end);
+    else
+        subscription_take(subscription, end - 1, end);
 }
 
 static bool send_back(struct topic *dead, const struct entry *entry) {
     struct broker *broker = topic_broker(dead);
     struct buf room = {0};
     struct letter letter = topic_letter(dead, entry, &room);
-    struct subscription *origin = origin_of(dead, letter_headers(&letter));
+    struct subscription *origin = origin_of(dead, entry, letter_headers(&letter));
     struct appended appended = {.encoding = ENCODING_LETTER, .priority = entry->priority, .rest = letter.body};
     bool goes = origin && origin->topic != dead && !topic_refuses(origin->topic, letter.body.len) &&
                 topic_next_id(origin->topic, &appended.id);
     if (goes) {
         struct topic *topic = origin->topic;
+        restore_address(&letter);
+        letter.notes = (slice){0}; /* It starts afresh, as if published. */
         buf_clear(&broker->routing.head);
         letter_encode_head(broker->env, &broker->routing.head, &letter);
         appended.prefix = buf_slice(&broker->routing.head);
         topic_append_here(topic, &appended);
         MAP_EACH (other, &topic->subscriptions, struct subscription)
-            if (other != origin) subscription_take(other, topic->backlog.end - 1, topic->backlog.end);
+            if (other != origin) pass_over_newest(other);
     }
     buf_free(broker->env, &room);
     return goes;
@@ -62,7 +90,7 @@ struct redriven redrive(struct topic *topic, uint64_t from, uint64_t to) {
         bool moved = send_back(topic, &entry);
         *(moved ? &redriven.moved : &redriven.left) += 1;
         if (!moved) continue;
-        backlog_remove(backlog, offset, offset + 1);
+        topic_delete_message(topic, offset, entry.id);
         topic_forget_pending(topic, entry.id);
     }
     return redriven;
