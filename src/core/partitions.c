@@ -56,8 +56,10 @@ static struct topic *partition_for(struct topic *whole) {
 }
 
 void partitions_copy(struct topic *topic, const struct appended *appended) {
+    size_t topic_count = topic->space->topics.count;
     struct topic *other = topic->flags & TOPIC_PARTITIONED ? partition_for(topic) : partition_whole(topic);
     struct appended copy = *appended;
-    copy.repeats_payload = true; /* All the partitions were made with the whole, so no record has come between. */
+    /* If a deleted partition has just been made again, the journal's last bytes are its name. */
+    copy.repeats_payload = topic->space->topics.count == topic_count;
     if (other != topic && topic_next_id(other, &copy.id)) topic_append_here(other, &copy);
 }
