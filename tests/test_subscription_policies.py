@@ -145,7 +145,8 @@ def test_redrive_repeats_a_message_only_where_it_failed(unstarted, failing):
         "amqp": drain(channel(weir), "t"),
         "redis": bodies(read(r, "g") + read(r, "g")),
     }
-    assert seen == dict.fromkeys(seen, ["before", "after"]) | {failing: ["before", "m", "after"]}
+    assert seen.pop(failing) == ["before", "m", "after"]
+    assert list(seen.values()) == [["before", "after"]] * 2
     assert r.xlen("dead") == 0
 
 
