@@ -19,6 +19,9 @@ static bool inflate_exactly(enum compression compression, slice from, char *to, 
         z_stream stream = {
             .next_in = (Bytef *)from.ptr, .avail_in = (uInt)from.len, .next_out = (Bytef *)to, .avail_out = (uInt)size};
         int result = inflateInit(&stream) == Z_OK ? inflate(&stream, Z_SYNC_FLUSH) : Z_MEM_ERROR;
+        stream.next_out = &(Bytef){0}; /* To learn whether there is more. */
+        stream.avail_out = 1;
+        if (result == Z_OK) inflate(&stream, Z_SYNC_FLUSH);
         inflateEnd(&stream);
         return result >= Z_OK && stream.total_out == size;
     }
