@@ -87,6 +87,7 @@ def test_sigint_stops_cleanly(weir):
         ("redis.port", "65536", "redis.port must be at most 65535"),
         ("server.max_connections", "-1", "server.max_connections must be a whole number"),
         ("retention.logs.max_age", "30", "retention.logs.max_age must be a duration"),
+        ("listener.outside.url", "localhost:6650", "listener.outside.url must be of the form pulsar://HOST:PORT"),
         ("store.sync", "sometimes", "store.sync must be always, interval or off"),
     ],
 )

@@ -29,8 +29,7 @@ struct topic *partitions_create(struct namespace *space, slice name, uint64_t co
     return whole;
 }
 
-/* Returns the name itself if it has no such ending. */
-static slice whole_name(slice name) {
+slice partition_whole_name(slice name) {
     size_t len = name.len, infix_len = strlen(INFIX);
     while (len > 0 && name.ptr[len - 1] >= '0' && name.ptr[len - 1] <= '9') len--;
     return len < name.len && len > infix_len && memcmp(name.ptr + len - infix_len, INFIX, infix_len) == 0
@@ -38,11 +37,10 @@ static slice whole_name(slice name) {
                : name;
 }
 
-bool is_partition_name(slice name) { return whole_name(name).len < name.len; }
-
 struct topic *partition_whole(const struct topic *topic) {
-    struct topic *whole =
-        topic->flags & TOPIC_PARTITION ? topic_find_recent(topic->space, whole_name(node_name(&topic->node))) : NULL;
+    struct topic *whole = topic->flags & TOPIC_PARTITION
+                              ? topic_find_recent(topic->space, partition_whole_name(node_name(&topic->node)))
+                              : NULL;
     return whole ? whole : (struct topic *)topic;
 }
 

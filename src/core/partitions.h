@@ -9,5 +9,5 @@ enum { PARTITIONS_MAX = 1024 };
 uint64_t partition_count(const struct topic *topic); /* 0 unless it is the whole of a partitioned topic. */
 struct topic *partitions_create(struct namespace *space, slice name, uint64_t count); /* The name must be free. */
 struct topic *partition_whole(const struct topic *topic); /* The topic itself, unless it is a partition. */
-bool is_partition_name(slice name);
+slice partition_whole_name(slice name);                   /* The name itself, unless it is a partition's. */
 void partitions_copy(struct topic *topic, const struct appended *appended); /* After that was appended to the topic. */

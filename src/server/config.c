@@ -5,6 +5,7 @@
 #include <inttypes.h>
 #include <stdio.h>
 
+#include "base/glob.h"
 #include "core/partitions.h"
 #include "server/machine.h"
 
@@ -195,6 +196,10 @@ static const struct section {
     {"listener.", "listener.NAME takes .url", &url_setting, 1, add_listener},
 };
 
+static bool is_pulsar_url(slice url) {
+    return glob_match(S("pulsar://?*"), url) || glob_match(S("pulsar+ssl://?*"), url);
+}
+
 static bool set_patterned(struct config *config, const struct section *section, slice name, slice value,
                           struct fault *fault) {
     slice rest = slice_after(name, strlen(section->prefix));
@@ -207,6 +212,8 @@ static bool set_patterned(struct config *config, const struct section *section, 
         if (key->quantity && !parse_setting(key, name, value, &rule.number, fault)) return false;
         if (value.len == 0 || value.len > SHORT_TEXT_MAX)
             return fail(fault, "%.*s must have 1 to %d bytes", SHOWN(name), SHORT_TEXT_MAX);
+        if (key == &url_setting && !is_pulsar_url(value))
+            return fail(fault, "%.*s must be of the form pulsar://HOST:PORT, not '%.*s'", SHOWN(name), SHOWN(value));
         section->add(config, rule);
         return true;
     }

@@ -42,10 +42,6 @@ static bool find_span(struct pulsar_consumer *consumer, const Pb__Id *id, uint32
     return true;
 }
 
-static bool is_unacknowledged(const Pb__Id *id, uint32_t member) {
-    return member / 64 < id->n_unacknowledged && (uint64_t)id->unacknowledged[member / 64] >> member % 64 & 1;
-}
-
 /* Doing it twice does no harm, should it have to wait for the disk halfway. */
 static bool take_ack(struct peer *peer, const Pb__Ack *ack) {
     struct pulsar_consumer *consumer = find_consumer(peer, ack->id);

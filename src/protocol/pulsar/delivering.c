@@ -33,6 +33,13 @@ static void send_in_chunks(struct pulsar_consumer *consumer, const Pb__Delivery 
     consumer->receiver.permits -= metadata->chunk_count - 1;
 }
 
+/* A client's limit on a frame counts the metadata too. */
+static bool needs_chunks(const struct parcel *parcel, size_t message_max) {
+    return parcel->payload.len > message_max / 2 && !parcel->metadata->has_batch_count &&
+           !parcel->metadata->n_encryption_keys &&
+           parcel->payload.len + protobuf_c_message_get_packed_size(&parcel->metadata->base) > message_max;
+}
+
 static void send_converted(struct pulsar_consumer *consumer, const Pb__Delivery *command, const struct entry *entry) {
     struct pulsar *pulsar = consumer->peer->pulsar;
     struct parcel parcel;
@@ -42,8 +49,7 @@ static void send_converted(struct pulsar_consumer *consumer, const Pb__Delivery 
         struct letter letter = topic_letter(subscription_of(consumer)->topic, entry, &pulsar->converted);
         parcel = letter_as_parcel(&pulsar->deliveries, &letter, entry);
     }
-    if (parcel.payload.len > pulsar->options.message_max && !parcel.metadata->has_batch_count &&
-        !parcel.metadata->n_encryption_keys)
+    if (needs_chunks(&parcel, pulsar->options.message_max))
         send_in_chunks(consumer, command, parcel);
     else
         send_parcel(consumer->peer, command, &parcel);

@@ -82,24 +82,31 @@ void on_lookup(struct peer *peer, const void *command) {
                  !found, peer->error, !found, peer_error_text(peer), !lookup->listener.len));
 }
 
-static uint64_t configured_partitions(const struct pulsar *pulsar, const struct topic_name *name) {
+static uint64_t configured_partitions(const struct pulsar *pulsar, slice name) {
     const struct partitioning *rules = BUF_ITEMS(&pulsar->options.partitionings, struct partitioning);
     uint64_t count = 0;
     for (size_t i = 0; i < BUF_COUNT(&pulsar->options.partitionings, struct partitioning); i++)
-        if (glob_match(rules[i].pattern, name->local)) count = rules[i].count;
-    return name->persistent && !is_partition_name(name->local) ? count : 0;
+        if (glob_match(rules[i].pattern, name)) count = rules[i].count;
+    return partition_whole_name(name).len == name.len ? count : 0;
+}
+
+/* A partition may be named before its topic is, and must not become a topic apart. */
+static bool create_partitions(struct peer *peer, struct topic_name name) {
+    struct namespace *space;
+    name.local = partition_whole_name(name.local);
+    uint64_t count = name.persistent && !find_named(peer, &name) ? configured_partitions(peer->pulsar, name.local) : 0;
+    return count == 0 || (open_namespace(peer, &name, &space) && partitions_create(space, name.local, count));
 }
 
 static bool count_partitions(struct peer *peer, const Pb__CountPartitions *asked, uint64_t *count) {
     struct topic_name name;
-    struct namespace *space;
     if (!parse_topic_name(peer, asked->topic, &name)) return false;
+    if (!find_named(peer, &name) && asked->may_create && !create_partitions(peer, name)) return false;
     const struct topic *topic = find_named(peer, &name);
     if (!topic && name.persistent && !asked->may_create)
         return peer_refuse(peer, TOPIC_NOT_FOUND, "there is no topic '%.*s'", SHOWN(name.local));
-    *count = topic ? partition_count(topic) : configured_partitions(peer->pulsar, &name);
-    if (topic || *count == 0) return true;
-    return open_namespace(peer, &name, &space) && partitions_create(space, name.local, *count);
+    *count = topic ? partition_count(topic) : 0;
+    return true;
 }
 
 void on_count_partitions(struct peer *peer, const void *command) {

@@ -141,6 +141,10 @@ static inline struct subscription *subscription_of(const struct pulsar_consumer 
     return consumer->receiver.dispatcher->subscription;
 }
 
+static inline bool is_unacknowledged(const Pb__Id *id, uint32_t member) {
+    return member / 64 < id->n_unacknowledged && (uint64_t)id->unacknowledged[member / 64] >> member % 64 & 1;
+}
+
 /* peer.c */
 void peer_frame(struct peer *peer, enum command_type type, const void *command, slice head, slice body);
 void peer_tell(struct peer *peer, enum command_type type, const void *command); /* Once all changes are on disk. */

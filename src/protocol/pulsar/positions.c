@@ -7,7 +7,8 @@ bool fetch_entry(struct peer *peer, struct topic *topic, uint64_t offset, struct
     return true;
 }
 
-/* Clients make up the id before a message by subtracting 1, which here may be within the batch before it. */
+/* Clients make up the id before a message by subtracting 1, which here may be within the batch before it.
+ * An id with bits stands for the first member whose bit is set. */
 bool offset_of_id(struct peer *peer, struct topic *topic, const Pb__Id *id, uint64_t *offset) {
     struct entry entry;
     if (id->ledger != topic->object.id) {
@@ -17,7 +18,9 @@ bool offset_of_id(struct peer *peer, struct topic *topic, const Pb__Id *id, uint
     *offset = (int64_t)id->entry < 0 ? 0 : MIN(id->entry, topic->backlog.end);
     if (!backlog_has(&topic->backlog, *offset)) return true;
     if (!fetch_entry(peer, topic, *offset, &entry)) return false;
-    if (entry.member > 0) *offset += entry.span - entry.member;
+    uint32_t member = entry.member > 0 ? entry.span : 0;
+    while (id->n_unacknowledged > 0 && member < entry_span(&entry) && !is_unacknowledged(id, member)) member++;
+    *offset += member - entry.member;
     return true;
 }
 

@@ -42,10 +42,13 @@ static bool add_chunk(struct peer *peer, struct sent *sent) {
         return peer_refuse(peer, NOT_ALLOWED_ERROR, "weir does not support chunks that are encrypted or batched");
     if (producer->chunks.count == 0) buf_add(peer->env, &producer->chunks.uuid, slice_of_binary(metadata->chunk_uuid));
     if (metadata->chunk_number != producer->chunks.count ||
-        !slice_equal(buf_slice(&producer->chunks.uuid), slice_of_binary(metadata->chunk_uuid)) ||
-        buf_len(&producer->chunks.payload) + sent->parcel.payload.len > (size_t)metadata->chunks_size)
+        !slice_equal(buf_slice(&producer->chunks.uuid), slice_of_binary(metadata->chunk_uuid)))
         return peer_refuse(peer, NOT_ALLOWED_ERROR,
                            "a producer must send a message's chunks in order, with none of another between");
+    size_t size = buf_len(&producer->chunks.payload) + sent->parcel.payload.len;
+    bool is_last = metadata->chunk_number >= metadata->chunk_count - 1;
+    if (size > (size_t)metadata->chunks_size || (is_last && size < (size_t)metadata->chunks_size))
+        return peer_refuse(peer, NOT_ALLOWED_ERROR, "a message's chunks must add up to the size that they state");
     buf_add(peer->env, &producer->chunks.payload, sent->parcel.payload);
     producer->chunks.count++;
     return true;
