@@ -4,10 +4,11 @@ import shutil
 
 import pytest
 
-pytest.register_assert_rewrite("amqp_clients", "harness", "resp")
+pytest.register_assert_rewrite("amqp_clients", "harness", "pulsar_clients", "resp")
 
 from amqp_clients import channel  # noqa: E402
 from harness import Disk, Weir  # noqa: E402
+from pulsar_clients import connect  # noqa: E402
 from resp import client  # noqa: E402
 
 
@@ -48,6 +49,11 @@ def r(weir):
 @pytest.fixture
 def ch(weir):
     return channel(weir)
+
+
+@pytest.fixture
+def pc(weir):
+    return connect(weir)
 
 
 @pytest.fixture
