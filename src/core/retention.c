@@ -50,9 +50,11 @@ static void drop_consumed(struct timer *timer) {
     topic_trim(topic, to, UINT64_MAX, REMOVE_IF_CONSUMED);
 }
 
+/* A busy topic is tidied at once, so that what it drops need never have been written to a pack. */
 void retention_note_consumption(struct topic *topic) {
     struct timers *timers = &topic_broker(topic)->timers;
-    uint64_t due_ms = timers->env->now_ms + TIDY_AFTER_MS;
+    bool is_large = topic->backlog.bytes > topic_broker(topic)->options.consumed_bytes;
+    uint64_t due_ms = timers->env->now_ms + (is_large ? 1 : TIDY_AFTER_MS);
     if (due_ms < timer_due(timers, &topic->retention->tidying)) timer_set(timers, &topic->retention->tidying, due_ms);
 }
 

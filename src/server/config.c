@@ -111,7 +111,7 @@ void config_init(struct config *config, struct env *env) {
         .broker = {.store = STORE_DEFAULTS,
                    .memory_limit = machine_memory() / 2,
                    .consumed_age_ms = 600000,
-                   .consumed_bytes = 64 * MIB},
+                   .consumed_bytes = 8 * MIB},
         .net = {.connections_max = 100000, .subscriber_max = 32 * MIB},
     };
     set_path(config, S("weir-data"));
