@@ -10,14 +10,25 @@
 
 enum { VERSION = 20, FRAME_SLACK = 10 << 10, PULSE_S = 30, SILENT_PULSES_MAX = 3, TYPE_TAG = 1 << 3, SIZED = 2 };
 
+enum { SHORT_COMMAND_MAX = 127 }; /* Its size takes one byte. */
+
 static struct peer *peer_of(struct conn *conn) { return CONTAINER_OF(conn, struct peer, conn); }
 
+/* Or more. Measuring costs as much as packing, so the two commands that come with every message are not measured. */
+static size_t command_size(enum command_type type, const void *command) {
+    bool is_short = type == SEND_RECEIPT || (type == MESSAGE && ((const Pb__Delivery *)command)->n_unacknowledged == 0);
+    return is_short ? SHORT_COMMAND_MAX : protobuf_c_message_get_packed_size(command);
+}
+
 void peer_frame(struct peer *peer, enum command_type type, const void *command, slice head, slice body) {
-    size_t size = protobuf_c_message_get_packed_size(command);
+    size_t room = command_size(type, command);
     struct buf *out = conn_out(&peer->conn);
-    char *frame = buf_reserve(peer->env, out, 32 + size + head.len + body.len), *to = frame + 8;
-    to = varint_put(varint_put(varint_put(varint_put(to, TYPE_TAG), type), (uint64_t)type << 3 | SIZED), size);
-    to += protobuf_c_message_pack(command, (uint8_t *)to);
+    char *frame = buf_reserve(peer->env, out, 32 + room + head.len + body.len);
+    char *size_at = varint_put(varint_put(varint_put(frame + 8, TYPE_TAG), type), (uint64_t)type << 3 | SIZED);
+    char *to = varint_put(size_at, room);
+    size_t size = protobuf_c_message_pack(command, (uint8_t *)to);
+    varint_put(size_at, size);
+    to += size;
     put_be(frame + 4, (uint64_t)(to - frame - 8), 4);
     if (head.len) to = slice_copy(slice_copy(put_be(to, CHECKSUM_MAGIC, 2), head), body);
     put_be(frame, (uint64_t)(to - frame - 4), 4);
