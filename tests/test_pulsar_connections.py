@@ -80,6 +80,13 @@ def test_a_named_listener_sends_the_client_to_its_address(unstarted, mapping):
     assert carries_both_ways(mapping, connect(weir, listener_name="outside"))
 
 
+def test_a_listeners_own_port_stands_for_its_name(unstarted, mapping):
+    weir = unstarted.start(f"listener.outside.url=pulsar://127.0.0.1:{mapping.port}", "listener.outside.port=6651")
+    quiet = pulsar.ConsoleLogger(pulsar.LoggerLevel.Error)
+    by_that_port = weir.own(pulsar.Client(f"pulsar://127.0.0.1:{6651 + weir.offset}", logger=quiet))
+    assert carries_both_ways(mapping, by_that_port)
+
+
 def test_an_unknown_listener_is_refused_with_the_known_ones(unstarted):
     weir = unstarted.start("listener.a.url=pulsar://a.invalid:1", "listener.b.url=pulsar://b.invalid:1")
     answer = bare(weir).ask(LOOKUP, {1: "t", 2: 0, 7: "c"}, LOOKUP + 1)

@@ -84,7 +84,10 @@ static const struct setting subscription_settings[SUBSCRIPTION_SETTINGS] = {
 
 static const struct setting partitions_setting = {"partitions", &number, .highest = PARTITIONS_MAX};
 
-static const struct setting url_setting = {"url"};
+enum { LISTENER_URL, LISTENER_PORT };
+
+static const struct setting listener_settings[] = {
+    [LISTENER_URL] = {"url"}, [LISTENER_PORT] = {"port", &number, .lowest = 1, .highest = 65535}};
 
 static const struct setting retention_settings[RETENTION_LIMITS] = {
     [RETAIN_COUNT] = {"max_count", &number, .highest = INT64_MAX},
@@ -177,7 +180,15 @@ static void add_partitioning(struct config *config, struct patterned rule) {
 }
 
 static void add_listener(struct config *config, struct patterned rule) {
-    BUF_PUSH(config->env, &config->pulsar.listeners, struct advertised, {rule.pattern, rule.text});
+    struct buf *all = &config->pulsar.listeners;
+    size_t at = 0, count = BUF_COUNT(all, struct advertised);
+    while (at < count && !slice_equal(BUF_ITEMS(all, struct advertised)[at].name, rule.pattern)) at++;
+    if (at == count) BUF_PUSH(config->env, all, struct advertised, {rule.pattern});
+    struct advertised *listener = &BUF_ITEMS(all, struct advertised)[at];
+    if (rule.key == LISTENER_URL)
+        listener->url = rule.text;
+    else
+        listener->port = rule.number;
 }
 
 static const struct section {
@@ -193,7 +204,7 @@ static const struct section {
      ".strict_order",
      subscription_settings, SUBSCRIPTION_SETTINGS, add_subscription_rule},
     {"topic.", "topic.PATTERN takes .partitions", &partitions_setting, 1, add_partitioning},
-    {"listener.", "listener.NAME takes .url", &url_setting, 1, add_listener},
+    {"listener.", "listener.NAME takes .url and .port", listener_settings, COUNT_OF(listener_settings), add_listener},
 };
 
 static bool is_pulsar_url(slice url) {
@@ -212,7 +223,7 @@ static bool set_patterned(struct config *config, const struct section *section, 
         if (key->quantity && !parse_setting(key, name, value, &rule.number, fault)) return false;
         if (value.len == 0 || value.len > SHORT_TEXT_MAX)
             return fail(fault, "%.*s must have 1 to %d bytes", SHOWN(name), SHORT_TEXT_MAX);
-        if (key == &url_setting && !is_pulsar_url(value))
+        if (key == &listener_settings[LISTENER_URL] && !is_pulsar_url(value))
             return fail(fault, "%.*s must be of the form pulsar://HOST:PORT, not '%.*s'", SHOWN(name), SHOWN(value));
         section->add(config, rule);
         return true;

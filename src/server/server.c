@@ -102,6 +102,20 @@ static bool listen_on(struct server *server, uint64_t port, const char *name, co
     return !error || fail(fault, "cannot listen on 127.0.0.1:%" PRIu64 ": %s", port, strerror(error));
 }
 
+static bool open_listeners(struct server *server, struct fault *fault) {
+    const struct buf *all = &server->config->pulsar.listeners;
+    for (size_t i = 0; i < BUF_COUNT(all, struct advertised); i++) {
+        const struct advertised *listener = &BUF_ITEMS(all, struct advertised)[i];
+        char name[160];
+        snprintf(name, sizeof name, "listener.%.*s", SHOWN(listener->name));
+        if (!listener->url.len) return fail(fault, "%s.port needs %s.url, to send its clients to", name, name);
+        if (listener->port && !listen_on(server, listener->port + server->config->port_offset, name, &pulsar_protocol,
+                                         &server->pulsar, fault))
+            return false;
+    }
+    return true;
+}
+
 static bool serve(struct server *server, struct fault *fault) {
     const struct config *config = server->config;
     struct net_options options = config->net;
@@ -114,10 +128,13 @@ static bool serve(struct server *server, struct fault *fault) {
     uint64_t pulsar_port = config->pulsar_port + config->port_offset;
     resp_init(&server->resp, &server->instance.keyspace, &server->net, (uint16_t)redis_port, config->request_max);
     amqp_init(&server->amqp, &server->instance.broker, &config->amqp);
-    pulsar_init(&server->pulsar, &server->instance.broker, &config->pulsar);
+    struct pulsar_options pulsar = config->pulsar;
+    pulsar.port_offset = config->port_offset;
+    pulsar_init(&server->pulsar, &server->instance.broker, &pulsar);
     bool listening = listen_on(server, redis_port, "redis", &resp_protocol, &server->resp, fault) &&
                      listen_on(server, amqp_port, "amqp", &amqp_protocol, &server->amqp, fault) &&
-                     listen_on(server, pulsar_port, "pulsar", &pulsar_protocol, &server->pulsar, fault);
+                     listen_on(server, pulsar_port, "pulsar", &pulsar_protocol, &server->pulsar, fault) &&
+                     open_listeners(server, fault);
     if (listening) {
         printf("weir ready: redis=127.0.0.1:%" PRIu64 " amqp=127.0.0.1:%" PRIu64 " pulsar=127.0.0.1:%" PRIu64
                " data=%s sync=%s\n",

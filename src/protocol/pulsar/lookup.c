@@ -1,5 +1,6 @@
 /* lookup.c: what Pulsar's names mean here, and what a client asks before it produces or consumes. */
 #include <stdio.h>
+#include <stdlib.h>
 
 #include "base/glob.h"
 #include "core/partitions.h"
@@ -69,17 +70,27 @@ static bool find_listener(struct peer *peer, slice name, slice *url) {
     return url->len;
 }
 
-/* Unless it names a listener, the client is told to keep the address that it came by, which is known to work. */
+static slice listener_at(const struct pulsar *pulsar, const struct address *local) {
+    const struct advertised *listeners = BUF_ITEMS(&pulsar->options.listeners, struct advertised);
+    uint64_t port = strtoul(strrchr(local->text, ':') + 1, NULL, 10) - pulsar->options.port_offset;
+    for (size_t i = 0; i < BUF_COUNT(&pulsar->options.listeners, struct advertised); i++)
+        if (listeners[i].port == port) return listeners[i].name;
+    return (slice){0};
+}
+
+/* With no listener, the client is told to keep the address that it came by, which is known to work. */
 void on_lookup(struct peer *peer, const void *command) {
     const Pb__Lookup *lookup = command;
     char own[64];
-    snprintf(own, sizeof own, "pulsar://%s", conn_local(&peer->conn).text);
+    struct address local = conn_local(&peer->conn);
+    snprintf(own, sizeof own, "pulsar://%s", local.text);
     slice url = slice_of(own);
+    slice listener = lookup->listener.len ? slice_of_binary(lookup->listener) : listener_at(peer->pulsar, &local);
     bool found = parse_topic_name(peer, lookup->topic, &(struct topic_name){0}) &&
-                 (!lookup->listener.len || find_listener(peer, slice_of_binary(lookup->listener), &url));
+                 (!listener.len || find_listener(peer, listener, &url));
     peer_tell(peer, LOOKUP + 1,
               PB(Found, found, found, binary_of(url), found ? LOOKUP_CONNECT : LOOKUP_FAILED, lookup->request, true,
-                 !found, peer->error, !found, peer_error_text(peer), !lookup->listener.len));
+                 !found, peer->error, !found, peer_error_text(peer), !listener.len));
 }
 
 static uint64_t configured_partitions(const struct pulsar *pulsar, slice name) {

@@ -6,6 +6,7 @@
 
 struct advertised {
     slice name, url;
+    uint64_t port; /* Or 0. A client that comes by it need not name the listener. */
 };
 
 struct partitioning {
@@ -16,6 +17,7 @@ struct partitioning {
 struct pulsar_options {
     uint64_t message_max; /* In one frame; a larger message comes and goes in chunks. */
     uint64_t deduplicates;
+    uint64_t port_offset;
     struct buf listeners;     /* Of struct advertised. Borrowed. */
     struct buf partitionings; /* Borrowed. The last that matches a new topic's name counts. */
 };
