@@ -13,14 +13,10 @@ import pulsar
 import pytest
 from amqp_clients import channel, declare
 from harness import Weir, run
+from pulsar_clients import connect
 from resp import await_packed, client, wire
 
 FIXTURES = sorted((Path(__file__).parent / "fixtures").iterdir())
-
-
-def pulsar_client(weir):
-    quiet = pulsar.ConsoleLogger(pulsar.LoggerLevel.Error)
-    return weir.own(pulsar.Client(f"pulsar://127.0.0.1:{weir.port('pulsar')}", logger=quiet))
 
 
 def subscribe(pulsar_, topic):
@@ -28,7 +24,7 @@ def subscribe(pulsar_, topic):
 
 
 def write(weir, age):
-    r, ch, p = client(weir), channel(weir), pulsar_client(weir)
+    r, ch, p = client(weir), channel(weir), connect(weir)
     r.set(f"{age}-string", "text")
     r.rpush(f"{age}-list", "a", "b")
     for number in (1, 2, 3):
@@ -77,7 +73,7 @@ def test_a_released_format_opens_whole(unstarted, fixture, age):
     assert [text for _, _, text in got] == [b"returned", b"fresh", b"routed"]
     assert got[0][0].redelivered
 
-    consumer = subscribe(pulsar_client(weir), f"{age}-topic")
+    consumer = subscribe(connect(weir), f"{age}-topic")
     assert [consumer.receive().data() for _ in range(2)] == [b"x", b"z"]
 
 

@@ -82,9 +82,7 @@ def test_a_named_listener_sends_the_client_to_its_address(unstarted, mapping):
 
 def test_a_listeners_own_port_stands_for_its_name(unstarted, mapping):
     weir = unstarted.start(f"listener.outside.url=pulsar://127.0.0.1:{mapping.port}", "listener.outside.port=6651")
-    quiet = pulsar.ConsoleLogger(pulsar.LoggerLevel.Error)
-    by_that_port = weir.own(pulsar.Client(f"pulsar://127.0.0.1:{6651 + weir.offset}", logger=quiet))
-    assert carries_both_ways(mapping, by_that_port)
+    assert carries_both_ways(mapping, connect(weir, 6651 + weir.offset))
 
 
 def test_an_unknown_listener_is_refused_with_the_known_ones(unstarted):

@@ -66,6 +66,19 @@ static inline bool conn_is_congested(struct conn *conn) {
     return conn->congested |= !conn_is_open(conn) || conn_unsent(conn) >= CONN_UNSENT_MAX / 2;
 }
 
+/* For heartbeats. All zeroes to begin with. */
+struct silence {
+    uint64_t received;
+    unsigned pulses;
+};
+
+/* Call it at each pulse. Returns how many in a row have found nothing received, while weir was reading. */
+static inline unsigned conn_count_silence(const struct conn *conn, struct silence *silence) {
+    bool is_silent = conn->received == silence->received && conn->pause != PAUSE_STALLED;
+    *silence = (struct silence){conn->received, is_silent ? silence->pulses + 1 : 0};
+    return silence->pulses;
+}
+
 void conn_pause(struct conn *conn, enum conn_pause pause);
 void conn_resume(struct conn *conn); /* Its input is offered again in net_run, even if there is none. */
 

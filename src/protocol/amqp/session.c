@@ -87,15 +87,13 @@ static void on_pulse(evutil_socket_t fd, short what, void *argument) {
     (void)fd, (void)what;
     struct session *session = argument;
     struct conn *conn = &session->conn;
-    bool is_silent = conn->received == session->received_at_pulse && conn->pause != PAUSE_STALLED;
-    session->silent_pulses = is_silent ? session->silent_pulses + 1 : 0;
-    if (session->stage != SESSION_OPEN || (session->heartbeat_s && session->silent_pulses >= SILENT_PULSES_MAX)) {
+    unsigned silent_pulses = conn_count_silence(conn, &session->silence);
+    if (session->stage != SESSION_OPEN || (session->heartbeat_s && silent_pulses >= SILENT_PULSES_MAX)) {
         disconnect(session, session->stage == SESSION_OPEN ? "missed two heartbeats" : "did not finish its handshake");
         return;
     }
     if (conn->sent == session->sent_at_pulse) conn_interject(conn, HEARTBEAT);
     session->sent_at_pulse = conn->sent;
-    session->received_at_pulse = conn->received;
 }
 
 void session_start_pulse(struct session *session, uint64_t ms) {

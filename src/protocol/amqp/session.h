@@ -29,7 +29,8 @@ struct session {
     size_t frame_at;      /* Of the frame that is being written. */
 
     struct event pulse, unblocking;
-    uint64_t heartbeat_s, silent_pulses, sent_at_pulse, received_at_pulse;
+    uint64_t heartbeat_s, sent_at_pulse;
+    struct silence silence;
     unsigned blocked_checks;
 };
 

@@ -47,6 +47,13 @@ void peer_report(struct peer *peer, enum command_type type, uint64_t request) {
     if (!peer->repeat) peer_tell(peer, type, PB(Failure, failure, request, peer->error, peer_error_text(peer)));
 }
 
+enum admission peer_admit(struct peer *peer, enum demand demand) {
+    enum admission admission = broker_admit(peer_broker(peer), demand);
+    peer->repeat = admission == ADMIT_LATER;
+    if (peer->repeat) conn_pause(&peer->conn, PAUSE_STALLED);
+    return admission;
+}
+
 bool peer_read(struct peer *peer, enum read_result result) {
     if (result == READ_OK) return true;
     if (result == READ_FAILED)
@@ -156,10 +163,8 @@ static size_t take_frame(struct peer *peer, slice input) {
     if (size > peer->pulsar->options.message_max + FRAME_SLACK)
         return disconnect(peer, "a frame is larger than pulsar.max_message, or this is not Pulsar's protocol");
     if (input.len < 4 + size) return 0;
-    peer->repeat = broker_admit(peer_broker(peer), DEMAND_CHANGE) == ADMIT_LATER;
-    if (peer->repeat)
-        conn_pause(&peer->conn, PAUSE_STALLED);
-    else if (!handle_frame(peer, (slice){input.ptr + 4, size}))
+    if (peer_admit(peer, DEMAND_CHANGE) == ADMIT_LATER) return 0;
+    if (!handle_frame(peer, (slice){input.ptr + 4, size}))
         return disconnect(peer, "a command is malformed, or out of place");
     if (peer->repeat) return 0;
     if (peer->reader.pins) reader_release(&peer_broker(peer)->store, &peer->reader);
@@ -180,14 +185,12 @@ static void on_pulse(evutil_socket_t fd, short what, void *argument) {
     (void)fd, (void)what;
     struct peer *peer = argument;
     struct conn *conn = &peer->conn;
-    bool is_silent = conn->received == peer->received_at_pulse && conn->pause != PAUSE_STALLED;
-    peer->silent_pulses = is_silent ? peer->silent_pulses + 1 : 0;
-    peer->received_at_pulse = conn->received;
-    if (peer->silent_pulses >= SILENT_PULSES_MAX || !peer->connected) {
+    unsigned silent_pulses = conn_count_silence(conn, &peer->silence);
+    if (silent_pulses >= SILENT_PULSES_MAX || !peer->connected) {
         env_read_clock(peer->env);
         disconnect(peer, peer->connected ? "it did not answer two pings" : "it did not finish its handshake");
         conn_abort(conn);
-    } else if (is_silent) {
+    } else if (silent_pulses > 0) {
         conn_interject(conn, S("\0\0\0\x09\0\0\0\x05\x08\x12\x92\x01\0")); /* PING */
     }
 }

@@ -74,8 +74,7 @@ struct peer {
     struct map producers, consumers;
     struct reader reader;
     struct event pulse;
-    uint64_t received_at_pulse;
-    unsigned silent_pulses;
+    struct silence silence;
 
     /* The command that is being handled. */
     slice payload;
@@ -150,6 +149,7 @@ void peer_frame(struct peer *peer, enum command_type type, const void *command, 
 void peer_tell(struct peer *peer, enum command_type type, const void *command); /* Once all changes are on disk. */
 void peer_succeed(struct peer *peer, uint64_t request);
 void peer_report(struct peer *peer, enum command_type type, uint64_t request); /* The error, unless it is to repeat. */
+enum admission peer_admit(struct peer *peer, enum demand demand); /* After ADMIT_LATER the command repeats. */
 bool peer_read(struct peer *peer, enum read_result result);
 
 /* Notes the error for whoever answers, and returns false. */
@@ -184,11 +184,13 @@ void on_add_schema(struct peer *peer, const void *command);
 void on_producer(struct peer *peer, const void *command);
 void on_close_producer(struct peer *peer, const void *command);
 void producer_evict(struct producer *producer); /* Its client asks again, and then sends what has no receipt. */
+struct topic *producer_topic(const struct producer *producer); /* NULL if non-persistent, or deleted. */
 void producer_free(struct producer *producer);
 struct note *sequence_note(const struct producer *producer, struct topic *topic, bool creates); /* The next one. */
 bool check_room(struct peer *peer, const struct topic *topic, size_t size);
 
 /* sending.c */
+void producer_forget_chunks(struct producer *producer);
 void on_send(struct peer *peer, const void *command);
 
 /* feeds.c: a non-persistent topic is a channel, and each subscription to it a transient topic that it feeds. */

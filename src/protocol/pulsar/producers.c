@@ -6,7 +6,7 @@
 
 #define EPOCH_NOTE S("epoch") /* Counts the topic's exclusive producers. */
 
-static struct topic *topic_of(const struct producer *producer) {
+struct topic *producer_topic(const struct producer *producer) {
     return OBJECT_FIND(&peer_broker(producer->peer)->store, producer->topic, &topic_class, struct topic);
 }
 
@@ -34,7 +34,7 @@ struct note *sequence_note(const struct producer *producer, struct topic *topic,
 }
 
 static void announce(struct producer *producer) {
-    struct topic *topic = topic_of(producer);
+    struct topic *topic = producer_topic(producer);
     const struct note *next = sequence_note(producer, topic, false);
     bool is_exclusive = topic && producer->ready && producer->access != ACCESS_SHARED;
     peer_tell(producer->peer, PRODUCER_SUCCESS,
@@ -46,7 +46,7 @@ static void announce(struct producer *producer) {
 
 /* One that is only reconnecting keeps its epoch. */
 static void make_ready(struct producer *producer, bool keeps_epoch) {
-    struct topic *topic = topic_of(producer);
+    struct topic *topic = producer_topic(producer);
     producer->ready = true;
     if (topic && producer->access != ACCESS_SHARED && !keeps_epoch)
         note_set(note_open(topic, EPOCH_NOTE, S("")), epoch_of(topic) + 1, 0);
@@ -82,8 +82,7 @@ void producer_free(struct producer *producer) {
     struct env *env = producer->peer->env;
     leave_roster(producer);
     map_remove(env, &producer->peer->producers, &producer->node);
-    buf_free(env, &producer->chunks.uuid);
-    buf_free(env, &producer->chunks.payload);
+    producer_forget_chunks(producer);
     mem_free(env, producer->name.ptr);
     mem_free(env, producer->channel.ptr);
     mem_free(env, producer);
@@ -101,12 +100,8 @@ void producer_evict(struct producer *producer) {
 }
 
 bool check_room(struct peer *peer, const struct topic *topic, size_t size) {
-    enum admission admission = broker_admit(peer_broker(peer), DEMAND_ROOM);
-    if (admission == ADMIT_LATER) {
-        peer->repeat = true;
-        conn_pause(&peer->conn, PAUSE_STALLED);
-        return false;
-    }
+    enum admission admission = peer_admit(peer, DEMAND_ROOM);
+    if (admission == ADMIT_LATER) return false;
     if (admission != ADMITTED)
         return peer_refuse(peer, QUOTA_EXCEEDED,
                            "weir is low on %s: new messages are refused until consumers or you free some",

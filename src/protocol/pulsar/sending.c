@@ -64,7 +64,7 @@ static void join_chunks(struct peer *peer, struct sent *sent) {
     sent->appended.prefix = buf_slice(&peer->pulsar->head);
 }
 
-static void forget_chunks(struct producer *producer) {
+void producer_forget_chunks(struct producer *producer) {
     buf_free(producer->peer->env, &producer->chunks.uuid);
     buf_free(producer->peer->env, &producer->chunks.payload);
     producer->chunks.count = 0;
@@ -113,7 +113,7 @@ static bool take(struct peer *peer, struct sent *sent) {
     if (!store_parcel(peer, sent, id)) return false;
     for (int32_t i = 0; i < count; i++)
         peer_tell(peer, SEND_RECEIPT, PB(Receipt, receipt, send->id, send->sequence, id, send->highest_sequence));
-    if (count > 1) forget_chunks(sent->producer);
+    if (count > 1) producer_forget_chunks(sent->producer);
     return true;
 }
 
@@ -123,13 +123,13 @@ void on_send(struct peer *peer, const void *command) {
     struct sent sent = {command};
     sent.producer = MAP_FIND(&peer->producers, hash_id(&sent.send->id), struct producer);
     if (!sent.producer || !sent.producer->ready) return;
-    sent.topic = OBJECT_FIND(&peer_broker(peer)->store, sent.producer->topic, &topic_class, struct topic);
+    sent.topic = producer_topic(sent.producer);
     if ((sent.producer->topic && !sent.topic) || !check_room(peer, sent.topic, peer->payload.len)) {
         if (!peer->repeat) producer_evict(sent.producer);
         return;
     }
     if (!take(peer, &sent)) {
-        forget_chunks(sent.producer);
+        producer_forget_chunks(sent.producer);
         peer_tell(
             peer, SEND_ERROR,
             PB(SendFailure, send_failure, sent.send->id, sent.send->sequence, peer->error, peer_error_text(peer)));
