@@ -2,7 +2,7 @@
 #include <stdio.h>
 
 #include "cli/cli.h"
-#include "server/server.h"
+#include "server/daemon.h"
 
 static const char help[] =
     "usage: weir serve [OPTION]...\n"
@@ -61,7 +61,7 @@ int cli_serve(struct env *env, int argc, char **argv) {
         status = cli_fail(EXIT_USAGE, &fault);
     else if (wants_help)
         fputs(help, stdout);
-    else if (!server_run(env, &config, &fault))
+    else if (!daemon_run(env, &config, &fault))
         status = cli_fail(EXIT_TROUBLE, &fault);
     config_free(&config);
     return status;

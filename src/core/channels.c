@@ -11,6 +11,7 @@ void channels_join(struct channels *channels, struct listener *listener, enum ch
         channel = MAP_ADD(env, &channels->by_kind[kind], key, struct channel);
         channel->kind = kind;
         if (kind == CHANNEL_GLOB) glob_index_add(env, &channels->globs, &channel->filing, name);
+        if (kind == CHANNEL_WORDS) word_trie_add(env, &channels->words, &channel->word_filing, name);
     }
     struct membership *membership = mem_alloc(env, sizeof *membership);
     *membership =
@@ -31,6 +32,7 @@ static void end_membership(struct channels *channels, struct listener *listener,
     if (buf_len(&channel->seats) > 0) return;
 
     if (channel->kind == CHANNEL_GLOB) glob_index_remove(env, &channels->globs, &channel->filing);
+    if (channel->kind == CHANNEL_WORDS) word_trie_remove(env, &channels->words, &channel->word_filing);
     if (channels->recent == channel) channels->recent = NULL;
     map_remove(env, &channels->by_kind[channel->kind], &channel->node);
     buf_free(env, &channel->seats);
@@ -68,6 +70,12 @@ static void tell_if_matching(struct glob_filing *filing, void *context) {
     telling->heard = true;
 }
 
+static void tell_matched(struct word_filing *filing, void *context) {
+    struct telling *telling = context;
+    tell(CONTAINER_OF(filing, struct channel, word_filing), telling->publication);
+    telling->heard = true;
+}
+
 bool channels_publish(struct channels *channels, const struct publication *publication) {
     const struct map *names = &channels->by_kind[CHANNEL_NAME];
     if (names->count && !(channels->recent && slice_equal(node_name(&channels->recent->node), publication->channel)))
@@ -75,5 +83,7 @@ bool channels_publish(struct channels *channels, const struct publication *publi
     if (channels->recent) tell(channels->recent, publication);
     struct telling telling = {publication, channels->recent != NULL};
     glob_index_search(&channels->globs, publication->channel, tell_if_matching, &telling);
+    if (channels->words.root)
+        word_trie_search(channels->env, &channels->words, publication->channel, tell_matched, &telling);
     return telling.heard;
 }

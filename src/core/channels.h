@@ -4,15 +4,19 @@
 #include "base/buf.h"
 #include "base/map.h"
 #include "core/glob_index.h"
+#include "core/routing/word_trie.h"
 
-enum channel_kind { CHANNEL_NAME, CHANNEL_GLOB, CHANNEL_KINDS };
+enum channel_kind { CHANNEL_NAME, CHANNEL_GLOB, CHANNEL_WORDS /* See word_trie.h, with `escapes`. */, CHANNEL_KINDS };
 
 /* A name or a pattern, with its listeners. */
 struct channel {
     struct map_node node;
     enum channel_kind kind;
     struct buf seats; /* Of struct seat. */
-    struct glob_filing filing;
+    union {
+        struct glob_filing filing;
+        struct word_filing word_filing;
+    };
 };
 
 /* All zeroes but for `env` is an empty one. */
@@ -20,6 +24,7 @@ struct channels {
     struct env *env;
     struct map by_kind[CHANNEL_KINDS];
     struct glob_index globs;
+    struct word_trie words;
     struct channel *recent; /* The last name that was published to. */
 };
 

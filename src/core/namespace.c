@@ -25,7 +25,7 @@ struct namespace *namespace_find(const struct broker *broker, slice name) {
 struct namespace *namespace_begin(struct broker *broker, slice name, uint64_t id) {
     struct namespace *space = MAP_ADD(broker->env, &broker->namespaces, hash_name(broker->env, name), struct namespace);
     space->broker = broker;
-    space->channels.env = broker->env;
+    space->channels = (struct channels){broker->env, .words.escapes = true};
     list_init(&space->all_topics);
     object_begin(&broker->store, &space->object, &namespace_class, id);
     return space;

@@ -77,6 +77,9 @@ void subscription_delete(struct subscription *subscription);
  * `first_id` is that of the topic's oldest live message. */
 uint64_t subscription_lag(const struct subscription *subscription, struct message_id first_id);
 
+/* The messages that it has not acknowledged, delivered or not. */
+uint64_t subscription_backlog(const struct subscription *subscription);
+
 /* taken.c */
 uint64_t subscription_next_untaken(const struct subscription *subscription, uint64_t from); /* Live; or the end. */
 void subscription_take(struct subscription *subscription, uint64_t from, uint64_t to);

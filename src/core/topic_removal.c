@@ -31,6 +31,12 @@ static uint64_t undelivered_from(const struct subscription *subscription) {
                                                                                                  : subscription->next;
 }
 
+uint64_t subscription_backlog(const struct subscription *subscription) {
+    const struct backlog *backlog = &subscription->topic->backlog;
+    uint64_t live = backlog->length - backlog_count(backlog, 0, undelivered_from(subscription));
+    return live - MIN(live, subscription->taken_count) + subscription->pending.rows;
+}
+
 /* How many of the live messages in the range the slowest subscription has not acknowledged. */
 static uint64_t count_unconsumed(const struct topic *topic, uint64_t from, uint64_t to) {
     uint64_t most = 0;

@@ -44,6 +44,11 @@ void conn_free(struct conn *conn) {
     mem_free(net->env, conn);
 }
 
+void net_announce_stop(struct net *net) {
+    LIST_EACH (conn, &net->conns, struct conn, link)
+        if (conn->protocol->announce_stop && !conn->ended) conn->protocol->announce_stop(conn);
+}
+
 void net_free(struct net *net) {
     listeners_free(net);
     LIST_EACH (conn, &net->conns, struct conn, link) conn_free(conn);
@@ -223,9 +228,9 @@ static struct address address_of(int fd, bool peer) {
     struct sockaddr_in in = {0};
     (peer ? getpeername : getsockname)(fd, (struct sockaddr *)&in, &(socklen_t){sizeof in});
     char host[INET_ADDRSTRLEN];
-    struct address address;
+    struct address address = {.port = ntohs(in.sin_port)};
     snprintf(address.text, sizeof address.text, "%s:%u", inet_ntop(AF_INET, &in.sin_addr, host, sizeof host),
-             ntohs(in.sin_port));
+             address.port);
     return address;
 }
 

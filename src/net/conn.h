@@ -66,19 +66,6 @@ static inline bool conn_is_congested(struct conn *conn) {
     return conn->congested |= !conn_is_open(conn) || conn_unsent(conn) >= CONN_UNSENT_MAX / 2;
 }
 
-/* For heartbeats. All zeroes to begin with. */
-struct silence {
-    uint64_t received;
-    unsigned pulses;
-};
-
-/* Call it at each pulse. Returns how many in a row have found nothing received, while weir was reading. */
-static inline unsigned conn_count_silence(const struct conn *conn, struct silence *silence) {
-    bool is_silent = conn->received == silence->received && conn->pause != PAUSE_STALLED;
-    *silence = (struct silence){conn->received, is_silent ? silence->pulses + 1 : 0};
-    return silence->pulses;
-}
-
 void conn_pause(struct conn *conn, enum conn_pause pause);
 void conn_resume(struct conn *conn); /* Its input is offered again in net_run, even if there is none. */
 
@@ -92,6 +79,7 @@ enum conn_peek conn_peek(const struct conn *conn);
 
 struct address {
     char text[32];
+    uint16_t port;
 };
 
 struct address conn_peer(const struct conn *conn);
@@ -118,8 +106,8 @@ static inline void conn_hold(struct conn *conn, uint64_t position, uint64_t batc
     if (batch > conn->net->committed && batch > conn_awaited_batch(conn)) conn_add_hold(conn, position, batch);
 }
 
-/* For a heartbeat: sends it ahead of gated output. Does nothing if the socket is busy, which shows as much life. */
-void conn_interject(struct conn *conn, slice frame);
+/* Goes ahead of gated output. Does nothing if the socket is busy, which shows as much life. */
+void conn_send_heartbeat(struct conn *conn);
 
 /* Fan-out: a message is encoded once, in memory from net_share, and pushed to each subscriber without being copied.
  * The memory is good until shared_round changes. NULL if `size` is too large; write it to each conn_out instead. */

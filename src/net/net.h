@@ -13,16 +13,20 @@ struct conn;
 enum { NET_TURN_BYTES = 256 << 10, NET_TURN_OUTPUT = 64 << 10 };
 
 struct protocol {
-    size_t size;   /* Of its connection type, which starts with a struct conn. It is zeroed for `begin`. */
-    slice refusal; /* What a client over the connection limit is told. */
+    const char *name;
+    size_t size;     /* Of its connection type, which starts with a struct conn. It is zeroed for `begin`. */
+    slice refusal;   /* What a client over the connection limit is told. */
+    slice heartbeat; /* A frame that may come between any two others, if it has one. */
     void (*begin)(struct conn *conn, void *service);
     /* Returns how much it used, stopping once conn_may_go_on is false. The rest comes again. */
     size_t (*receive)(struct conn *conn, slice input);
-    void (*drained)(struct conn *conn); /* After conn_is_congested, once it no longer is. */
-    void (*end)(struct conn *conn);     /* Between commands. Output may still be on its way. */
+    void (*drained)(struct conn *conn);       /* After conn_is_congested, once it no longer is. */
+    void (*announce_stop)(struct conn *conn); /* Optional: last words, when the broker stops. */
+    void (*end)(struct conn *conn);           /* Between commands. Output may still be on its way. */
 };
 
 struct net_options {
+    uint64_t port_offset;
     uint64_t connections_max;
     uint64_t input_max;      /* What a connection may send ahead of what is being answered. */
     uint64_t subscriber_max; /* What may wait to be pushed to one connection. */
@@ -47,7 +51,8 @@ struct net {
 };
 
 void net_init(struct net *net, struct env *env, struct event_base *events, const struct net_options *options);
-void net_free(struct net *net); /* Closes every connection. Output that is still gated is never sent. */
+void net_announce_stop(struct net *net); /* Before the last net_flush. */
+void net_free(struct net *net);          /* Closes every connection. Output that is still gated is never sent. */
 
 /* On 127.0.0.1. Returns 0 or an errno. */
 int net_listen(struct net *net, uint16_t port, const struct protocol *protocol, void *service);

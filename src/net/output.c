@@ -83,7 +83,8 @@ static void send_allowed(struct conn *conn) {
     conn->awaits_room = sent < allowed;
 }
 
-void conn_interject(struct conn *conn, slice frame) {
+void conn_send_heartbeat(struct conn *conn) {
+    slice frame = conn->protocol->heartbeat;
     if (conn->hold_count ? conn->holds[0].position > conn->sent : conn_unsent(conn) > 0) return;
     ssize_t sent = send(conn->fd, frame.ptr, frame.len, MSG_NOSIGNAL);
     if (sent != (ssize_t)frame.len && (sent >= 0 || errno != EAGAIN)) conn_abort(conn);

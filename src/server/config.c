@@ -54,7 +54,7 @@ struct setting {
 #define AT(member) offsetof(struct config, member)
 
 static const struct setting settings[] = {
-    {"server.port_offset", &number, AT(port_offset), 0, 65535},
+    {"server.port_offset", &number, AT(net.port_offset), 0, 65535},
     {"server.max_connections", &number, AT(net.connections_max), 1, 10000000},
     {"server.subscriber_buffer", &size, AT(net.subscriber_max), MIB, 64 * GIB},
     {"store.sync_interval", &duration, AT(broker.store.sync_interval_ms), 100, 3600000},

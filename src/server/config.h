@@ -9,7 +9,6 @@
 struct config {
     struct env *env;
     char *data_path;
-    uint64_t port_offset;
     uint64_t redis_port, amqp_port, pulsar_port; /* Before the offset. */
     struct amqp_options amqp;
     struct pulsar_options pulsar;

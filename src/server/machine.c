@@ -36,12 +36,16 @@ uint64_t machine_memory(void) {
     return MIN(physical, limit);
 }
 
-uint64_t machine_raise_file_limit(void) {
+uint64_t machine_file_limit(void) {
+    struct rlimit limit;
+    getrlimit(RLIMIT_NOFILE, &limit);
+    return limit.rlim_cur;
+}
+
+void machine_raise_file_limit(void) {
     struct rlimit limit;
     getrlimit(RLIMIT_NOFILE, &limit);
     setrlimit(RLIMIT_NOFILE, &(struct rlimit){limit.rlim_max, limit.rlim_max});
-    getrlimit(RLIMIT_NOFILE, &limit);
-    return limit.rlim_cur;
 }
 
 void machine_keep_freed_memory(void) {

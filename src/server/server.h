@@ -1,7 +1,30 @@
-/* server.h: a broker, its listeners and the loop that drives them. */
+/* server.h: a broker, its listeners and the loop that drives them.
+ * The order: server_open; server_listen, if wanted; server_turn, over and over; server_close. */
 #pragma once
 
-#include "server/config.h"
+#include "server/instance.h"
+#include "server/services.h"
 
-/* Serves until SIGTERM or SIGINT. Returns false if it could not start, or if the disk failed. */
-bool server_run(struct env *env, const struct config *config, struct fault *fault);
+struct server {
+    struct env *env;
+    const struct config *config;
+    struct instance instance;
+    struct event_base *events;
+    struct event *alarm, *jobs_done;
+    uint64_t alarm_ms;
+    struct net net;
+    struct services services;
+    struct buf addresses; /* See services_listen. */
+    struct poller poller;
+};
+
+/* `config` must outlive it. If opening fails there is nothing to close. */
+bool server_open(struct server *server, struct env *env, const struct config *config, struct fault *fault);
+bool server_listen(struct server *server, struct fault *fault);
+bool server_close(struct server *server, struct fault *fault); /* False if the store has failed. */
+
+static inline bool server_has_failed(const struct server *server) { return server->instance.broker.store.failed; }
+
+/* Returns whether there is more to do at once; if not, the next turn may sleep. */
+bool server_turn(struct server *server, bool may_sleep);
+void server_wake_by(struct server *server, uint64_t due_ms);

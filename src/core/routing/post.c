@@ -50,7 +50,7 @@ static struct copies prepare_copies(struct broker *broker, struct letter letter,
     struct buf *head = &broker->routing.head, without_bcc = {0}, notes = {0};
     struct value bcc =
         properties->of[HEADERS].len > 0 ? fields_find(properties->of[HEADERS], S("BCC")) : (struct value){0};
-    if (bcc.type) {
+    if (bcc.type == 'A') {
         letter_set_header(broker->env, &letter, S("BCC"), (struct value){0}, &without_bcc);
         add_field(broker->env, &notes, S("BCC"), bcc);
         buf_add(broker->env, &notes, letter.notes);
@@ -143,5 +143,17 @@ bool route_from_channel(struct namespace *space, slice channel) {
 
 struct posted post_from_channel(struct namespace *space, slice channel, slice properties, slice body) {
     struct posting posting = channel_posting(space, channel, properties, body);
+    properties_parse(properties, &posting.properties);
     return post_routed(space->broker, &posting);
+}
+
+struct posted post_to_channel(struct namespace *space, slice channel, const struct letter *letter,
+                              uint64_t after_batch) {
+    struct posted posted = {0};
+    if (channels_lead_to_queues(space) && route_from_channel(space, channel))
+        posted = post_from_channel(space, channel, letter->properties, letter->body);
+    posted.heard = channels_publish(&space->channels,
+                                    &(struct publication){channel, letter->body, letter, .after_batch = after_batch,
+                                                          .number = ++space->broker->stats.published});
+    return posted;
 }

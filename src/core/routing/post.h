@@ -38,6 +38,11 @@ static inline bool channels_lead_to_queues(const struct namespace *space) {
 bool route_from_channel(struct namespace *space, slice channel);
 struct posted post_from_channel(struct namespace *space, slice channel, slice properties, slice body);
 
+/* Both: to the channel's listeners, and to the queues that are bound for it. The letter's address is not used, and its
+ * properties must be sound. */
+struct posted post_to_channel(struct namespace *space, slice channel, const struct letter *letter,
+                              uint64_t after_batch);
+
 /* route.c. Leaves the topics that it reaches in `topics`, and returns whether it passed amq.topic. */
 bool route(struct namespace *space, const struct posting *posting, struct buf *topics);
 uint64_t letter_delay_ms(slice headers); /* What x-delay asks for, or 0. */

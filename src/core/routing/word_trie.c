@@ -33,6 +33,7 @@ static bool next_word(struct words *words, slice *word) {
 
 static struct word *child_for(struct env *env, const struct word_trie *trie, struct word *parent, slice text) {
     bool is_one = !trie->literal && slice_equal(text, S("*")), is_any = !trie->literal && slice_equal(text, S("#"));
+    if (trie->escapes && text.len > 0 && text.ptr[0] == '\\') text = slice_after(text, 1);
     struct hashed name = hash_name(env, is_one ? ONE_NAME : is_any ? ANY_NAME : text);
     struct word *child = MAP_FIND(&parent->children, name, struct word);
     if (child) return child;

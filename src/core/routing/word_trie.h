@@ -15,6 +15,7 @@ struct word_filing {
 struct word_trie {
     struct word *root;
     bool literal; /* Keys and patterns are one word each, and nothing is a wildcard. */
+    bool escapes; /* A backslash that starts a pattern's word is dropped, and makes the rest literal. */
     uint64_t step_count;
     struct buf reached[2];
 };

@@ -19,5 +19,4 @@ struct amqp {
 extern const struct protocol amqp_protocol;
 
 void amqp_init(struct amqp *amqp, struct broker *broker, const struct amqp_options *options);
-void amqp_announce_stop(struct net *net); /* Before the last net_flush. */
-void amqp_free(struct amqp *amqp);        /* After the connections. */
+void amqp_free(struct amqp *amqp); /* After the connections. */

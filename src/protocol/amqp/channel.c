@@ -102,9 +102,10 @@ static void handle_method(struct amqp_channel *channel, struct cursor *args) {
     }
     confirms_flush(session);
     broker_dispatch(broker);
-    uint64_t start = conn_position(&session->conn);
+    uint64_t start = conn_position(&session->visitor.conn);
     handler->handle(channel, args);
-    if (conn_position(&session->conn) > start) conn_hold(&session->conn, start, store_newest(&broker->store));
+    if (conn_position(&session->visitor.conn) > start)
+        conn_hold(&session->visitor.conn, start, store_newest(&broker->store));
 }
 
 void channel_handle(struct session *session, uint64_t number, enum frame_type type, slice payload) {

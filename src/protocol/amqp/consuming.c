@@ -31,8 +31,8 @@ static void send_message(struct amqp_channel *channel, const struct amqp_consume
     struct letter letter = letter_for(session, handover);
     slice tag = consumer ? node_name(&consumer->node) : (slice){0};
     size_t size = 15 + (consumer ? 1 + tag.len : 4) + letter.exchange.len + letter.routing_key.len;
-    conn_hold(&session->conn, conn_position(&session->conn), handover->after_batch);
-    struct buf *out = conn_out(&session->conn);
+    conn_hold(&session->visitor.conn, conn_position(&session->visitor.conn), handover->after_batch);
+    struct buf *out = conn_out(&session->visitor.conn);
     char *to =
         put_frame_head(buf_reserve(session->env, out, WIRE_OVERHEAD + size), FRAME_METHOD, channel->number, size);
     to = consumer ? put_sized(put_be(to, BASIC_DELIVER, 4), tag, 1) : put_be(to, BASIC_GET + 1, 4);
@@ -47,7 +47,7 @@ static void on_delivery(struct receiver *receiver, const struct handover *handov
     send_message(consumer_of(receiver)->channel, consumer_of(receiver), handover, 0);
 }
 
-static bool is_congested(struct tray *tray) { return conn_is_congested(&channel_of(tray)->session->conn); }
+static bool is_congested(struct tray *tray) { return conn_is_congested(&channel_of(tray)->session->visitor.conn); }
 
 static void send_tag(struct amqp_channel *channel, enum method method, slice tag) {
     struct buf *out = method_begin(channel->session, channel->number, method);
@@ -66,8 +66,9 @@ void consumer_dismiss(struct amqp_consumer *consumer) {
 static void on_cancelled(struct receiver *receiver) {
     struct amqp_consumer *consumer = consumer_of(receiver);
     struct session *session = consumer->channel->session;
-    if (session->hears_cancel && conn_is_open(&session->conn)) {
-        conn_hold(&session->conn, conn_position(&session->conn), store_newest(&session->amqp->broker->store));
+    if (session->hears_cancel && conn_is_open(&session->visitor.conn)) {
+        conn_hold(&session->visitor.conn, conn_position(&session->visitor.conn),
+                  store_newest(&session->amqp->broker->store));
         send_tag(consumer->channel, BASIC_CANCEL, node_name(&consumer->node));
     }
     consumer_dismiss(consumer);
@@ -114,7 +115,7 @@ static bool parse_stream_offset(struct amqp_channel *channel, struct queue *queu
     } else if (value.type == 'T' || (value_is_text(value) && parse_interval(value.bytes, &time_ms))) {
         time_ms =
             value.type == 'T' ? MIN(load_be(value.bytes.ptr, 8), NEVER / 1000) * 1000 : now_ms - MIN(now_ms, time_ms);
-        return session_read(channel, backlog_seek_time(backlog, &channel->session->reader, time_ms, from));
+        return session_read(channel, backlog_seek_time(backlog, &channel->session->visitor.reader, time_ms, from));
     } else {
         return channel_fail(
             channel, PRECONDITION_FAILED,
@@ -213,7 +214,8 @@ static void on_get(struct amqp_channel *channel, struct cursor *args) {
     struct delivery delivery;
     struct entry entry;
     if (!queue || !check_get(channel, queue) ||
-        !session_read(channel, dispatcher_choose(queue->dispatcher, &session->reader, &delivery, &entry, &found)))
+        !session_read(channel,
+                      dispatcher_choose(queue->dispatcher, &session->visitor.reader, &delivery, &entry, &found)))
         return;
     queue_note_use(queue);
     if (!found) {

@@ -35,8 +35,8 @@ size_t handshake_begin(struct session *session, slice input) {
         send_start(session);
         session->stage = AWAITING_START_OK;
     } else {
-        buf_add(session->env, conn_out(&session->conn), header);
-        conn_finish(&session->conn);
+        buf_add(session->env, conn_out(&session->visitor.conn), header);
+        conn_finish(&session->visitor.conn);
     }
     return header.len;
 }
@@ -96,7 +96,7 @@ static void on_open(struct session *session, struct cursor *args) {
     add_be(session->env, method_begin(session, 0, CONNECTION_OPEN + 1), 0, 1);
     method_end(session);
     session->stage = SESSION_OPEN;
-    session_start_pulse(session, session->heartbeat_s * 500);
+    visitor_set_pulse(&session->visitor, session->heartbeat_s * 500);
 }
 
 static void agree(struct session *session) {
@@ -110,9 +110,9 @@ static void on_close(struct session *session) {
     confirms_flush(session);
     broker_dispatch(broker);
     session_release(session);
-    conn_hold(&session->conn, conn_position(&session->conn), store_newest(&broker->store));
+    conn_hold(&session->visitor.conn, conn_position(&session->visitor.conn), store_newest(&broker->store));
     agree(session);
-    conn_finish(&session->conn);
+    conn_finish(&session->visitor.conn);
 }
 
 void connection_handle(struct session *session, struct cursor *args) {

@@ -6,7 +6,7 @@
 #include "protocol/amqp/session.h"
 
 struct buf *method_begin(struct session *session, uint64_t channel, enum method method) {
-    struct buf *out = conn_out(&session->conn);
+    struct buf *out = conn_out(&session->visitor.conn);
     session->frame_at = buf_len(out);
     buf_commit(out, put_be(put_frame_head(buf_reserve(session->env, out, WIRE_HEAD + 4), FRAME_METHOD, channel, 0),
                            method, 4));
@@ -14,8 +14,8 @@ struct buf *method_begin(struct session *session, uint64_t channel, enum method 
 }
 
 void method_end(struct session *session) {
-    close_sized(&session->conn.out, session->frame_at + WIRE_HEAD);
-    add_be(session->env, &session->conn.out, WIRE_END, 1);
+    close_sized(&session->visitor.conn.out, session->frame_at + WIRE_HEAD);
+    add_be(session->env, &session->visitor.conn.out, WIRE_END, 1);
 }
 
 void answer(struct amqp_channel *channel) {
@@ -26,7 +26,7 @@ void answer(struct amqp_channel *channel) {
 
 void send_content(struct amqp_channel *channel, const struct letter *letter) {
     struct session *session = channel->session;
-    struct buf *out = conn_out(&session->conn);
+    struct buf *out = conn_out(&session->visitor.conn);
     size_t piece_max = session->frame_max - WIRE_OVERHEAD, header_size = 12 + letter->properties.len;
     size_t frames = 2 + (letter->body.len > piece_max ? letter->body.len / piece_max : 0);
     char *to = buf_reserve(session->env, out, frames * WIRE_OVERHEAD + header_size + letter->body.len);
@@ -59,7 +59,7 @@ static const char *name_of(enum reply_code code) {
 /* With no channel it closes the connection. */
 static void send_close(struct session *session, struct amqp_channel *channel, enum reply_code code, const char *format,
                        va_list args) {
-    if (!conn_is_open(&session->conn)) return;
+    if (!conn_is_open(&session->visitor.conn)) return;
     char text[SHORT_TEXT_MAX + 1];
     size_t len = (size_t)snprintf(text, sizeof text, "%s - ", name_of(code));
     vsnprintf(text + len, sizeof text - len, format, args);
@@ -74,9 +74,9 @@ static void send_close(struct session *session, struct amqp_channel *channel, en
         channel_release(channel);
     } else {
         if (code != CONNECTION_FORCED)
-            env_log(session->env, LOG_WARNING, "closed the AMQP connection of %s: %s", conn_peer(&session->conn).text,
-                    text);
-        conn_finish(&session->conn);
+            env_log(session->env, LOG_WARNING, "closed the AMQP connection of %s: %s",
+                    conn_peer(&session->visitor.conn).text, text);
+        conn_finish(&session->visitor.conn);
     }
 }
 

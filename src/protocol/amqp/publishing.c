@@ -14,7 +14,7 @@ static struct store *store_of(const struct session *session) { return &session->
 static void send_confirm(struct amqp_channel *channel, enum method method, uint64_t through) {
     struct session *session = channel->session;
     if (through == channel->confirmed) return;
-    conn_hold(&session->conn, conn_position(&session->conn), session->wrote_batch);
+    conn_hold(&session->visitor.conn, conn_position(&session->visitor.conn), session->visitor.wrote_batch);
     struct buf *out = method_begin(session, channel->number, method);
     add_be(session->env, out, through, 8);
     add_be(session->env, out, through > channel->confirmed + 1, 1);
@@ -38,7 +38,7 @@ static void confirm(struct amqp_channel *channel, bool accepted) {
 
 static void send_return(struct amqp_channel *channel, const struct letter *letter) {
     struct session *session = channel->session;
-    conn_hold(&session->conn, conn_position(&session->conn), store_newest(store_of(session)));
+    conn_hold(&session->visitor.conn, conn_position(&session->visitor.conn), store_newest(store_of(session)));
     struct buf *out = method_begin(session, channel->number, BASIC_RETURN);
     add_be(session->env, out, NO_ROUTE, 2);
     add_sized(session->env, out, S("NO_ROUTE"), 1);
@@ -72,7 +72,7 @@ static bool prepare(struct amqp_channel *channel, struct posting *posting) {
 
 static struct posted publish(struct amqp_channel *channel, const struct posting *posting, bool mandatory) {
     struct posted posted = post(channel->session->space, posting);
-    if (posted.durable) channel->session->wrote_batch = store_newest(store_of(channel->session));
+    if (posted.durable) channel->session->visitor.wrote_batch = store_newest(store_of(channel->session));
     if (mandatory && !posted.stored && !posted.refused && !posted.heard) send_return(channel, &posting->letter);
     return posted;
 }
@@ -118,7 +118,7 @@ void transaction_add_settlement(struct amqp_channel *channel, uint64_t first_tag
 
 static void on_letter(struct amqp_channel *channel, struct letter letter) {
     struct session *session = channel->session;
-    struct posting posting = {letter, .after_batch = session->wrote_batch};
+    struct posting posting = {letter, .after_batch = session->visitor.wrote_batch};
     session->method = BASIC_PUBLISH;
     if (!prepare(channel, &posting)) return;
     if (channel->mode == TRANSACTIONAL) {

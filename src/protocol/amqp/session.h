@@ -2,20 +2,20 @@
 #pragma once
 
 #include "core/queue/receivers.h"
-#include "net/conn.h"
 #include "protocol/amqp/amqp.h"
 #include "protocol/amqp/wire.h"
+#include "protocol/visitor.h"
 
 #define REPLY_TO_QUEUE S("amq.rabbitmq.reply-to")
 
 struct session {
-    struct conn conn;
+    struct visitor visitor;
     struct amqp *amqp;
     struct env *env;
     struct namespace *space;
     enum { AWAITING_HEADER, AWAITING_START_OK, AWAITING_TUNE_OK, AWAITING_OPEN, SESSION_OPEN } stage;
     size_t frame_max, channel_max;
-    bool hears_cancel, hears_blocked, blocked;
+    bool hears_cancel, hears_blocked;
     bool qos_reaches_consumers;
 
     struct map channels;
@@ -23,15 +23,8 @@ struct session {
     struct link confirming; /* Channels that owe a confirm. */
     struct link owned_queues;
     enum method method; /* That is being handled, for an error to name. */
-    bool repeat;        /* It has done nothing, and must be given its frame again. */
-    struct reader reader;
-    uint64_t wrote_batch; /* The newest that holds a record of its own. */
-    size_t frame_at;      /* Of the frame that is being written. */
-
-    struct event pulse, unblocking;
+    size_t frame_at;    /* Of the frame that is being written. */
     uint64_t heartbeat_s, sent_at_pulse;
-    struct silence silence;
-    unsigned blocked_checks;
 };
 
 struct amqp_channel {
@@ -93,7 +86,6 @@ slice vhost_name(const struct session *session);
 bool session_admit(struct session *session, enum demand demand);
 bool session_read(struct amqp_channel *channel, enum read_result result);
 void session_release(struct session *session); /* Its channels and exclusive queues. */
-void session_start_pulse(struct session *session, uint64_t ms);
 
 /* handshake.c */
 size_t handshake_begin(struct session *session, slice input);

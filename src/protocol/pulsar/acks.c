@@ -70,7 +70,7 @@ static bool take_ack(struct peer *peer, const Pb__Ack *ack) {
 void on_ack(struct peer *peer, const void *command) {
     const Pb__Ack *ack = command;
     bool failed = !take_ack(peer, ack);
-    if (!ack->has_request || peer->repeat) return;
+    if (!ack->has_request || peer->visitor.repeat) return;
     acks_flush(peer);
     peer_tell(peer, ACK_RESPONSE,
               PB(Acked, acked, ack->id, failed, peer->error, failed, peer_error_text(peer), ack->request));

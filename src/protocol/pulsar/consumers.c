@@ -45,7 +45,7 @@ static bool find_start(struct peer *peer, const Pb__Subscribe *asked, struct top
     uint64_t now_ms = peer->env->now_ms;
     *start = asked->from_earliest ? 0 : topic->backlog.end;
     if (asked->rollback_s)
-        return peer_read(peer, backlog_seek_time(&topic->backlog, &peer->reader,
+        return peer_read(peer, backlog_seek_time(&topic->backlog, &peer->visitor.reader,
                                                  now_ms - MIN(asked->rollback_s, now_ms / 1000) * 1000, start));
     return asked->durable || !asked->start || offset_of_id(peer, topic, asked->start, start);
 }
@@ -183,7 +183,7 @@ void on_consumer_stats(struct peer *peer, const void *command) {
     }
     const struct receiver *receiver = &consumer->receiver;
     const struct subscription *subscription = subscription_of(consumer);
-    struct address address = conn_peer(&peer->conn);
+    struct address address = conn_peer(&peer->visitor.conn);
     size_t type = 0;
     while (types[type].sharing != receiver->sharing) type++;
     peer_tell(peer, CONSUMER_STATS + 1,

@@ -67,7 +67,7 @@ static void on_delivery(struct receiver *receiver, const struct handover *handov
            PB(Id, id, subscription_of(consumer)->topic->object.id, entry->offset - entry->member), earlier > 0, earlier,
            handover->members ? howmany(entry->span, 64) : 0, (int64_t *)handover->members, consumer->has_epoch,
            consumer->epoch);
-    conn_hold(&peer->conn, conn_position(&peer->conn), handover->after_batch);
+    conn_hold(&peer->visitor.conn, conn_position(&peer->visitor.conn), handover->after_batch);
     if (entry->encoding == ENCODING_PARCEL && entry->payload.len <= peer->pulsar->options.message_max)
         peer_frame(peer, MESSAGE, command, entry->payload, (slice){0});
     else
@@ -75,7 +75,7 @@ static void on_delivery(struct receiver *receiver, const struct handover *handov
 }
 
 static bool is_congested(struct tray *tray) {
-    return conn_is_congested(&CONTAINER_OF(tray, struct pulsar_consumer, tray)->peer->conn);
+    return conn_is_congested(&CONTAINER_OF(tray, struct pulsar_consumer, tray)->peer->visitor.conn);
 }
 
 static void on_cancelled(struct receiver *receiver) {

@@ -1,6 +1,5 @@
 /* lookup.c: what Pulsar's names mean here, and what a client asks before it produces or consumes. */
 #include <stdio.h>
-#include <stdlib.h>
 
 #include "base/glob.h"
 #include "core/partitions.h"
@@ -70,9 +69,8 @@ static bool find_listener(struct peer *peer, slice name, slice *url) {
     return url->len;
 }
 
-static slice listener_at(const struct pulsar *pulsar, const struct address *local) {
+static slice listener_at(const struct pulsar *pulsar, uint64_t port) {
     const struct advertised *listeners = BUF_ITEMS(&pulsar->options.listeners, struct advertised);
-    uint64_t port = strtoul(strrchr(local->text, ':') + 1, NULL, 10) - pulsar->options.port_offset;
     for (size_t i = 0; i < BUF_COUNT(&pulsar->options.listeners, struct advertised); i++)
         if (listeners[i].port == port) return listeners[i].name;
     return (slice){0};
@@ -82,10 +80,12 @@ static slice listener_at(const struct pulsar *pulsar, const struct address *loca
 void on_lookup(struct peer *peer, const void *command) {
     const Pb__Lookup *lookup = command;
     char own[64];
-    struct address local = conn_local(&peer->conn);
+    struct address local = conn_local(&peer->visitor.conn);
     snprintf(own, sizeof own, "pulsar://%s", local.text);
     slice url = slice_of(own);
-    slice listener = lookup->listener.len ? slice_of_binary(lookup->listener) : listener_at(peer->pulsar, &local);
+    slice listener = lookup->listener.len
+                         ? slice_of_binary(lookup->listener)
+                         : listener_at(peer->pulsar, local.port - peer->visitor.conn.net->options.port_offset);
     bool found = parse_topic_name(peer, lookup->topic, &(struct topic_name){0}) &&
                  (!listener.len || find_listener(peer, listener, &url));
     peer_tell(peer, LOOKUP + 1,

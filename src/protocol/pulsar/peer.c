@@ -8,11 +8,11 @@
 
 #include "base/version.h"
 
-enum { VERSION = 20, FRAME_SLACK = 10 << 10, PULSE_S = 30, SILENT_PULSES_MAX = 3, TYPE_TAG = 1 << 3, SIZED = 2 };
+enum { VERSION = 20, FRAME_SLACK = 10 << 10, PULSE_MS = 30000, SILENT_PULSES_MAX = 3, TYPE_TAG = 1 << 3, SIZED = 2 };
 
 enum { SHORT_COMMAND_MAX = 127 }; /* Its size takes one byte. */
 
-static struct peer *peer_of(struct conn *conn) { return CONTAINER_OF(conn, struct peer, conn); }
+static struct peer *peer_of(struct conn *conn) { return CONTAINER_OF(conn, struct peer, visitor.conn); }
 
 /* Or more. Measuring costs as much as packing, so the two commands that come with every message are not measured. */
 static size_t command_size(enum command_type type, const void *command) {
@@ -22,7 +22,7 @@ static size_t command_size(enum command_type type, const void *command) {
 
 void peer_frame(struct peer *peer, enum command_type type, const void *command, slice head, slice body) {
     size_t room = command_size(type, command);
-    struct buf *out = conn_out(&peer->conn);
+    struct buf *out = conn_out(&peer->visitor.conn);
     char *frame = buf_reserve(peer->env, out, 32 + room + head.len + body.len);
     char *size_at = varint_put(varint_put(varint_put(frame + 8, TYPE_TAG), type), (uint64_t)type << 3 | SIZED);
     char *to = varint_put(size_at, room);
@@ -36,40 +36,26 @@ void peer_frame(struct peer *peer, enum command_type type, const void *command, 
 }
 
 void peer_tell(struct peer *peer, enum command_type type, const void *command) {
-    if (!conn_is_open(&peer->conn)) return;
-    conn_hold(&peer->conn, conn_position(&peer->conn), store_newest(&peer_broker(peer)->store));
+    if (!conn_is_open(&peer->visitor.conn)) return;
+    visitor_hold(&peer->visitor);
     peer_frame(peer, type, command, (slice){0}, (slice){0});
 }
 
 void peer_succeed(struct peer *peer, uint64_t request) { peer_tell(peer, SUCCESS, PB(Request, request, request)); }
 
 void peer_report(struct peer *peer, enum command_type type, uint64_t request) {
-    if (!peer->repeat) peer_tell(peer, type, PB(Failure, failure, request, peer->error, peer_error_text(peer)));
-}
-
-enum admission peer_admit(struct peer *peer, enum demand demand) {
-    enum admission admission = broker_admit(peer_broker(peer), demand);
-    peer->repeat = admission == ADMIT_LATER;
-    if (peer->repeat) conn_pause(&peer->conn, PAUSE_STALLED);
-    return admission;
+    if (!peer->visitor.repeat) peer_tell(peer, type, PB(Failure, failure, request, peer->error, peer_error_text(peer)));
 }
 
 bool peer_read(struct peer *peer, enum read_result result) {
-    if (result == READ_OK) return true;
-    if (result == READ_FAILED)
-        return peer_refuse(peer, NOT_ALLOWED_ERROR, "stored messages cannot be read; weir's log names the file");
-    peer->repeat = true;
-    conn_pause(&peer->conn, PAUSE_FOR_DISK);
-    if (result == READ_AGAIN) conn_resume(&peer->conn);
-    return false;
+    if (result == READ_FAILED) return peer_refuse(peer, NOT_ALLOWED_ERROR, UNREADABLE);
+    return visitor_read(&peer->visitor, result);
 }
-
-static void on_read(struct reader *reader) { conn_resume(&CONTAINER_OF(reader, struct peer, reader)->conn); }
 
 /* The protocol has no way to say why. */
 static size_t disconnect(struct peer *peer, const char *why) {
-    env_log(peer->env, LOG_WARNING, "disconnected the Pulsar client %s: %s", conn_peer(&peer->conn).text, why);
-    conn_finish(&peer->conn);
+    env_log(peer->env, LOG_WARNING, "disconnected the Pulsar client %s: %s", conn_peer(&peer->visitor.conn).text, why);
+    conn_finish(&peer->visitor.conn);
     return 0;
 }
 
@@ -156,43 +142,34 @@ static bool handle_frame(struct peer *peer, slice frame) {
     return true;
 }
 
-/* Returns how many bytes it is done with. */
-static size_t take_frame(struct peer *peer, slice input) {
+static size_t take_frame(struct visitor *visitor, slice input) {
+    struct peer *peer = peer_of(&visitor->conn);
     if (input.len < 4) return 0;
     size_t size = load_be(input.ptr, 4);
     if (size > peer->pulsar->options.message_max + FRAME_SLACK)
         return disconnect(peer, "a frame is larger than pulsar.max_message, or this is not Pulsar's protocol");
     if (input.len < 4 + size) return 0;
-    if (peer_admit(peer, DEMAND_CHANGE) == ADMIT_LATER) return 0;
+    if (visitor_admit(&peer->visitor, DEMAND_CHANGE) == ADMIT_LATER) return 0;
     if (!handle_frame(peer, (slice){input.ptr + 4, size}))
         return disconnect(peer, "a command is malformed, or out of place");
-    if (peer->repeat) return 0;
-    if (peer->reader.pins) reader_release(&peer_broker(peer)->store, &peer->reader);
     return 4 + size;
 }
 
 static size_t receive(struct conn *conn, slice input) {
     struct peer *peer = peer_of(conn);
-    size_t used = 0;
-    for (size_t taken = 1; taken > 0 && conn_may_go_on(conn, used); used += taken)
-        taken = take_frame(peer, slice_after(input, used));
+    size_t used = visitor_take_frames(&peer->visitor, input, take_frame);
     acks_flush(peer);
     broker_dispatch(peer_broker(peer));
     return used;
 }
 
-static void on_pulse(evutil_socket_t fd, short what, void *argument) {
-    (void)fd, (void)what;
-    struct peer *peer = argument;
-    struct conn *conn = &peer->conn;
-    unsigned silent_pulses = conn_count_silence(conn, &peer->silence);
-    if (silent_pulses >= SILENT_PULSES_MAX || !peer->connected) {
-        env_read_clock(peer->env);
-        disconnect(peer, peer->connected ? "it did not answer two pings" : "it did not finish its handshake");
-        conn_abort(conn);
-    } else if (silent_pulses > 0) {
-        conn_interject(conn, S("\0\0\0\x09\0\0\0\x05\x08\x12\x92\x01\0")); /* PING */
-    }
+static void on_pulse(struct visitor *visitor) {
+    if (!peer_of(&visitor->conn)->connected)
+        visitor_disconnect(visitor, "it did not finish its handshake");
+    else if (visitor->silent_pulses >= SILENT_PULSES_MAX)
+        visitor_disconnect(visitor, "it did not answer two pings");
+    else if (visitor->silent_pulses > 0)
+        conn_send_heartbeat(&visitor->conn);
 }
 
 static void drained(struct conn *conn) {
@@ -203,25 +180,27 @@ static void begin(struct conn *conn, void *service) {
     struct peer *peer = peer_of(conn);
     peer->pulsar = service;
     peer->env = conn->net->env;
-    peer->reader.resume = on_read;
-    event_assign(&peer->pulse, conn->net->events, -1, EV_PERSIST, on_pulse, peer);
-    event_add(&peer->pulse, &(struct timeval){PULSE_S});
+    visitor_begin(&peer->visitor, peer->pulsar->broker, on_pulse);
+    visitor_set_pulse(&peer->visitor, PULSE_MS);
 }
 
 static void end(struct conn *conn) {
     struct peer *peer = peer_of(conn);
     MAP_DRAIN (consumer, &peer->consumers, struct pulsar_consumer) consumer_close(consumer, RETURNED_UNTRIED);
     MAP_DRAIN (producer, &peer->producers, struct producer) producer_free(producer);
-    reader_release(&peer_broker(peer)->store, &peer->reader);
-    event_del(&peer->pulse);
+    visitor_end(&peer->visitor);
 }
+
+#define PING_FRAME "\0\0\0\x09\0\0\0\x05\x08\x12\x92\x01\0"
 
 /* ERROR, TooManyRequests. */
 #define REFUSAL "\0\0\0\x22\0\0\0\x1e\x08\x0e\x72\x1a\x08\0\x10\x0e\x1a\x14too many connections"
 
 const struct protocol pulsar_protocol = {
+    .name = "Pulsar",
     .size = sizeof(struct peer),
     .refusal = {REFUSAL, sizeof REFUSAL - 1},
+    .heartbeat = {PING_FRAME, sizeof PING_FRAME - 1},
     .begin = begin,
     .receive = receive,
     .drained = drained,

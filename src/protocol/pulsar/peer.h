@@ -5,9 +5,9 @@
 
 #include "core/notes.h"
 #include "core/queue/receivers.h"
-#include "net/conn.h"
 #include "protocol/pulsar/commands.pb-c.h"
 #include "protocol/pulsar/pulsar.h"
+#include "protocol/visitor.h"
 
 /* A protobuf message of that type, for the rest of the block. */
 #define PB(type, name, ...) (&(Pb__##type){PROTOBUF_C_MESSAGE_INIT(&pb__##name##__descriptor), __VA_ARGS__})
@@ -67,18 +67,14 @@ enum pulsar_error {
 #define NO_TRANSACTIONS "weir does not support Pulsar's transactions"
 
 struct peer {
-    struct conn conn;
+    struct visitor visitor;
     struct pulsar *pulsar;
     struct env *env;
     bool connected;
     struct map producers, consumers;
-    struct reader reader;
-    struct event pulse;
-    struct silence silence;
 
     /* The command that is being handled. */
     slice payload;
-    bool repeat;   /* It had no effect, and is to be handled again. */
     int32_t error; /* An enum pulsar_error. */
     struct fault fault;
 
@@ -149,7 +145,6 @@ void peer_frame(struct peer *peer, enum command_type type, const void *command, 
 void peer_tell(struct peer *peer, enum command_type type, const void *command); /* Once all changes are on disk. */
 void peer_succeed(struct peer *peer, uint64_t request);
 void peer_report(struct peer *peer, enum command_type type, uint64_t request); /* The error, unless it is to repeat. */
-enum admission peer_admit(struct peer *peer, enum demand demand); /* After ADMIT_LATER the command repeats. */
 bool peer_read(struct peer *peer, enum read_result result);
 
 /* Notes the error for whoever answers, and returns false. */

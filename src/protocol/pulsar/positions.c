@@ -2,7 +2,8 @@
 #include "protocol/pulsar/peer.h"
 
 bool fetch_entry(struct peer *peer, struct topic *topic, uint64_t offset, struct entry *entry) {
-    if (!peer_read(peer, backlog_fetch(&topic->backlog, &peer->reader, offset, offset + 1, READ_HERE))) return false;
+    if (!peer_read(peer, backlog_fetch(&topic->backlog, &peer->visitor.reader, offset, offset + 1, READ_HERE)))
+        return false;
     *entry = backlog_entry(&topic->backlog, offset);
     return true;
 }
@@ -29,8 +30,9 @@ static bool seek(struct peer *peer, struct pulsar_consumer *consumer, const Pb__
     uint64_t offset;
     if (consumer->feed || consumer->receiver.dispatcher->queue)
         return peer_refuse(peer, NOT_ALLOWED_ERROR, "a non-persistent topic or an AMQP queue keeps nothing to seek in");
-    if (asked->message ? !offset_of_id(peer, topic, asked->message, &offset)
-                       : !peer_read(peer, backlog_seek_time(&topic->backlog, &peer->reader, asked->time, &offset)))
+    if (asked->message
+            ? !offset_of_id(peer, topic, asked->message, &offset)
+            : !peer_read(peer, backlog_seek_time(&topic->backlog, &peer->visitor.reader, asked->time, &offset)))
         return false;
     dispatcher_seek(consumer->receiver.dispatcher, offset);
     return true;

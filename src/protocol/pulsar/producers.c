@@ -58,7 +58,8 @@ static void leave_roster(struct producer *producer) {
     struct peer *peer = producer->peer;
     link_remove(&producer->link);
     struct producer *next = LIST_FRONT(&roster->producers, struct producer, link);
-    if (next && !next->ready && conn_is_open(&next->peer->conn) && peer_broker(peer)->store.phase == STORE_RUNNING)
+    if (next && !next->ready && conn_is_open(&next->peer->visitor.conn) &&
+        peer_broker(peer)->store.phase == STORE_RUNNING)
         make_ready(next, false);
     if (next) return;
     map_remove(peer->env, &peer->pulsar->rosters, &roster->node);
@@ -100,7 +101,7 @@ void producer_evict(struct producer *producer) {
 }
 
 bool check_room(struct peer *peer, const struct topic *topic, size_t size) {
-    enum admission admission = peer_admit(peer, DEMAND_ROOM);
+    enum admission admission = visitor_admit(&peer->visitor, DEMAND_ROOM);
     if (admission == ADMIT_LATER) return false;
     if (admission != ADMITTED)
         return peer_refuse(peer, QUOTA_EXCEEDED,

@@ -17,7 +17,6 @@ struct partitioning {
 struct pulsar_options {
     uint64_t message_max; /* In one frame; a larger message comes and goes in chunks. */
     uint64_t deduplicates;
-    uint64_t port_offset;
     struct buf listeners;     /* Of struct advertised. Borrowed. */
     struct buf partitionings; /* Borrowed. The last that matches a new topic's name counts. */
 };

@@ -125,7 +125,7 @@ void on_send(struct peer *peer, const void *command) {
     if (!sent.producer || !sent.producer->ready) return;
     sent.topic = producer_topic(sent.producer);
     if ((sent.producer->topic && !sent.topic) || !check_room(peer, sent.topic, peer->payload.len)) {
-        if (!peer->repeat) producer_evict(sent.producer);
+        if (!peer->visitor.repeat) producer_evict(sent.producer);
         return;
     }
     if (!take(peer, &sent)) {

@@ -149,6 +149,7 @@ static void end(struct conn *conn) {
 #define REFUSAL "-ERR max number of clients reached\r\n"
 
 const struct protocol resp_protocol = {
+    .name = "Redis",
     .size = sizeof(struct client),
     .refusal = {REFUSAL, sizeof REFUSAL - 1},
     .begin = begin,

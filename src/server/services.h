@@ -1,0 +1,19 @@
+/* services.h: what the broker offers on its ports. */
+#pragma once
+
+#include "protocol/resp/resp.h"
+#include "server/config.h"
+
+struct services {
+    struct resp resp;
+    struct amqp amqp;
+    struct pulsar pulsar;
+};
+
+/* The config, the keyspace and the net must outlive them. */
+void services_init(struct services *services, const struct config *config, struct keyspace *keyspace, struct net *net);
+void services_free(struct services *services); /* After the connections. */
+
+/* Opens every port, and lists them in `addresses` as NAME=HOST:PORT, each after a space. */
+bool services_listen(struct services *services, const struct config *config, struct net *net, struct buf *addresses,
+                     struct fault *fault);
