@@ -1,11 +1,10 @@
 /* conn.c: a connection's input, and its life from accept to close. */
 #include "net/conn.h"
 
-#include <arpa/inet.h>
 #include <errno.h>
 #include <inttypes.h>
+#include <netinet/tcp.h>
 #include <poll.h>
-#include <stdio.h>
 #include <sys/socket.h>
 #include <unistd.h>
 
@@ -35,7 +34,8 @@ void conn_free(struct conn *conn) {
     end(conn);
     event_del(&conn->readable);
     event_del(&conn->writable);
-    close(conn->fd);
+    if (conn->dial) dial_free(conn);
+    if (conn->fd >= 0) close(conn->fd);
     link_remove(&conn->link);
     link_remove(&conn->turn);
     link_remove(&conn->output);
@@ -59,6 +59,11 @@ void net_free(struct net *net) {
 void conn_abort(struct conn *conn) {
     conn->state = CONN_ABORTED;
     list_move_last(&conn->net->ending, &conn->turn);
+}
+
+void conn_fail(struct conn *conn, const char *why) {
+    if (!conn->failure) conn->failure = why;
+    conn_abort(conn);
 }
 
 void conn_finish(struct conn *conn) {
@@ -89,7 +94,7 @@ void conn_drained(struct conn *conn) {
         conn->protocol->drained(conn);
     }
     if (conn->state != CONN_FINISHING || conn_unsent(conn) > 0) return;
-    if (conn->hung_up)
+    if (conn->hung_up || conn->dial)
         conn_abort(conn);
     else
         linger(conn);
@@ -159,9 +164,10 @@ static size_t receive(struct conn *conn, char *to) {
         return (size_t)got;
     }
     if (got < 0 && (errno == EAGAIN || errno == EINTR)) return 0;
+    if (got < 0) conn_fail(conn, strerror(errno));
     conn->hung_up = true;
     event_del(&conn->readable);
-    if (got < 0 || conn->state == CONN_LINGERING) conn_abort(conn);
+    if (conn->state == CONN_LINGERING) conn_abort(conn);
     return 0;
 }
 
@@ -202,18 +208,42 @@ static void on_writable(evutil_socket_t fd, short what, void *argument) {
         list_move_last(&conn->net->unflushed, &conn->output);
 }
 
-void conn_accept(struct net *net, int fd, const struct protocol *protocol, void *service) {
+static void assign_events(struct conn *conn, int fd) {
+    conn->fd = fd;
+    event_assign(&conn->readable, conn->net->events, fd, EV_READ | EV_PERSIST, on_readable, conn);
+    event_assign(&conn->writable, conn->net->events, fd, EV_WRITE, on_writable, conn);
+}
+
+struct conn *conn_new(struct net *net, const struct protocol *protocol) {
     struct conn *conn = mem_zalloc(net->env, protocol->size);
     conn->net = net;
     conn->protocol = protocol;
-    conn->fd = fd;
     list_append(&net->conns, &conn->link);
     list_init(&conn->turn);
     list_init(&conn->output);
-    event_assign(&conn->readable, net->events, fd, EV_READ | EV_PERSIST, on_readable, conn);
-    event_assign(&conn->writable, net->events, fd, EV_WRITE, on_writable, conn);
-    event_add(&conn->readable, NULL);
+    assign_events(conn, -1);
     net->conn_count++;
+    return conn;
+}
+
+void conn_attach(struct conn *conn, int fd) {
+    setsockopt(fd, IPPROTO_TCP, TCP_NODELAY, &(int){1}, sizeof(int));
+    event_del(&conn->readable);
+    event_del(&conn->writable);
+    assign_events(conn, fd);
+}
+
+void conn_established(struct conn *conn) {
+    conn->awaits_room = false;
+    if (conn->pause != PAUSE_STALLED) event_add(&conn->readable, NULL);
+    list_move_last(&conn->net->unflushed, &conn->output);
+    if (conn->protocol->connected && conn_is_open(conn)) conn->protocol->connected(conn);
+}
+
+void conn_accept(struct net *net, int fd, const struct protocol *protocol, void *service) {
+    struct conn *conn = conn_new(net, protocol);
+    conn_attach(conn, fd);
+    event_add(&conn->readable, NULL);
     net->stats.accepted++;
     protocol->begin(conn, service);
 }
@@ -225,13 +255,9 @@ enum conn_peek conn_peek(const struct conn *conn) {
 }
 
 static struct address address_of(int fd, bool peer) {
-    struct sockaddr_in in = {0};
-    (peer ? getpeername : getsockname)(fd, (struct sockaddr *)&in, &(socklen_t){sizeof in});
-    char host[INET_ADDRSTRLEN];
-    struct address address = {.port = ntohs(in.sin_port)};
-    snprintf(address.text, sizeof address.text, "%s:%u", inet_ntop(AF_INET, &in.sin_addr, host, sizeof host),
-             address.port);
-    return address;
+    union endpoint endpoint = {.v6 = {0}};
+    (peer ? getpeername : getsockname)(fd, &endpoint.any, &(socklen_t){sizeof endpoint});
+    return endpoint_address(&endpoint);
 }
 
 struct address conn_peer(const struct conn *conn) {

@@ -6,6 +6,7 @@
 
 #include <event2/event_struct.h>
 
+#include "net/address.h"
 #include "net/net.h"
 
 enum {
@@ -27,6 +28,7 @@ struct conn {
     enum { CONN_OPEN, CONN_FINISHING, CONN_LINGERING, CONN_ABORTED } state;
     enum conn_pause pause;
     bool choked, congested, hung_up, ended, awaits_room;
+    const char *failure; /* In `end`: what broke it or kept it from connecting, as static text; or NULL. */
 
     struct buf out;
     slice borrowed; /* Of net->shared; it follows `out`. */
@@ -40,6 +42,7 @@ struct conn {
     uint64_t turn_end;
 
     int fd;
+    struct dial *dial; /* Until its call gets through. */
     uint64_t received;
     struct buf in;
     struct link link, turn;
@@ -70,17 +73,13 @@ void conn_pause(struct conn *conn, enum conn_pause pause);
 void conn_resume(struct conn *conn); /* Its input is offered again in net_run, even if there is none. */
 
 /* Neither calls the protocol's `end` at once, so they are safe anywhere. */
-void conn_finish(struct conn *conn); /* Closes once the output has been sent. */
-void conn_abort(struct conn *conn);  /* Closes without sending more. */
+void conn_finish(struct conn *conn);                /* Closes once the output has been sent. */
+void conn_abort(struct conn *conn);                 /* Closes without sending more. */
+void conn_fail(struct conn *conn, const char *why); /* Aborts, and keeps the first `why` as conn->failure. */
 
 /* For a connection that is not being read. A hang-up can be stuck behind unread input. */
 enum conn_peek { PEEK_NOTHING, PEEK_INPUT, PEEK_HANG_UP };
 enum conn_peek conn_peek(const struct conn *conn);
-
-struct address {
-    char text[32];
-    uint16_t port;
-};
 
 struct address conn_peer(const struct conn *conn);
 struct address conn_local(const struct conn *conn);

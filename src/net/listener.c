@@ -2,7 +2,6 @@
 #include <errno.h>
 #include <event2/listener.h>
 #include <netinet/in.h>
-#include <netinet/tcp.h>
 #include <unistd.h>
 
 #include "net/net.h"
@@ -27,7 +26,6 @@ static void on_accepted(struct evconnlistener *listener, evutil_socket_t fd, str
     env_read_clock(net->env);
     port->failing = false;
     if (net->conn_count < net->options.connections_max) {
-        setsockopt(fd, IPPROTO_TCP, TCP_NODELAY, &(int){1}, sizeof(int));
         conn_accept(net, fd, port->protocol, port->service);
         return;
     }

@@ -12,6 +12,8 @@ struct conn;
 /* How much of one connection's input is run, or of its output made, before the others get their turn. */
 enum { NET_TURN_BYTES = 256 << 10, NET_TURN_OUTPUT = 64 << 10 };
 
+enum { NET_DIAL_TIMEOUT_S = 5 };
+
 struct protocol {
     const char *name;
     size_t size;     /* Of its connection type, which starts with a struct conn. It is zeroed for `begin`. */
@@ -23,6 +25,7 @@ struct protocol {
     void (*drained)(struct conn *conn);       /* After conn_is_congested, once it no longer is. */
     void (*announce_stop)(struct conn *conn); /* Optional: last words, when the broker stops. */
     void (*end)(struct conn *conn);           /* Between commands. Output may still be on its way. */
+    void (*connected)(struct conn *conn);     /* Optional: a call from net_dial has got through. */
 };
 
 struct net_options {
@@ -57,6 +60,12 @@ void net_free(struct net *net);          /* Closes every connection. Output that
 /* On 127.0.0.1. Returns 0 or an errno. */
 int net_listen(struct net *net, uint16_t port, const struct protocol *protocol, void *service);
 
+/* Calls HOST:PORT. `begin` has run when this returns, and output may be written at once: it waits for the connection.
+ * Any failure, a bad address too, calls `end` in a later net_run, with conn->failure set. The connection belongs to
+ * the net: forget it in `end`. */
+struct conn *net_dial(struct net *net, const char *address, bool use_tls, const struct protocol *protocol,
+                      void *service);
+
 void net_run(struct net *net);
 void net_flush(struct net *net, uint64_t committed);
 void net_retry_stalled(struct net *net);
@@ -64,8 +73,12 @@ void net_retry_stalled(struct net *net);
 static inline bool net_busy(const struct net *net) { return !list_empty(&net->runnable) || !list_empty(&net->ending); }
 
 /* For the layer's own files. */
+struct conn *conn_new(struct net *net, const struct protocol *protocol); /* It has no socket until conn_attach. */
+void conn_attach(struct conn *conn, int fd);
+void conn_established(struct conn *conn);
 void conn_accept(struct net *net, int fd, const struct protocol *protocol, void *service);
 void conn_free(struct conn *conn);
 void conn_flush(struct conn *conn);
 void conn_drained(struct conn *conn);
+void dial_free(struct conn *conn);
 void listeners_free(struct net *net);

@@ -72,7 +72,7 @@ static void send_allowed(struct conn *conn) {
     ssize_t result = only ? send(conn->fd, only->iov_base, only->iov_len, MSG_NOSIGNAL)
                           : sendmsg(conn->fd, &(struct msghdr){.msg_iov = parts, .msg_iovlen = 2}, MSG_NOSIGNAL);
     if (result < 0 && errno != EAGAIN && errno != EINTR) {
-        conn_abort(conn);
+        conn_fail(conn, strerror(errno));
         return;
     }
     size_t sent = result < 0 ? 0 : (size_t)result;
@@ -85,6 +85,7 @@ static void send_allowed(struct conn *conn) {
 
 void conn_send_heartbeat(struct conn *conn) {
     slice frame = conn->protocol->heartbeat;
+    if (conn->dial) return;
     if (conn->hold_count ? conn->holds[0].position > conn->sent : conn_unsent(conn) > 0) return;
     ssize_t sent = send(conn->fd, frame.ptr, frame.len, MSG_NOSIGNAL);
     if (sent != (ssize_t)frame.len && (sent >= 0 || errno != EAGAIN)) conn_abort(conn);
