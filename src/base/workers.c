@@ -2,7 +2,6 @@
 
 #include <errno.h>
 #include <poll.h>
-#include <pthread.h>
 #include <sched.h>
 #include <signal.h>
 #include <stdatomic.h>
@@ -120,18 +119,22 @@ static void wait_for_job(struct workers *workers) {
 
 int threads_fd(struct workers *workers) { return threads_of(workers)->event_fd; }
 
-/* The workers block every signal, which leaves signals to the program's own threads. */
-static int start_roster(struct threads *threads) {
+int thread_start(pthread_t *thread, const char *name, void *(*run)(void *), void *argument) {
     sigset_t all, before;
     sigfillset(&all);
     pthread_sigmask(SIG_SETMASK, &all, &before);
-    int error = 0;
-    for (size_t i = 0; i < COUNT_OF(roster) && !error; i++) {
-        error = pthread_create(&threads->started[i], NULL, work, &threads->queues[roster[i].crew]);
-        if (!error) pthread_setname_np(threads->started[threads->started_count++], roster[i].name);
-    }
+    int error = pthread_create(thread, NULL, run, argument);
     pthread_sigmask(SIG_SETMASK, &before, NULL);
+    if (!error) pthread_setname_np(*thread, name);
     return error;
+}
+
+static int start_roster(struct threads *threads) {
+    for (size_t i = 0; i < COUNT_OF(roster); i++, threads->started_count++) {
+        int error = thread_start(&threads->started[i], roster[i].name, work, &threads->queues[roster[i].crew]);
+        if (error) return error;
+    }
+    return 0;
 }
 
 struct workers *threads_start(struct env *env, struct fault *fault) {

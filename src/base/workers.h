@@ -1,6 +1,8 @@
 /* workers.h: running what may block away from the broker's thread. */
 #pragma once
 
+#include <pthread.h>
+
 #include "base/env.h"
 #include "base/list.h"
 
@@ -29,6 +31,9 @@ struct workers {
     void (*submit)(struct workers *workers, enum crew crew, struct job *job);
     void (*wait)(struct workers *workers); /* Blocks until a submitted job has run, and calls its `done`. */
 };
+
+/* It blocks every signal, which leaves signals to the program's own threads. Returns 0 or an errno. */
+int thread_start(pthread_t *thread, const char *name, void *(*run)(void *), void *argument);
 
 struct workers *threads_start(struct env *env, struct fault *fault);
 int threads_fd(struct workers *workers);       /* Readable when threads_collect has something to do. */

@@ -20,6 +20,7 @@ static void save(struct unit *unit, struct store *store) {
     if (topic->added_bias || topic->max_deleted_id.ms || topic->max_deleted_id.seq)
         store_save(store, topic->object.id,
                    RECORD(TOPIC_COUNTERS, {topic->added_bias, topic->max_deleted_id.ms, topic->max_deleted_id.seq}));
+    if (topic->capacity) store_save(store, topic->object.id, RECORD(TOPIC_CAPACITY, {topic->capacity}));
     if (topic->dedupe) dedupe_save(topic);
     backlog_save(&topic->backlog);
 }
@@ -36,6 +37,7 @@ static bool apply(struct object *object, const struct record *record) {
     case TOPIC_ADD_PRODUCER: return dedupe_apply(topic, record);
     case TOPIC_ADD_QUEUE: return queue_apply_create(topic, record);
     case TOPIC_ADD_NOTE: return note_apply_create(topic, record);
+    case TOPIC_CAPACITY: topic->capacity = record->word[0]; return true;
     case TOPIC_DELETE: topic_destroy(topic); return true;
     default: break;
     }
@@ -156,11 +158,37 @@ bool topic_next_id(const struct topic *topic, struct message_id *id) {
     return id_increment(id);
 }
 
+uint64_t topic_unconsumed(const struct topic *topic) {
+    uint64_t most = topic->subscriptions.count ? 0 : topic->backlog.length;
+    MAP_EACH (subscription, &topic->subscriptions, struct subscription) {
+        uint64_t count = subscription_backlog(subscription);
+        most = MAX(most, count);
+    }
+    return most;
+}
+
+void topic_set_capacity(struct topic *topic, uint64_t capacity) {
+    if (capacity != topic->capacity)
+        store_change(topic_store(topic), &topic->object, RECORD(TOPIC_CAPACITY, {capacity}));
+}
+
+static const struct dispatcher *refusing_queue(const struct topic *topic) {
+    const struct dispatcher *dispatcher = topic->queue ? topic->queue->dispatcher : NULL;
+    return dispatcher && dispatcher->policy->overflow != OVERFLOW_DROP_OLDEST ? dispatcher : NULL;
+}
+
+static uint64_t left_of(uint64_t limit, uint64_t used) { return limit - MIN(limit, used); }
+
+uint64_t topic_room(const struct topic *topic) {
+    const struct dispatcher *queue = refusing_queue(topic);
+    uint64_t own = topic->capacity ? left_of(topic->capacity, topic_unconsumed(topic)) : UINT64_MAX;
+    uint64_t queued = queue ? left_of(queue->policy->length_max, dispatcher_ready(queue)) : UINT64_MAX;
+    return MIN(own, queued);
+}
+
 bool topic_refuses(const struct topic *topic, size_t size) {
-    const struct queue *queue = topic->queue;
-    if (!queue || queue->policy.overflow == OVERFLOW_DROP_OLDEST) return false;
-    return dispatcher_ready(queue->dispatcher) >= queue->policy.length_max ||
-           dispatcher_ready_bytes(queue->dispatcher) + size > queue->policy.bytes_max;
+    const struct dispatcher *queue = refusing_queue(topic);
+    return topic_room(topic) == 0 || (queue && dispatcher_ready_bytes(queue) + size > queue->policy->bytes_max);
 }
 
 void topic_append_here(struct topic *topic, const struct appended *appended) {

@@ -30,6 +30,7 @@ struct topic {
     struct map subscriptions, notes;
     uint64_t added_bias; /* A client may set the count of messages ever added. */
     struct message_id max_deleted_id;
+    uint64_t capacity;     /* It refuses more unacknowledged messages than this; 0 is no limit. */
     struct dedupe *dedupe; /* NULL until it is used. */
     struct topic_retention *retention;
     uint64_t append_batch;       /* Of its newest message; 0 if that need not be waited for. */
@@ -48,6 +49,7 @@ enum topic_record {
     TOPIC_ADD_QUEUE, /* See queue.c. */
     TOPIC_DELETE,
     TOPIC_ADD_NOTE, /* See notes.c. */
+    TOPIC_CAPACITY, /* {count} */
 };
 
 static inline struct broker *topic_broker(const struct topic *topic) { return topic->space->broker; }
@@ -74,7 +76,10 @@ void topic_delete_if_unwanted(struct topic *topic); /* See TOPIC_MADE_AS_QUEUE. 
 
 /* The id that a message gets unless its producer chose one. False if the ids have run out. */
 bool topic_next_id(const struct topic *topic, struct message_id *id);
-bool topic_refuses(const struct topic *topic, size_t size); /* Its queue is full, and keeps what it has. */
+uint64_t topic_unconsumed(const struct topic *topic); /* By the subscription that is furthest behind, or all. */
+void topic_set_capacity(struct topic *topic, uint64_t capacity);
+uint64_t topic_room(const struct topic *topic); /* For how many more messages; UINT64_MAX if it never refuses. */
+bool topic_refuses(const struct topic *topic, size_t size); /* It or its queue is full, and keeps what it has. */
 void topic_append(struct topic *topic, const struct appended *appended);
 void topic_append_here(struct topic *topic, const struct appended *appended); /* With no regard to partitions. */
 void topic_set_counters(struct topic *topic, uint64_t added, struct message_id max_deleted_id);

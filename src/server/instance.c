@@ -1,12 +1,22 @@
 #include "server/instance.h"
 
+static struct disk *open_disk(struct env *env, const char *path, const struct broker_options *options,
+                              const struct inspector *inspector, struct fault *fault) {
+    if (options->store.in_memory) return memory_disk_open(env, options->memory_limit);
+    return folder_open(env, path, inspector && !inspector->repairs ? FOLDER_READ : FOLDER_WRITE, fault);
+}
+
+static void close_disk(struct env *env, struct disk *disk, const struct broker_options *options) {
+    (options->store.in_memory ? memory_disk_close : folder_close)(env, disk);
+}
+
 bool instance_open(struct instance *instance, struct env *env, const char *path, const struct broker_options *options,
                    struct inspector *inspector, struct fault *fault) {
-    instance->disk = folder_open(env, path, inspector && !inspector->repairs ? FOLDER_READ : FOLDER_WRITE, fault);
+    instance->disk = open_disk(env, path, options, inspector, fault);
     if (!instance->disk) return false;
     instance->workers = threads_start(env, fault);
     if (!instance->workers) {
-        folder_close(env, instance->disk);
+        close_disk(env, instance->disk, options);
         return false;
     }
     broker_init(&instance->broker, env, instance->disk, instance->workers, options);
@@ -23,6 +33,6 @@ bool instance_close(struct instance *instance, struct fault *fault) {
     keyspace_free(&instance->keyspace);
     broker_free(broker);
     threads_stop(instance->workers);
-    folder_close(broker->env, instance->disk);
+    close_disk(broker->env, instance->disk, &broker->options);
     return !broker->store.failed || fail(fault, "%s; nothing that was acknowledged is lost", broker->store.fault.text);
 }

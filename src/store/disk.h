@@ -52,3 +52,9 @@ enum folder_use {
 /* The real one. `path` must outlive it. */
 struct disk *folder_open(struct env *env, const char *path, enum folder_use use, struct fault *fault);
 void folder_close(struct env *env, struct disk *disk);
+
+/* One that holds `size` bytes, and goes with the process. */
+struct disk *memory_disk_open(struct env *env, uint64_t size);
+void memory_disk_close(struct env *env, struct disk *disk);
+
+extern const struct disk descriptor_disk; /* Only the calls that take a file, for both. */

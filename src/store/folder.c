@@ -85,6 +85,15 @@ static int sync_file(struct disk *disk, int file) {
     return sync_outcome(fdatasync(file));
 }
 
+const struct disk descriptor_disk = {
+    .close = close_file,
+    .read = read_file,
+    .read_cached = read_cached,
+    .read_ahead = read_ahead,
+    .write = write_file,
+    .sync = sync_file,
+};
+
 static int sync_folder(struct disk *disk) { return sync_outcome(fsync(fd_of(disk))); }
 
 static int rename_file(struct disk *disk, const char *from, const char *to) {
@@ -163,21 +172,14 @@ struct disk *folder_open(struct env *env, const char *path, enum folder_use use,
     }
     struct folder *folder = mem_alloc(env, sizeof *folder);
     folder->fd = fd;
-    folder->disk = (struct disk){
-        .path = path,
-        .open = open_file,
-        .close = close_file,
-        .read = read_file,
-        .read_cached = read_cached,
-        .read_ahead = read_ahead,
-        .write = write_file,
-        .sync = sync_file,
-        .rename = rename_file,
-        .remove = remove_file,
-        .sync_folder = sync_folder,
-        .list = list_files,
-        .space = space,
-    };
+    folder->disk = descriptor_disk;
+    folder->disk.path = path;
+    folder->disk.open = open_file;
+    folder->disk.rename = rename_file;
+    folder->disk.remove = remove_file;
+    folder->disk.sync_folder = sync_folder;
+    folder->disk.list = list_files;
+    folder->disk.space = space;
     return &folder->disk;
 }
 

@@ -35,7 +35,7 @@ void store_init(struct store *store, struct env *env, struct disk *disk, struct 
 
 void store_create(struct store *store, struct object *parent, bool transient, const struct record *record) {
     store->unjournaled = transient || parent->unit.transient;
-    if (!store->unjournaled) {
+    if (!store->unjournaled && !store->options.in_memory) {
         journal_begin_batch(&store->journal);
         builder_add(store->env, &store->journal.filling, parent->id, record);
         store->journaled_count++;

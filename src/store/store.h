@@ -25,6 +25,7 @@ extern const char *const sync_mode_names[3];
 struct store_options {
     enum sync_mode sync;
     uint64_t sync_interval_ms;
+    bool in_memory;                /* Its disk will not outlast it, so records are not journaled. */
     uint64_t disk_reserve;         /* 0: 256 MiB, or an eighth of a smaller disk. */
     uint64_t checkpoint_bytes;     /* Of journal between checkpoints. */
     size_t new_bytes, clean_bytes; /* The cache's budgets. */

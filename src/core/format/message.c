@@ -86,7 +86,7 @@ void converter_free(struct converter *converter) {
 struct letter message_as_letter(struct converter *converter, uint64_t topic_id, slice topic_name,
                                 const struct entry *entry, struct buf *room) {
     if (entry->encoding == ENCODING_LETTER) return letter_decode(entry->payload);
-    struct letter letter = {.properties = NO_PROPERTIES, .body = entry->payload};
+    struct letter letter = {.properties = NO_PROPERTIES, .body = entry_alone(*entry).payload};
     buf_clear(room);
     if (entry->encoding == ENCODING_FIELDS) fields_as_letter(converter->env, entry->payload, &letter, room);
     if (entry->encoding == ENCODING_PARCEL) letter = parcel_as_letter(&converter->opened, topic_id, entry, room);
@@ -141,6 +141,7 @@ struct flattening {
     struct env *env;
     void (*visit)(void *context, slice name, slice text);
     void *context;
+    bool avoids_clashes; /* With the names of the body and the key. */
     size_t count;
     struct buf name, text;
 };
@@ -158,35 +159,46 @@ static void emit_headers(struct flattening *flat, slice headers) {
             (slice_equal(field.name, KEY_HEADER) || slice_equal(field.name, BODY_NAME_HEADER)))
             continue;
         buf_clear(&flat->name);
-        if (slice_equal(field.name, S("body")) || slice_equal(field.name, S("key")))
+        if (flat->avoids_clashes && (slice_equal(field.name, S("body")) || slice_equal(field.name, S("key"))))
             buf_add(flat->env, &flat->name, CLASH_PREFIX);
         buf_add(flat->env, &flat->name, field.name);
         emit(flat, buf_slice(&flat->name), field.value);
     }
 }
 
-size_t letter_flatten(struct env *env, const struct letter *letter, void (*visit)(void *, slice, slice),
-                      void *context) {
-    struct flattening flat = {env, visit, context};
-    struct properties properties;
-    properties_parse(letter->properties, &properties);
-    slice headers = properties.of[HEADERS];
-    struct value body_name = fields_find(headers, BODY_NAME_HEADER);
-    slice key = letter_key(letter, headers);
-
-    emit(&flat, value_is_text(body_name) ? body_name.bytes : S("body"), (struct value){'S', letter->body});
-    if (key.ptr) emit(&flat, S("key"), (struct value){'S', key});
+static void emit_properties(struct flattening *flat, const struct properties *properties) {
     for (size_t i = 0; i < PROPERTY_COUNT; i++) {
         const struct property_form *form = &property_forms[i];
-        if (!properties.of[i].ptr || i == HEADERS || i == DELIVERY_MODE) continue;
-        emit(&flat, slice_of(form->name),
+        if (!properties->of[i].ptr || i == HEADERS || i == DELIVERY_MODE) continue;
+        emit(flat, slice_of(form->name),
              (struct value){(char)(form->length_width       ? 'S'
                                    : form->fixed_width == 1 ? 'B'
                                                             : 'T'),
-                            properties.of[i]});
+                            properties->of[i]});
     }
-    emit_headers(&flat, headers);
-    buf_free(env, &flat.name);
-    buf_free(env, &flat.text);
+    emit_headers(flat, properties->of[HEADERS]);
+    buf_free(flat->env, &flat->name);
+    buf_free(flat->env, &flat->text);
+}
+
+size_t letter_flatten(struct env *env, const struct letter *letter, void (*visit)(void *, slice, slice),
+                      void *context) {
+    struct flattening flat = {env, visit, context, .avoids_clashes = true};
+    struct properties properties;
+    properties_parse(letter->properties, &properties);
+    struct value body_name = fields_find(properties.of[HEADERS], BODY_NAME_HEADER);
+    slice key = letter_key(letter, properties.of[HEADERS]);
+
+    emit(&flat, value_is_text(body_name) ? body_name.bytes : S("body"), (struct value){'S', letter->body});
+    if (key.ptr) emit(&flat, S("key"), (struct value){'S', key});
+    emit_properties(&flat, &properties);
     return flat.count;
+}
+
+slice letter_visit_headers(struct env *env, const struct letter *letter, void (*visit)(void *, slice, slice),
+                           void *context) {
+    struct properties properties;
+    properties_parse(letter->properties, &properties);
+    emit_properties(&(struct flattening){env, visit, context}, &properties);
+    return letter_key(letter, properties.of[HEADERS]);
 }

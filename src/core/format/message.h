@@ -2,6 +2,7 @@
  * For any other it is converted: from each encoding to a letter, and from a letter to what that protocol wants. */
 #pragma once
 
+#include "core/format/bodies.h"
 #include "core/format/parcel.h"
 
 #define KEY_HEADER S("x-key")
@@ -16,7 +17,18 @@ enum encoding {
     ENCODING_FIELDS, /* Names and values in turn, as a RESP array of bulk strings. */
     ENCODING_LETTER,
     ENCODING_PARCEL,
+    ENCODING_BODIES,
 };
+
+/* A member of ENCODING_BODIES as if it had been stored by itself. Any other entry stays as it is. */
+static inline struct entry entry_alone(struct entry entry) {
+    if (entry.encoding != ENCODING_BODIES) return entry;
+    entry.payload = bodies_run(&entry, 1);
+    entry.payload.len--;
+    entry.encoding = ENCODING_BODY;
+    entry.member = entry.span = 0;
+    return entry;
+}
 
 struct converter {
     struct env *env;
@@ -46,6 +58,11 @@ static inline size_t message_size(const struct entry *entry) {
 /* Calls `visit` for the body, the key, each property and each header, as names and text; returns how many. */
 size_t letter_flatten(struct env *env, const struct letter *letter,
                       void (*visit)(void *context, slice name, slice text), void *context);
+
+/* For those whose messages are a key, headers of text and a body. The key has a NULL pointer if there is none. */
+slice letter_visit_headers(struct env *env, const struct letter *letter,
+                           void (*visit)(void *context, slice name, slice text),
+                           void *context); /* Properties too. Returns the key. */
 
 /* For the formats' own files. */
 bool add_header_if_room(struct env *env, struct buf *headers, slice name, slice text);

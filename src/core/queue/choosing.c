@@ -19,10 +19,11 @@ uint64_t dispatcher_next_fresh(const struct dispatcher *dispatcher, uint64_t fro
     }
 }
 
-bool dispatcher_all_fresh(const struct dispatcher *dispatcher, uint64_t from, uint64_t to) {
-    return backlog_run_end(dispatcher_backlog(dispatcher), from) >= to &&
-           offsets_next_in(&dispatcher->subscription->taken, from) >= to &&
-           offsets_next_in(&dispatcher->out, from) >= to;
+uint64_t dispatcher_fresh_until(const struct dispatcher *dispatcher, uint64_t from) {
+    uint64_t gone = backlog_run_end(dispatcher_backlog(dispatcher), from),
+             out = offsets_next_in(&dispatcher->out, from);
+    uint64_t taken = offsets_next_in(&dispatcher->subscription->taken, from);
+    return MIN(gone, MIN(taken, out));
 }
 
 uint8_t dispatcher_level(const struct dispatcher *dispatcher, uint8_t priority) {
@@ -31,12 +32,13 @@ uint8_t dispatcher_level(const struct dispatcher *dispatcher, uint8_t priority) 
 
 struct delivery delivery_of(const struct dispatcher *dispatcher, const struct entry *entry,
                             const struct pending *pending) {
+    bool is_parcel = entry->encoding == ENCODING_PARCEL;
     return (struct delivery){
         .offset = entry->offset,
         .id = entry->id,
         .count = 1,
-        .member = (uint16_t)entry->member,
-        .span = (uint16_t)entry_span(entry),
+        .member = (uint16_t)(is_parcel ? entry->member : 0),
+        .span = (uint16_t)(is_parcel ? entry_span(entry) : 1),
         .earlier = pending ? pending->deliveries : 0,
         .expires_ms = expiry_of(dispatcher, entry),
         .size = dispatcher_counts_bytes(dispatcher) ? (uint32_t)message_size(entry) : 0,

@@ -197,8 +197,8 @@ static void release_delayed(struct exchange *exchange, struct letter letter) {
 void dead_letter_entry(struct dispatcher *dispatcher, const struct entry *entry, enum death death) {
     struct env *env = topic_broker(dispatcher->subscription->topic)->env;
     struct buf room = {0};
-    struct entry copy = *entry; /* It may be posted to the block that it is in. */
-    copy.payload = mem_copy(env, entry->payload);
+    struct entry copy = entry_alone(*entry); /* It may be posted to the block that it is in. */
+    copy.payload = mem_copy(env, copy.payload);
     struct letter letter = topic_letter(dispatcher->subscription->topic, &copy, &room);
     if (dispatcher->subscription->topic->delays_for)
         release_delayed(dispatcher->subscription->topic->delays_for, letter);

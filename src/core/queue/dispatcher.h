@@ -96,7 +96,7 @@ static inline struct broker *dispatcher_broker(const struct dispatcher *dispatch
 /* choosing.c */
 uint64_t dispatcher_ready(const struct dispatcher *dispatcher);
 uint64_t dispatcher_next_fresh(const struct dispatcher *dispatcher, uint64_t from);
-bool dispatcher_all_fresh(const struct dispatcher *dispatcher, uint64_t from, uint64_t to);
+uint64_t dispatcher_fresh_until(const struct dispatcher *dispatcher, uint64_t from); /* Which is fresh. */
 uint8_t dispatcher_level(const struct dispatcher *dispatcher, uint8_t priority);
 struct delivery delivery_of(const struct dispatcher *dispatcher, const struct entry *entry,
                             const struct pending *pending);

@@ -31,7 +31,8 @@ struct receiver {
     int64_t priority;
     enum sharing sharing;
     bool needs_ack;
-    bool takes_batches; /* Whole, and against `permits`, which it renews itself. */
+    bool takes_batches; /* Parcels whole, and against `permits`, which it renews itself. */
+    bool takes_runs;    /* With that, instead of whole parcels: neighbouring members of ENCODING_BODIES. */
     int64_t permits;
     const struct slot_range *ranges; /* The keys that it asks for; with none it gets a share. */
     size_t range_count;

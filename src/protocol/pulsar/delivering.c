@@ -64,9 +64,9 @@ static void on_delivery(struct receiver *receiver, const struct handover *handov
     uint32_t earlier = (uint32_t)MIN(handover->delivery->earlier, INT32_MAX);
     const Pb__Delivery *command =
         PB(Delivery, delivery, consumer->id,
-           PB(Id, id, subscription_of(consumer)->topic->object.id, entry->offset - entry->member), earlier > 0, earlier,
-           handover->members ? howmany(entry->span, 64) : 0, (int64_t *)handover->members, consumer->has_epoch,
-           consumer->epoch);
+           PB(Id, id, subscription_of(consumer)->topic->object.id, entry->offset - handover->delivery->member),
+           earlier > 0, earlier, handover->members ? howmany(entry->span, 64) : 0, (int64_t *)handover->members,
+           consumer->has_epoch, consumer->epoch);
     conn_hold(&peer->visitor.conn, conn_position(&peer->visitor.conn), handover->after_batch);
     if (entry->encoding == ENCODING_PARCEL && entry->payload.len <= peer->pulsar->options.message_max)
         peer_frame(peer, MESSAGE, command, entry->payload, (slice){0});

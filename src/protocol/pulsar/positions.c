@@ -4,7 +4,7 @@
 bool fetch_entry(struct peer *peer, struct topic *topic, uint64_t offset, struct entry *entry) {
     if (!peer_read(peer, backlog_fetch(&topic->backlog, &peer->visitor.reader, offset, offset + 1, READ_HERE)))
         return false;
-    *entry = backlog_entry(&topic->backlog, offset);
+    *entry = entry_alone(backlog_entry(&topic->backlog, offset));
     return true;
 }
 
