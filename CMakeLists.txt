@@ -21,7 +21,7 @@ endif()
 find_package(Threads REQUIRED)
 find_package(PkgConfig REQUIRED)
 pkg_check_modules(LIBRARIES REQUIRED IMPORTED_TARGET inih jansson libevent_core libisal libsodium libxxhash
-  libprotobuf-c liblz4 libzstd zlib snappy libmurmurhash)
+  libprotobuf-c liblz4 libzstd zlib snappy libmurmurhash openssl)
 find_program(PROTOC_C protoc-c REQUIRED)
 
 file(GLOB_RECURSE cli_sources CONFIGURE_DEPENDS src/cli/*.c)

@@ -47,12 +47,6 @@ static json_t *json_of(struct env *env, struct value value) { // NOLINT(misc-no-
     return json ? json : json_null();
 }
 
-bool is_utf8(slice bytes) {
-    json_t *json = json_stringn(bytes.len ? bytes.ptr : "", bytes.len);
-    json_decref(json);
-    return json;
-}
-
 struct sink {
     struct env *env;
     struct buf *out;

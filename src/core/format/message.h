@@ -2,6 +2,7 @@
  * For any other it is converted: from each encoding to a letter, and from a letter to what that protocol wants. */
 #pragma once
 
+#include "base/utf8.h"
 #include "core/format/bodies.h"
 #include "core/format/parcel.h"
 
@@ -67,7 +68,6 @@ slice letter_visit_headers(struct env *env, const struct letter *letter,
 /* For the formats' own files. */
 bool add_header_if_room(struct env *env, struct buf *headers, slice name, slice text);
 slice decoded_key(struct arena *arena, ProtobufCBinaryData key, bool is_base64);
-bool is_utf8(slice bytes);
 
 /* json.c. Bytes that are not UTF-8 become {"base64": "..."}. */
 void add_value_as_json(struct env *env, struct buf *out, struct value value);
