@@ -10,7 +10,8 @@ struct namespace {
     struct object object;
     struct map_node node;
     struct broker *broker;
-    struct map topics; /* Those that are listed. */
+    struct map topics;   /* Those that are listed. */
+    struct map durables; /* The topics of durable subscribers. */
     struct link all_topics;
     struct topic *recent_topic;
     struct map topic_waiters; /* Signalled when the topic of that name changes for its consumers. */

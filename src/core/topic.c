@@ -70,6 +70,7 @@ static void take_name(struct topic *topic, slice name, bool listed) {
     topic->node = node_for(hash_name(env, mem_copy(env, name)));
     topic->flags = (topic->flags & ~(unsigned)TOPIC_LISTED) | (listed ? TOPIC_LISTED : 0);
     if (listed) map_insert(env, &topic->space->topics, &topic->node);
+    if (topic->flags & TOPIC_OF_DURABLE) map_insert(env, &topic->space->durables, &topic->node);
     retention_assign(topic);
     topic_signal(topic);
 }
@@ -78,6 +79,7 @@ static void give_up_name(struct topic *topic) {
     topic_signal(topic);
     if (topic->space->recent_topic == topic) topic->space->recent_topic = NULL;
     if (topic->flags & TOPIC_LISTED) map_remove(topic_broker(topic)->env, &topic->space->topics, &topic->node);
+    if (topic->flags & TOPIC_OF_DURABLE) map_remove(topic_broker(topic)->env, &topic->space->durables, &topic->node);
 }
 
 bool topic_apply_create(struct namespace *space, const struct record *record) {
@@ -85,6 +87,8 @@ bool topic_apply_create(struct namespace *space, const struct record *record) {
     bool listed = record->word[1] & TOPIC_LISTED;
     if (!object_id_is_free(store, record->word[0])) return false;
     if (listed && topic_find(space, hash_name(store->env, record->text[0]))) return false;
+    if (record->word[1] & TOPIC_OF_DURABLE && map_find(&space->durables, hash_name(store->env, record->text[0])))
+        return false;
     struct topic *topic = mem_zalloc(store->env, sizeof *topic);
     topic->space = space;
     list_append(&space->all_topics, &topic->link);

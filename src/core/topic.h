@@ -16,6 +16,7 @@ enum topic_flag {
         32, /* It drops what all its subscriptions have acknowledged only after a time or beyond a size. */
     TOPIC_PARTITIONED = 64, /* See partitions.h. */
     TOPIC_PARTITION = 128,
+    TOPIC_OF_DURABLE = 256, /* See routing/durable.h. */
 };
 
 struct subscription;

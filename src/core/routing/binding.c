@@ -60,6 +60,7 @@ bool binding_apply_create(struct exchange *source, const struct record *record) 
     binding->source = source;
     binding->destination = CONTAINER_OF(object, struct destination, object);
     list_append(&binding->destination->bindings, &binding->link);
+    source->keys.escapes = !source->keys.literal && fields_find(binding->arguments, S(BINDING_ESCAPES)).type;
     if (is_keyed(source)) word_trie_add(store->env, &source->keys, &binding->filing, binding->key);
     object_begin(store, &binding->object, &binding_class, record->word[0]);
     return true;

@@ -38,6 +38,9 @@ struct exchange {
     struct topic *delayed; /* Where messages wait, once one has had to. */
 };
 
+/* With this argument, a key is read as word_trie.h says of `escapes`. */
+#define BINDING_ESCAPES "x-escapes"
+
 struct binding {
     struct object object;
     struct map_node node; /* Named by its destination's id, its key and its arguments. */

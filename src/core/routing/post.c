@@ -141,17 +141,22 @@ bool route_from_channel(struct namespace *space, slice channel) {
     return buf_len(&space->broker->routing.topics) > 0;
 }
 
-struct posted post_from_channel(struct namespace *space, slice channel, slice properties, slice body) {
-    struct posting posting = channel_posting(space, channel, properties, body);
-    properties_parse(properties, &posting.properties);
+static struct posted store_from_channel(struct namespace *space, slice channel, const struct letter *letter) {
+    struct posting posting = channel_posting(space, channel, letter->properties, letter->body);
+    posting.letter.notes = letter->notes;
+    properties_parse(letter->properties, &posting.properties);
     return post_routed(space->broker, &posting);
+}
+
+struct posted post_from_channel(struct namespace *space, slice channel, slice properties, slice body) {
+    return store_from_channel(space, channel, &(struct letter){.properties = properties, .body = body});
 }
 
 struct posted post_to_channel(struct namespace *space, slice channel, const struct letter *letter,
                               uint64_t after_batch) {
     struct posted posted = {0};
     if (channels_lead_to_queues(space) && route_from_channel(space, channel))
-        posted = post_from_channel(space, channel, letter->properties, letter->body);
+        posted = store_from_channel(space, channel, letter);
     posted.heard = channels_publish(&space->channels,
                                     &(struct publication){channel, letter->body, letter, .after_batch = after_batch,
                                                           .number = ++space->broker->stats.published});
