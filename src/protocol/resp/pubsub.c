@@ -27,16 +27,19 @@ static char *push_encode(char *to, const struct push *push, const struct publica
     return wire_bulk(wire_bulk(to, publication->channel), publication->body);
 }
 
+static uint64_t variant_for(const struct client *client, const struct channel *via) {
+    return (uintptr_t)via | client->resp3;
+}
+
 static void encode_and_push(struct client *client, const struct channel *via, const struct publication *publication,
                             bool sharded) {
     struct fan_out *fan_out = &client->resp->fan_out;
     struct net *net = client->conn.net;
     struct push push = push_for(via, sharded);
     size_t size = push_size(&push, publication);
-    char *shared = client->running ? NULL : net_share(net, size);
+    char *shared = client->running ? NULL : fan_out_begin(fan_out, net, publication, variant_for(client, via), size);
     if (shared) {
         push_encode(shared, &push, publication, client->resp3);
-        *fan_out = (struct fan_out){publication->number, net->shared_round, via, client->resp3, {shared, size}};
         conn_push(&client->conn, fan_out->frame);
         return;
     }
@@ -50,8 +53,7 @@ static inline void hear(struct client *client, const struct channel *via, const 
     struct fan_out *fan_out = &client->resp->fan_out;
     if (!conn_takes_push(&client->conn, client->running ? 0 : publication->after_batch)) return;
     client->resp->push_count++;
-    if (fan_out->number == publication->number && fan_out->via == via && fan_out->resp3 == client->resp3 &&
-        fan_out->round == client->conn.net->shared_round && !client->running)
+    if (fan_out_has(fan_out, client->conn.net, publication, variant_for(client, via)) && !client->running)
         conn_push(&client->conn, fan_out->frame);
     else
         encode_and_push(client, via, publication, sharded);

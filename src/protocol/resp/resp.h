@@ -2,20 +2,12 @@
 #pragma once
 
 #include "keyspace/keyspace.h"
-#include "net/net.h"
+#include "protocol/fan_out.h"
 #include "protocol/resp/request.h"
 
 #define REDIS_VERSION "8.8.0" /* Whose behaviour weir follows. Clients choose features by it. */
 
 enum { COMMAND_SLOTS = 512 };
-
-/* The last frame that was encoded for a publication, for the next subscriber to reuse. */
-struct fan_out {
-    uint64_t number, round;
-    const struct channel *via;
-    bool resp3;
-    slice frame;
-};
 
 struct resp {
     struct env *env;
