@@ -1,7 +1,12 @@
 cmake_minimum_required(VERSION 3.25)
-project(weir C)
+file(STRINGS src/base/version.h version REGEX WEIR_VERSION)
+string(REGEX MATCH "[0-9.]+" version "${version}")
+project(weir VERSION ${version} LANGUAGES C)
+include(GNUInstallDirs)
+include(cmake/library.cmake)
 
 set(CMAKE_C_STANDARD 11)
+set(CMAKE_POSITION_INDEPENDENT_CODE ON)
 set(CMAKE_EXPORT_COMPILE_COMMANDS ON)
 set(CMAKE_C_FLAGS_RELEASE "-O2 -g") # Assertions stay on: they guard stored data.
 
@@ -10,7 +15,7 @@ add_compile_options(
   -Wall -Wextra -Werror -Wconversion -Wshadow -Wstrict-prototypes -Wmissing-prototypes -Wvla
   -Wno-missing-field-initializers
   -fno-strict-aliasing # Tables read their rows as words.
-  -fno-plt -fstack-protector-strong)
+  -fno-plt -fno-semantic-interposition -fstack-protector-strong)
 
 set(WEIR_SANITIZERS "" CACHE STRING "What to pass to -fsanitize")
 if(WEIR_SANITIZERS)
@@ -20,13 +25,15 @@ endif()
 
 find_package(Threads REQUIRED)
 find_package(PkgConfig REQUIRED)
-pkg_check_modules(LIBRARIES REQUIRED IMPORTED_TARGET inih jansson libevent_core libisal libsodium libxxhash
+set(broker_modules inih jansson libevent_core libisal libsodium libxxhash
   libprotobuf-c liblz4 libzstd zlib snappy libmurmurhash openssl)
+pkg_check_modules(LIBRARIES REQUIRED IMPORTED_TARGET ${broker_modules})
 find_program(PROTOC_C protoc-c REQUIRED)
 
 file(GLOB_RECURSE cli_sources CONFIGURE_DEPENDS src/cli/*.c)
+file(GLOB_RECURSE embed_sources CONFIGURE_DEPENDS src/embed/*.c)
 file(GLOB_RECURSE broker_sources CONFIGURE_DEPENDS src/*.c)
-list(REMOVE_ITEM broker_sources ${cli_sources})
+list(REMOVE_ITEM broker_sources ${cli_sources} ${embed_sources})
 
 file(GLOB_RECURSE protos CONFIGURE_DEPENDS RELATIVE ${CMAKE_SOURCE_DIR}/src src/*.proto)
 set(generated ${CMAKE_BINARY_DIR}/generated)
@@ -46,6 +53,12 @@ target_link_libraries(broker PUBLIC protos PkgConfig::LIBRARIES Threads::Threads
 
 add_executable(weir ${cli_sources})
 target_link_libraries(weir PRIVATE broker)
+install(TARGETS weir)
+
+weir_library(weir "A message broker inside your program" SOURCES ${embed_sources} ARCHIVES broker
+  REQUIRES ${broker_modules})
+weir_install_package()
+add_subdirectory(examples)
 
 enable_testing()
 add_subdirectory(tests EXCLUDE_FROM_ALL)

@@ -2,7 +2,7 @@
 
 PYTHON := build/python/bin/python
 
-.PHONY: all run test test-sanitized lint format bench clean
+.PHONY: all run demo test test-sanitized test-threads lint format bench clean
 
 all: build/build.ninja
 	@cmake --build build
@@ -10,15 +10,22 @@ all: build/build.ninja
 run: all
 	build/weir serve $(ARGS)
 
+demo: all
+	@build/examples/numbers $(ARGS)
+
 test: all build/python/ready
 	@cmake --build build --target test-programs
 	ctest --test-dir build --output-on-failure -j2
 	$(PYTHON) -m pytest $(ARGS)
 
 test-sanitized: build/sanitize/build.ninja build/python/ready
-	@cmake --build build/sanitize --target weir test-programs
+	@cmake --build build/sanitize --target all test-programs
 	ctest --test-dir build/sanitize --output-on-failure -j2
 	WEIR_BUILD=build/sanitize $(PYTHON) -m pytest $(ARGS)
+
+test-threads: build/threads/build.ninja
+	@cmake --build build/threads --target thread-tests
+	ctest --test-dir build/threads --output-on-failure -L threads
 
 lint: build/sanitize/build.ninja build/python/ready
 	@cmake --build build/sanitize --target protos
@@ -43,6 +50,9 @@ build/build.ninja: build/packages-ready
 
 build/sanitize/build.ninja: build/packages-ready
 	cmake --preset sanitize
+
+build/threads/build.ninja: build/packages-ready
+	cmake --preset threads
 
 build/python/ready: scripts/install-python
 	@scripts/install-python build/python

@@ -26,14 +26,11 @@ static const struct option options[] = {
 };
 
 static bool apply_option(struct config *config, int letter, struct fault *fault) {
-    const char *equals = letter == 's' ? strchr(optarg, '=') : NULL;
     switch (letter) {
     case 'd': return config_set(config, S("store.data"), slice_of(optarg), fault);
     case 'p': return config_set(config, S("server.port_offset"), slice_of(optarg), fault);
     case 'y': return config_set(config, S("store.sync"), slice_of(optarg), fault);
-    case 's':
-        if (!equals) return fail(fault, "--set takes SECTION.KEY=VALUE, not '%s'", optarg);
-        return config_set(config, slice_between(optarg, equals), slice_of(equals + 1), fault);
+    case 's': return config_assign(config, optarg, fault);
     default: return true;
     }
 }

@@ -257,3 +257,9 @@ bool config_set(struct config *config, slice name, slice value, struct fault *fa
             return set_patterned(config, section, name, value, fault);
     return fail(fault, "unknown setting '%.*s'; docs/configuration.md lists them", SHOWN(name));
 }
+
+bool config_assign(struct config *config, const char *assignment, struct fault *fault) {
+    const char *equals = strchr(assignment, '=');
+    if (!equals) return fail(fault, "a setting is given as SECTION.KEY=VALUE, not '%s'", assignment);
+    return config_set(config, slice_between(assignment, equals), slice_of(equals + 1), fault);
+}

@@ -24,4 +24,5 @@ void config_free(struct config *config);
 
 /* `name` is SECTION.KEY. */
 bool config_set(struct config *config, slice name, slice value, struct fault *fault);
+bool config_assign(struct config *config, const char *assignment, struct fault *fault); /* NAME=VALUE */
 bool config_read(struct config *config, const char *path, struct fault *fault);

@@ -1,0 +1,283 @@
+#include "embed/intake.h"
+
+#include "embed/lot.h"
+
+enum { APPETITE_MAX = 8192, READY_BYTES_MAX = 1 << 20, BRISK_MS = 2 };
+
+static struct intake *intake_of(struct tray *tray) { return CONTAINER_OF(tray, struct intake, tray); }
+
+bool intake_take(struct intake *intake, uint32_t holder, weir_delivery *delivery) {
+    pthread_mutex_lock(&intake->lock);
+    struct lot *lot = LIST_FRONT(&intake->ready, struct lot, ready);
+    bool found = lot && (lot->fetched > 0 || lot->after_batch <= intake->w->committed);
+    if (found) {
+        lot_member(lot, lot->fetched, delivery);
+        lot->states[lot->fetched++] = holder;
+    }
+    if (found && lot->fetched == lot->count) {
+        link_remove(&lot->ready);
+        intake->ready_bytes -= lot->size;
+    }
+    pthread_mutex_unlock(&intake->lock);
+    return found;
+}
+
+static void mark_settled(struct intake *intake, struct lot *lot, uint32_t member, uint32_t state) {
+    if (!link_listed(&lot->settled)) {
+        list_append(&intake->settled, &lot->settled);
+        lot->settled_from = lot->settled_to = member;
+    }
+    lot->states[member] = state;
+    lot->settled_from = MIN(lot->settled_from, member);
+    lot->settled_to = MAX(lot->settled_to, member + 1);
+    intake->settled_count++;
+}
+
+static void free_lot(struct intake *intake, struct lot *lot) {
+    map_remove(&intake->w->env, &intake->lots, &lot->node);
+    mem_free(&intake->w->env, lot);
+}
+
+static void report_lot(struct intake *intake, struct lot *lot) {
+    for (uint32_t from = lot->settled_from, to; from < lot->settled_to; from = to) {
+        uint32_t state = lot->states[from];
+        bool is_news = state == MEMBER_ACKED || state == MEMBER_NACKED;
+        for (to = from; to < lot->settled_to && lot->states[to] == state; to++)
+            if (is_news) lot->states[to] = MEMBER_GONE;
+        if (!is_news) continue;
+        lot->gone += to - from;
+        if (intake->receiver.dispatcher)
+            tray_settle(&intake->tray, lot->first.offset + from, lot->first.offset + to - 1,
+                        state == MEMBER_ACKED ? ACKNOWLEDGED : RETURNED);
+    }
+    link_remove(&lot->settled);
+    if (lot->gone == lot->count) free_lot(intake, lot);
+}
+
+static void report(struct intake *intake) {
+    pthread_mutex_lock(&intake->lock);
+    if (!list_empty(&intake->settled)) wake_all(&intake->w->awaiting_room);
+    LIST_EACH (lot, &intake->settled, struct lot, settled) report_lot(intake, lot);
+    pthread_mutex_unlock(&intake->lock);
+}
+
+static void set_flooded(struct intake *intake, bool is_flooded) {
+    pthread_mutex_lock(&intake->lock);
+    intake->is_flooded = is_flooded;
+    pthread_mutex_unlock(&intake->lock);
+    link_remove(&intake->flooded);
+    if (is_flooded) list_append(&intake->w->flooded_intakes, &intake->flooded);
+}
+
+weir_status intake_settle(struct intake *intake, uint32_t holder, const weir_delivery *delivery, bool acknowledges) {
+    pthread_mutex_lock(&intake->lock);
+    struct lot *lot = MAP_FIND(&intake->lots, hash_id(&delivery->ticket), struct lot);
+    uint64_t member = lot ? delivery->offset - lot->first.offset : 0;
+    bool is_held = lot && member < lot->count && lot->states[member] == holder;
+    if (is_held) mark_settled(intake, lot, (uint32_t)member, acknowledges ? MEMBER_ACKED : MEMBER_NACKED);
+    bool can_wait = intake->is_flooded && acknowledges;
+    pthread_mutex_unlock(&intake->lock);
+    if (!is_held) return call_fails(WEIR_INVALID, "this consumer does not hold that message, or no longer");
+    if (can_wait) return WEIR_OK;
+
+    weir_status status = turn_take(intake->w);
+    if (!intake->end && turn_is_flooded(intake->w)) set_flooded(intake, true);
+    report(intake);
+    if (!status && intake->end == WEIR_NOT_FOUND) status = intake_refusal(intake);
+    return turn_give(intake->w, status);
+}
+
+void intakes_look(weir *w) {
+    LIST_EACH (intake, &w->flooded_intakes, struct intake, flooded) {
+        pthread_mutex_lock(&intake->lock);
+        bool has_ebbed = intake->settled_count < EBB_MESSAGES;
+        intake->settled_count = 0;
+        pthread_mutex_unlock(&intake->lock);
+        if (has_ebbed) set_flooded(intake, false);
+        report(intake);
+    }
+}
+
+void intakes_flush(weir *w, const struct topic *topic) {
+    LIST_EACH (intake, &w->flooded_intakes, struct intake, flooded)
+        if (intake->receiver.dispatcher && intake->receiver.dispatcher->subscription->topic == topic) report(intake);
+}
+
+static void add_lot(struct intake *intake, struct lot *lot, uint64_t after_batch) {
+    lot->first.ticket = lot->ticket = ++intake->w->last_ticket;
+    lot->after_batch = after_batch;
+    lot->node = node_for(hash_id(&lot->ticket));
+    pthread_mutex_lock(&intake->lock);
+    bool was_empty = list_empty(&intake->ready);
+    map_insert(&intake->w->env, &intake->lots, &lot->node);
+    list_append(&intake->ready, &lot->ready);
+    intake->ready_bytes += lot->size;
+    pthread_mutex_unlock(&intake->lock);
+    if (was_empty) wake_one(&intake->sleepers);
+}
+
+static size_t ready_bytes(struct intake *intake) {
+    pthread_mutex_lock(&intake->lock);
+    size_t bytes = intake->ready_bytes;
+    pthread_mutex_unlock(&intake->lock);
+    return bytes;
+}
+
+static void on_delivery(struct receiver *receiver, const struct handover *handover) {
+    struct intake *intake = intake_of(receiver->tray);
+    weir *w = intake->w;
+    const struct delivery *delivery = handover->delivery;
+    struct lot *lot;
+    if (handover->entry->encoding == ENCODING_BODIES) {
+        lot = lot_of_run(w, handover->entry, delivery->count);
+    } else {
+        struct letter letter = topic_letter(handover->dispatcher->subscription->topic, handover->entry, &w->converted);
+        lot = lot_of_letter(w, &letter, (slice){0});
+    }
+    lot->first.source = intake->name;
+    lot->first.offset = delivery->offset;
+    lot->first.attempt = delivery->earlier + 1;
+    lot->first.redelivered = delivery->maybe_seen;
+    intake->given += delivery->count;
+    intake->given_ms = w->env.now_ms;
+    add_lot(intake, lot, handover->after_batch);
+}
+
+static bool is_congested(struct tray *tray) { return ready_bytes(intake_of(tray)) >= READY_BYTES_MAX; }
+
+static void on_cancelled(struct receiver *receiver) {
+    intake_end(intake_of(receiver->tray), WEIR_NOT_FOUND, FORGOTTEN);
+}
+
+static void on_released(struct receiver *receiver) { (void)receiver; /* It goes with its intake. */ }
+
+static const struct tray_calls intake_calls = {
+    .is_congested = is_congested, .deliver = on_delivery, .cancelled = on_cancelled, .release = on_released};
+
+static void on_heard(struct listener *listener, const struct channel *via, const struct publication *publication) {
+    (void)via;
+    struct intake *intake = CONTAINER_OF(listener, struct intake, listener);
+    weir *w = intake->w;
+    if (!intake->end && ready_bytes(intake) > w->config.net.subscriber_max) {
+        env_log(&w->env, LOG_WARNING, "the program's consumer of %s is more than server.subscriber_buffer behind",
+                intake->name);
+        w->server.net.stats.slow_subscribers++;
+        intake->end = WEIR_OVERRUN;
+    }
+    if (intake->end) return;
+    struct letter letter = publication->letter
+                               ? *publication->letter
+                               : (struct letter){.properties = NO_PROPERTIES, .body = publication->body};
+    letter.lacks_address = true; /* Its routing key is the channel, and no key. */
+    struct lot *lot = lot_of_letter(w, &letter, publication->channel.ptr ? publication->channel : S(""));
+    lot->first.attempt = 1;
+    add_lot(intake, lot, publication->after_batch);
+}
+
+static struct intake *new_intake(weir *w, slice name) {
+    struct intake *intake = mem_aligned(&w->env, _Alignof(struct intake), sizeof *intake);
+    *intake =
+        (struct intake){w, .lock = PTHREAD_ADAPTIVE_MUTEX_INITIALIZER_NP, .last_holder = FIRST_HOLDER, .appetite = 1};
+    slice_copy(intake->name, name);
+    struct link *lists[] = {&intake->ready, &intake->settled, &intake->flooded, &intake->sleepers};
+    for (size_t i = 0; i < COUNT_OF(lists); i++) list_init(lists[i]);
+    list_append(&w->intakes, &intake->link);
+    return intake;
+}
+
+struct intake *intake_of_subscription(weir *w, struct dispatcher *dispatcher, const char **conflict) {
+    LIST_EACH (receiver, &dispatcher->receivers, struct receiver, link)
+        if (receiver->tray->calls == &intake_calls) return intake_of(receiver->tray);
+    struct receiver receiver = {.sharing = SHARED, .needs_ack = true, .takes_batches = true, .takes_runs = true};
+    if ((*conflict = receiver_conflict(&receiver, dispatcher))) return NULL;
+    struct intake *intake = new_intake(w, node_name(&dispatcher->subscription->topic->node));
+    tray_init(&intake->tray, broker_of(w), &intake_calls, NEVER);
+    intake->tray.by_offset = true;
+    intake->receiver = receiver;
+    intake->receiver.tray = &intake->tray;
+    receiver_join(&intake->receiver, dispatcher);
+    return intake;
+}
+
+struct intake *intake_of_pattern(weir *w, slice pattern) {
+    struct intake *intake = new_intake(w, pattern);
+    intake->listener.hear = on_heard;
+    channels_join(&broker_of(w)->default_namespace->channels, &intake->listener, CHANNEL_WORDS, pattern);
+    return intake;
+}
+
+/* The faster its consumers get through what they were given, the more is fetched ahead for them. */
+void intake_ask(struct intake *intake) {
+    report(intake);
+    if (!intake->receiver.dispatcher || ready_bytes(intake) > 0) return;
+    if (intake->given > 0 && intake->w->env.now_ms - intake->given_ms > BRISK_MS)
+        intake->appetite = 1;
+    else if (intake->given >= intake->appetite)
+        intake->appetite = MIN(4 * intake->appetite, APPETITE_MAX);
+    intake->given = 0;
+    intake->receiver.permits = (int64_t)intake->appetite;
+    outlet_flush(intake->w, slice_of(intake->name), true);
+    receiver_resume(&intake->receiver);
+}
+
+void intake_rest(struct intake *intake) {
+    if (list_empty(&intake->sleepers))
+        intake->receiver.permits = 0;
+    else if (ready_bytes(intake) > 0)
+        wake_one(&intake->sleepers);
+    else
+        intake_ask(intake);
+}
+
+bool intake_awaits_disk(struct intake *intake) {
+    const struct dispatcher *dispatcher = intake->receiver.dispatcher;
+    return ready_bytes(intake) > 0 || (dispatcher && (dispatcher->reader.awaited || link_listed(&dispatcher->due)));
+}
+
+weir_status intake_refusal(const struct intake *intake) {
+    if (intake->end == WEIR_OVERRUN)
+        return call_fails(WEIR_OVERRUN, "the consumer of '%s' fell more than server.subscriber_buffer behind",
+                          intake->name);
+    return call_fails(intake->end, "the subscription to '%s' has been deleted, or moved by a seek", intake->name);
+}
+
+/* What consumers have fetched stays in memory, since they may be reading it. */
+void intake_end(struct intake *intake, weir_status why, enum outcome unfetched) {
+    if (!link_listed(&intake->link)) return;
+    link_remove(&intake->link);
+    set_flooded(intake, false);
+    report(intake);
+    intake->end = why;
+    pthread_mutex_lock(&intake->lock);
+    LIST_EACH (lot, &intake->ready, struct lot, ready) {
+        if (intake->receiver.dispatcher)
+            tray_settle(&intake->tray, lot->first.offset + lot->fetched, lot->first.offset + lot->count - 1, unfetched);
+        link_remove(&lot->ready);
+    }
+    intake->ready_bytes = 0;
+    pthread_mutex_unlock(&intake->lock);
+    wake_all(&intake->sleepers);
+    channels_leave_all(&broker_of(intake->w)->default_namespace->channels, &intake->listener);
+    if (!intake->receiver.tray) return;
+    receiver_dismiss(&intake->receiver);
+    tray_free(&intake->tray, unfetched == FORGOTTEN ? FORGOTTEN : RETURNED);
+}
+
+uint32_t intake_join(struct intake *intake) {
+    intake->consumer_count++;
+    intake->last_holder = MAX(intake->last_holder + 1, FIRST_HOLDER);
+    return intake->last_holder;
+}
+
+void intake_leave(struct intake *intake, uint32_t holder) {
+    pthread_mutex_lock(&intake->lock);
+    MAP_EACH (lot, &intake->lots, struct lot)
+        for (uint32_t i = 0; i < lot->fetched; i++)
+            if (lot->states[i] == holder) mark_settled(intake, lot, i, MEMBER_NACKED);
+    pthread_mutex_unlock(&intake->lock);
+    report(intake);
+    if (--intake->consumer_count > 0) return;
+    intake_end(intake, WEIR_CLOSED, RETURNED_UNTRIED);
+    MAP_DRAIN (lot, &intake->lots, struct lot) free_lot(intake, lot);
+    mem_free(&intake->w->env, intake);
+}
