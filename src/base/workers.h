@@ -3,8 +3,6 @@
 
 #include <pthread.h>
 
-#include <pthread.h>
-
 #include "base/env.h"
 #include "base/list.h"
 
@@ -36,9 +34,6 @@ struct workers {
 
 /* It blocks every signal, which leaves signals to the program's own threads. Returns 0 or an errno. */
 int thread_start(pthread_t *thread, const char *name, void *(*run)(void *), void *argument);
-
-/* The thread blocks every signal, which leaves signals to the program's own threads. Returns 0 or an errno. */
-int thread_start(pthread_t *thread, void *(*run)(void *argument), void *argument);
 
 struct workers *threads_start(struct env *env, struct fault *fault);
 int threads_fd(struct workers *workers);       /* Readable when threads_collect has something to do. */
