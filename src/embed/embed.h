@@ -4,8 +4,8 @@
  * turn_give, or the loop, which serves timers, the disk and any clients.
  *
  * Taking the turn for each message would be slow. So while calls come in a flood, small publishes gather in *outlets*
- * and acknowledgements in *intakes*, each under a lock of its own. They reach the core when someone needs them there,
- * and at the latest when the loop looks, every millisecond. The turn is always taken before such a lock. */
+ * and acknowledgements in *intakes*, each under a latch. They reach the core when someone needs them there,
+ * and at the latest when the loop looks, every millisecond. The turn is always taken before a latch. */
 #pragma once
 
 #include <semaphore.h>
@@ -13,6 +13,7 @@
 #include <weir.h>
 
 #include "core/queue/receivers.h"
+#include "embed/latch.h"
 #include "server/server.h"
 
 enum {
@@ -25,8 +26,8 @@ enum {
 #define CACHE_LINE _Alignas(64)
 
 struct outlet {
-    CACHE_LINE pthread_mutex_t lock; /* Guards what follows. Changing more than the bodies also takes the turn. */
-    struct bodies *bodies;           /* NULL while it is closed. */
+    CACHE_LINE struct latch latch; /* Guards what follows. Changing more than the bodies also takes the turn. */
+    struct bodies *bodies;         /* NULL while it is closed. */
     uint32_t room;
     uint32_t name_len;
     char name[NAME_BYTES_MAX];

@@ -56,7 +56,6 @@ static weir *create(const weir_options *options) {
     config_init(&w->config, &w->env);
     struct link *lists[] = {&w->awaiting_disk, &w->awaiting_room, &w->intakes, &w->flooded_intakes};
     for (size_t i = 0; i < COUNT_OF(lists); i++) list_init(lists[i]);
-    for (size_t i = 0; i < OUTLETS; i++) w->outlets[i].lock = (pthread_mutex_t)PTHREAD_ADAPTIVE_MUTEX_INITIALIZER_NP;
     w->spare = mem_zalloc(&w->env, sizeof *w->spare);
     return w;
 }

@@ -7,7 +7,7 @@ enum { APPETITE_MAX = 8192, READY_BYTES_MAX = 1 << 20, BRISK_MS = 2 };
 static struct intake *intake_of(struct tray *tray) { return CONTAINER_OF(tray, struct intake, tray); }
 
 bool intake_take(struct intake *intake, uint32_t holder, weir_delivery *delivery) {
-    pthread_mutex_lock(&intake->lock);
+    latch_shut(&intake->latch);
     struct lot *lot = LIST_FRONT(&intake->ready, struct lot, ready);
     bool found = lot && (lot->fetched > 0 || lot->after_batch <= intake->w->committed);
     if (found) {
@@ -18,7 +18,7 @@ bool intake_take(struct intake *intake, uint32_t holder, weir_delivery *delivery
         link_remove(&lot->ready);
         intake->ready_bytes -= lot->size;
     }
-    pthread_mutex_unlock(&intake->lock);
+    latch_open(&intake->latch);
     return found;
 }
 
@@ -55,28 +55,29 @@ static void report_lot(struct intake *intake, struct lot *lot) {
 }
 
 static void report(struct intake *intake) {
-    pthread_mutex_lock(&intake->lock);
+    latch_shut(&intake->latch);
     if (!list_empty(&intake->settled)) wake_all(&intake->w->awaiting_room);
     LIST_EACH (lot, &intake->settled, struct lot, settled) report_lot(intake, lot);
-    pthread_mutex_unlock(&intake->lock);
+    latch_open(&intake->latch);
 }
 
 static void set_flooded(struct intake *intake, bool is_flooded) {
-    pthread_mutex_lock(&intake->lock);
+    latch_shut(&intake->latch);
     intake->is_flooded = is_flooded;
-    pthread_mutex_unlock(&intake->lock);
+    latch_open(&intake->latch);
     link_remove(&intake->flooded);
     if (is_flooded) list_append(&intake->w->flooded_intakes, &intake->flooded);
 }
 
 weir_status intake_settle(struct intake *intake, uint32_t holder, const weir_delivery *delivery, bool acknowledges) {
-    pthread_mutex_lock(&intake->lock);
-    struct lot *lot = MAP_FIND(&intake->lots, hash_id(&delivery->ticket), struct lot);
+    latch_shut(&intake->latch);
+    struct lot *lot = list_empty(&intake->settled) ? NULL : CONTAINER_OF(intake->settled.prev, struct lot, settled);
+    if (!lot || lot->ticket != delivery->ticket) lot = MAP_FIND(&intake->lots, hash_id(&delivery->ticket), struct lot);
     uint64_t member = lot ? delivery->offset - lot->first.offset : 0;
     bool is_held = lot && member < lot->count && lot->states[member] == holder;
     if (is_held) mark_settled(intake, lot, (uint32_t)member, acknowledges ? MEMBER_ACKED : MEMBER_NACKED);
     bool can_wait = intake->is_flooded && acknowledges;
-    pthread_mutex_unlock(&intake->lock);
+    latch_open(&intake->latch);
     if (!is_held) return call_fails(WEIR_INVALID, "this consumer does not hold that message, or no longer");
     if (can_wait) return WEIR_OK;
 
@@ -89,10 +90,10 @@ weir_status intake_settle(struct intake *intake, uint32_t holder, const weir_del
 
 void intakes_look(weir *w) {
     LIST_EACH (intake, &w->flooded_intakes, struct intake, flooded) {
-        pthread_mutex_lock(&intake->lock);
+        latch_shut(&intake->latch);
         bool has_ebbed = intake->settled_count < EBB_MESSAGES;
         intake->settled_count = 0;
-        pthread_mutex_unlock(&intake->lock);
+        latch_open(&intake->latch);
         if (has_ebbed) set_flooded(intake, false);
         report(intake);
     }
@@ -107,19 +108,19 @@ static void add_lot(struct intake *intake, struct lot *lot, uint64_t after_batch
     lot->first.ticket = lot->ticket = ++intake->w->last_ticket;
     lot->after_batch = after_batch;
     lot->node = node_for(hash_id(&lot->ticket));
-    pthread_mutex_lock(&intake->lock);
+    latch_shut(&intake->latch);
     bool was_empty = list_empty(&intake->ready);
     map_insert(&intake->w->env, &intake->lots, &lot->node);
     list_append(&intake->ready, &lot->ready);
     intake->ready_bytes += lot->size;
-    pthread_mutex_unlock(&intake->lock);
+    latch_open(&intake->latch);
     if (was_empty) wake_one(&intake->sleepers);
 }
 
 static size_t ready_bytes(struct intake *intake) {
-    pthread_mutex_lock(&intake->lock);
+    latch_shut(&intake->latch);
     size_t bytes = intake->ready_bytes;
-    pthread_mutex_unlock(&intake->lock);
+    latch_open(&intake->latch);
     return bytes;
 }
 
@@ -176,8 +177,7 @@ static void on_heard(struct listener *listener, const struct channel *via, const
 
 static struct intake *new_intake(weir *w, slice name) {
     struct intake *intake = mem_aligned(&w->env, _Alignof(struct intake), sizeof *intake);
-    *intake =
-        (struct intake){w, .lock = PTHREAD_ADAPTIVE_MUTEX_INITIALIZER_NP, .last_holder = FIRST_HOLDER, .appetite = 1};
+    *intake = (struct intake){w, .last_holder = FIRST_HOLDER, .appetite = 1};
     slice_copy(intake->name, name);
     struct link *lists[] = {&intake->ready, &intake->settled, &intake->flooded, &intake->sleepers};
     for (size_t i = 0; i < COUNT_OF(lists); i++) list_init(lists[i]);
@@ -248,14 +248,14 @@ void intake_end(struct intake *intake, weir_status why, enum outcome unfetched) 
     set_flooded(intake, false);
     report(intake);
     intake->end = why;
-    pthread_mutex_lock(&intake->lock);
+    latch_shut(&intake->latch);
     LIST_EACH (lot, &intake->ready, struct lot, ready) {
         if (intake->receiver.dispatcher)
             tray_settle(&intake->tray, lot->first.offset + lot->fetched, lot->first.offset + lot->count - 1, unfetched);
         link_remove(&lot->ready);
     }
     intake->ready_bytes = 0;
-    pthread_mutex_unlock(&intake->lock);
+    latch_open(&intake->latch);
     wake_all(&intake->sleepers);
     channels_leave_all(&broker_of(intake->w)->default_namespace->channels, &intake->listener);
     if (!intake->receiver.tray) return;
@@ -270,11 +270,11 @@ uint32_t intake_join(struct intake *intake) {
 }
 
 void intake_leave(struct intake *intake, uint32_t holder) {
-    pthread_mutex_lock(&intake->lock);
+    latch_shut(&intake->latch);
     MAP_EACH (lot, &intake->lots, struct lot)
         for (uint32_t i = 0; i < lot->fetched; i++)
             if (lot->states[i] == holder) mark_settled(intake, lot, i, MEMBER_NACKED);
-    pthread_mutex_unlock(&intake->lock);
+    latch_open(&intake->latch);
     report(intake);
     if (--intake->consumer_count > 0) return;
     intake_end(intake, WEIR_CLOSED, RETURNED_UNTRIED);

@@ -8,9 +8,9 @@ struct intake {
     weir *w;
     char name[NAME_BYTES_MAX + 1]; /* Of its topic. */
 
-    CACHE_LINE pthread_mutex_t lock; /* Guards this group. Changing the last two also takes the turn. */
-    struct link ready;               /* Lots with a member that nobody has fetched. */
-    struct link settled;             /* Lots with a member whose fate the core has yet to learn. */
+    CACHE_LINE struct latch latch; /* Guards this group. Changing the last two also takes the turn. */
+    struct link ready;             /* Lots with a member that nobody has fetched. */
+    struct link settled;           /* Lots with a member whose fate the core has yet to learn. */
     size_t ready_bytes, settled_count;
     struct map lots;
     bool is_flooded; /* The loop will look, so an acknowledgement need not take the turn. */

@@ -25,10 +25,10 @@ bool outlet_take(weir *w, slice name, slice body) {
     uint32_t key = key_for(name);
     struct outlet *outlet = probe(w, key, key);
     if (!outlet) return false;
-    pthread_mutex_lock(&outlet->lock);
+    latch_shut(&outlet->latch);
     bool taken = outlet->room > 0 && is_for(outlet, name) && bodies_add(outlet->bodies, body);
     outlet->room -= taken;
-    pthread_mutex_unlock(&outlet->lock);
+    latch_open(&outlet->latch);
     return taken;
 }
 
@@ -58,11 +58,11 @@ static uint32_t room_to_promise(weir *w, const struct topic *topic) {
 static void flush(weir *w, struct outlet *outlet, bool stays_open) {
     struct topic *topic = OBJECT_FIND(&broker_of(w)->store, outlet->topic_id, &topic_class, struct topic);
     uint32_t room = topic && stays_open ? room_to_promise(w, topic) : 0;
-    pthread_mutex_lock(&outlet->lock);
+    latch_shut(&outlet->latch);
     struct bodies *gathered = outlet->bodies;
     outlet->bodies = w->spare;
     outlet->room = room - (topic && topic->capacity ? MIN(room, gathered->count) : 0);
-    pthread_mutex_unlock(&outlet->lock);
+    latch_open(&outlet->latch);
     w->spare = gathered;
     outlet->flushed += gathered->count;
     if (topic) append_bodies(topic, gathered); /* Otherwise they went with it. */
@@ -84,11 +84,11 @@ static struct outlet *open_outlet(weir *w, slice name) {
     uint32_t key = key_for(name);
     struct outlet *outlet = probe(w, key, key) ? NULL : probe(w, key, 0);
     if (!outlet) return NULL;
-    pthread_mutex_lock(&outlet->lock);
+    latch_shut(&outlet->latch);
     outlet->bodies = mem_alloc(&w->env, sizeof *outlet->bodies);
     outlet->bodies->count = outlet->bodies->size = 0;
     outlet->name_len = (uint32_t)(slice_copy(outlet->name, name) - outlet->name);
-    pthread_mutex_unlock(&outlet->lock);
+    latch_open(&outlet->latch);
     outlet->flushed = EBB_MESSAGES;
     w->outlet_keys[outlet - w->outlets] = key;
     w->open_outlets++;
