@@ -1,6 +1,9 @@
 pkg_check_modules(CMOCKA REQUIRED IMPORTED_TARGET cmocka)
 add_custom_target(test-programs)
+add_custom_target(thread-tests) # Those of them that ThreadSanitizer runs.
+add_dependencies(test-programs thread-tests)
 include_directories(.)
+add_subdirectory(embed)
 
 file(GLOB simulation_sources CONFIGURE_DEPENDS sim/*.c)
 add_executable(simulation ${simulation_sources})

@@ -1,0 +1,219 @@
+"""libweir beside real clients, its examples, and what is installed. tests/embed has the tests of its calls."""
+
+import os
+import re
+import subprocess
+import time
+from pathlib import Path
+
+import amqp_clients
+import pulsar_clients
+import pytest
+from harness import BUILD, PATIENCE, SANITIZERS, Weir, any_offset, until
+from resp import client, wire
+
+ROOT = Path(__file__).parent.parent
+PIPES = {"stdin": subprocess.PIPE, "stdout": subprocess.PIPE, "text": True, "env": os.environ | SANITIZERS}
+
+
+class Host(Weir):
+    """tests/embed/host.c, which the clients' helpers can take for a broker."""
+
+    def start(self, data="-"):
+        self.offset = any_offset()
+        self.process = subprocess.Popen(
+            [BUILD / "tests/embed/host", data, f"server.port_offset={self.offset}"], **PIPES
+        )
+        return self
+
+    def serve(self, data="-"):
+        while self.start(data).do("serve"):
+            self.stop()
+        return self
+
+    def ask(self, command):
+        print(command, file=self.process.stdin, flush=True)
+
+    def answer(self):
+        line = self.process.stdout.readline()
+        assert line, "the host has ended"
+        return line.strip()
+
+    def do(self, command):
+        self.ask(command)
+        return self.answer()
+
+    def stop(self):
+        self.process.stdin.close()
+        assert self.wait() == 0
+
+
+@pytest.fixture
+def host(tmp_path):
+    host = Host(tmp_path / "host")
+    yield host
+    host.close()
+
+
+def output(*command, given=None, **options):
+    options = {"env": os.environ | SANITIZERS} | options
+    result = subprocess.run(command, input=given, capture_output=True, text=True, timeout=4 * PATIENCE, **options)
+    assert result.returncode == 0, result.stderr
+    return result.stdout
+
+
+def test_clients_and_the_program_share_topics_and_channels(host):
+    r = client(host.serve())
+    host.do("publish t")
+    assert [fields for _, fields in r.xrange("t")] == [{"body": "hello", "key": "k", "colour": "red"}]
+    host.do("subscribe u")
+    host.ask("fetch")
+    r.xadd("u", {"body": "from redis", "key": "r", "size": "9"})
+    assert host.answer() == "u from redis key=r size=9"
+
+    host.do("listen news.*")
+    r.publish("news.local", "rain")
+    assert host.do("fetch") == "news.local rain key="
+    listener = wire(host)
+    listener.call("SUBSCRIBE out")
+    host.do("broadcast out")
+    assert listener.read() == [b"message", b"out", b"hello"]
+
+
+def test_a_capacity_holds_for_clients_too(host):
+    connection = wire(host.serve())
+    host.do("create t 1")
+    replies = connection.calls("XADD t * body 1", "XADD t * body 2")
+    assert "full" in replies[1]
+    assert connection.call("XLEN t") == 1
+
+
+def test_a_flood_reaches_a_client_with_no_further_call(host):
+    r = client(host.serve())
+    host.do("count t 50000 1")
+    until(lambda: r.xlen("t") == 50000)
+    assert [int(fields["body"]) for _, fields in r.xrevrange("t", count=3000)] == list(range(49999, 46999, -1))
+
+
+def test_weir_serve_opens_what_a_killed_program_published(host, unstarted):
+    host.start(unstarted.data)
+    for topic in ("redis", "amqp", "pulsar"):
+        host.do(f"count {topic} 300 100")
+    host.kill()
+    weir, expected = unstarted.start(), list(range(300))
+    assert [int(fields["body"]) for _, fields in client(weir).xrange("redis")] == expected
+    assert [int(body) for body in amqp_clients.drain(amqp_clients.channel(weir), "amqp")] == expected
+    consumer = pulsar_clients.subscribe(pulsar_clients.connect(weir), "pulsar")
+    messages = pulsar_clients.take(consumer, 300)
+    assert pulsar_clients.numbers(messages) == expected
+    for message in messages[:150:2]:
+        consumer.acknowledge(message)
+    consumer.close()
+    again = pulsar_clients.take(pulsar_clients.subscribe(pulsar_clients.connect(weir), "pulsar"), 225)
+    assert pulsar_clients.numbers(again) == expected[1:150:2] + expected[150:]
+
+    client(weir).xadd("back", {"body": "from the server"})
+    weir.stop()
+    host.start(weir.data).do("subscribe back")
+    assert host.do("fetch") == "back from the server key="
+
+
+def numbers(given, *options):
+    return output(BUILD / "examples/numbers", *options, given=given)
+
+
+def test_numbers_sends_each_to_the_topic_of_its_remainder():
+    text = numbers("1\n1003\n2\n-7\n0\n")
+    receipts = re.findall(r"^subscriber-(\d) received Number-(-?\d+) from topic-mod-(\d)$", text, re.MULTILINE)
+    assert sorted(int(number) for _, number, _ in receipts) == [-7, *range(1, 1004)]
+    assert all(int(who) % 5 == int(number) % 5 == int(topic) for who, number, topic in receipts)
+    assert len(re.findall(r"^published Number-", text, re.MULTILINE)) == 1004
+
+
+def test_numbers_reports_once_all_is_consumed():
+    text = numbers("1\n300002\n", "--quiet")
+    counts = re.findall(r"^subscriber-(\d) topic-mod-(\d) processed (\d+)$", text, re.MULTILINE)
+    assert [(int(who), int(topic)) for who, topic, _ in counts] == [(i, i % 5) for i in range(10)]
+    assert [int(counts[i][2]) + int(counts[i + 5][2]) for i in range(5)] == [60000, 60001, 60001, 60000, 60000]
+    assert re.findall(r"^topic-mod-(\d) remaining 0$", text, re.MULTILINE) == list("01234")
+    assert "Number-" not in text
+
+
+@pytest.mark.parametrize("given", ["3", "-1", "one", "1 2", "1.5", "1\nmany", "1\n-4", "2\n" + "9" * 30])
+def test_numbers_says_what_is_invalid_and_asks_again(given):
+    text = numbers(f"{given}\n2\n6\n")
+    assert (text.count("Invalid"), text.count("0. Exit")) == (1, 3)
+    assert re.findall(r"^published (.*)", text, re.MULTILINE) == ["Number-6 to topic-mod-1"]
+
+
+def test_numbers_reads_a_file_from_any_editor():
+    assert "received Number-8" in numbers("\ufeff2\r\n\r\n 8 \r\n0")
+
+
+def test_idle_threads_sleep():
+    with subprocess.Popen([BUILD / "examples/numbers"], **PIPES) as process:
+        process.stdout.readline()
+
+        def wakings():
+            statuses = [path.read_text() for path in Path(f"/proc/{process.pid}/task").glob("*/status")]
+            return [re.findall(r"ctxt_switches:\s*(\d+)", status) for status in statuses]
+
+        def is_still():
+            before = wakings()
+            time.sleep(1.1)
+            return wakings() == before
+
+        until(is_still)
+    assert process.returncode == 0
+
+
+def test_each_service_handles_each_order():
+    lines = output(BUILD / "examples/orders").splitlines()
+    handled = [f"{who} handled order-{n}" for who in ("inventory", "notification", "shipping") for n in (1, 2, 3)]
+    assert sorted(lines) == sorted([*handled, "shipping failed on order-2"])
+
+
+@pytest.fixture
+def installed(tmp_path):
+    if "WEIR_SANITIZERS:STRING=\n" not in (BUILD / "CMakeCache.txt").read_text():
+        pytest.skip("a sanitized library needs a sanitized program")
+    output("cmake", "--install", BUILD, "--prefix", tmp_path / "prefix")
+    return next((tmp_path / "prefix").rglob("libweir.so")).parent
+
+
+def test_only_its_own_names_are_exported(installed):
+    for library in installed.glob("libweir*.*"):
+        listing = output("nm", "--defined-only", "-gj" if library.suffix == ".a" else "-Dj", library)
+        names = [name for name in listing.split() if not name.endswith(":")]
+        assert names
+        assert [name for name in names if not name.startswith("weir_")] == []
+
+
+@pytest.mark.parametrize("static", [False, True])
+def test_a_program_builds_with_pkg_config_alone(installed, tmp_path, static):
+    env = os.environ | {"PKG_CONFIG_PATH": str(installed / "pkgconfig"), "LD_LIBRARY_PATH": str(installed)}
+    flags = output("pkg-config", "--cflags", "--libs", *["--static"] * static, "weir", env=env).split()
+    if static:
+        for shared in installed.glob("*.so*"):
+            shared.unlink()
+    (source,) = re.findall(r"```c\n(#include.*?)```", (ROOT / "docs/library.md").read_text(), re.DOTALL)
+    (tmp_path / "hello.c").write_text(source)
+    output("cc", "-Wall", "-Werror", "hello.c", *flags, cwd=tmp_path)
+    assert output(tmp_path / "a.out", env=env, cwd=tmp_path) == "two coffees\n"
+
+
+def test_a_cpp_program_builds_with_the_cmake_package(installed, tmp_path):
+    (tmp_path / "main.cpp").write_text(
+        "#include <weir.h>\nint main() { weir *w; return weir_open(nullptr, &w) || weir_close(w); }"
+    )
+    (tmp_path / "CMakeLists.txt").write_text(
+        "cmake_minimum_required(VERSION 3.20)\nproject(user CXX)\nfind_package(weir 0.1 REQUIRED)\n"
+        + "".join(
+            f"add_executable({name} main.cpp)\ntarget_link_libraries({name} weir::{name})\n"
+            for name in ("weir", "weir_static")
+        )
+    )
+    output("cmake", "-GNinja", "-Bbuild", f"-DCMAKE_PREFIX_PATH={tmp_path / 'prefix'}", cwd=tmp_path)
+    output("cmake", "--build", "build", cwd=tmp_path)
+    for name in ("weir", "weir_static"):
+        assert output(tmp_path / "build" / name) == ""
