@@ -147,7 +147,9 @@ void pending_hold(struct subscription *subscription, struct pending pending, enu
     pending.consumer = hold;
     pending.delivered_ms = order;
     set(subscription, pending);
-    if (hold == HELD_RELEASED) topic_signal(subscription->topic);
+    if (hold != HELD_RELEASED) return;
+    topic_signal(subscription->topic);
+    if (subscription->dispatcher) selections_note_release(subscription->dispatcher, &pending);
 }
 
 static struct dispatcher *policy_keeper(const struct subscription *subscription) {
@@ -166,11 +168,15 @@ void pending_release(struct subscription *subscription, struct pending pending) 
         pending_hold(subscription, pending, HELD_RELEASED, subscription->release_turns + 1);
 }
 
-const struct pending *pending_first_held(struct subscription *subscription, enum hold hold) {
+const struct pending *pending_held_from(struct subscription *subscription, enum hold hold, struct held_place from) {
     if (subscription->held[hold] == 0) return NULL;
     const struct ordered *first = table_seek(view_of(&subscription->by_hold, &subscription->pending),
-                                             &(struct ordered){hold}, &(struct place){0});
-    return pending_find(subscription, first->id);
+                                             &(struct ordered){hold, from.order, from.id}, &(struct place){0});
+    return first && first->hold == hold ? pending_find(subscription, first->id) : NULL;
+}
+
+const struct pending *pending_first_held(struct subscription *subscription, enum hold hold) {
+    return pending_held_from(subscription, hold, (struct held_place){0});
 }
 
 void pending_forget_only(struct subscription *subscription, struct message_id id) {

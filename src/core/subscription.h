@@ -27,6 +27,11 @@ struct pending {
     uint64_t deliveries;
 };
 
+struct held_place {
+    uint64_t order;
+    struct message_id id;
+};
+
 struct consumer {
     struct object object;
     struct map_node node;
@@ -108,6 +113,8 @@ void pending_release(struct subscription *subscription, struct pending pending);
 bool pending_is_spent(const struct subscription *subscription, const struct pending *pending);
 void pending_hold(struct subscription *subscription, struct pending pending, enum hold hold, uint64_t order);
 const struct pending *pending_first_held(struct subscription *subscription, enum hold hold);
+/* The first that is held so, from that place in their order on. */
+const struct pending *pending_held_from(struct subscription *subscription, enum hold hold, struct held_place from);
 bool pending_forget(struct subscription *subscription, struct message_id id);      /* May free the message's block. */
 void pending_forget_only(struct subscription *subscription, struct message_id id); /* It exists; the caller collects. */
 void pending_forget_between(struct subscription *subscription, uint64_t from, uint64_t to); /* Offsets. */

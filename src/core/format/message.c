@@ -133,6 +133,12 @@ bool message_key_hash(struct converter *converter, const struct entry *entry, ui
     return key.ptr;
 }
 
+bool message_has_group(struct converter *converter, const struct entry *entry) {
+    if (entry->encoding != ENCODING_LETTER) return key_of(converter, entry).ptr;
+    struct letter letter = letter_decode(entry->payload);
+    return value_is_text(fields_find(letter_headers(&letter), KEY_HEADER));
+}
+
 uint16_t message_slot(struct converter *converter, const struct entry *entry) {
     return (uint16_t)(entry->slot ? entry->slot - 1 : key_hash(key_of(converter, entry)) % KEY_SLOTS);
 }

@@ -47,6 +47,7 @@ struct letter message_as_letter(struct converter *converter, uint64_t topic_id, 
 
 /* Murmur3, as Pulsar's clients expect. Returns whether it has a key; without one it has a fixed hash. */
 bool message_key_hash(struct converter *converter, const struct entry *entry, uint32_t *hash);
+bool message_has_group(struct converter *converter, const struct entry *entry); /* A key, but no mere routing key. */
 uint32_t key_hash(slice key);
 uint16_t message_slot(struct converter *converter, const struct entry *entry);
 

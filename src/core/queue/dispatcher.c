@@ -1,10 +1,9 @@
 /* dispatcher.c: a dispatcher's life, and what it does when it gets its turn. */
-#include "core/queue/dispatcher.h"
+#include "core/queue/receivers.h"
 
 enum {
     DEATH_WORK = 8,
     ABANDONED_AFTER_MS = 60000,
-    UNREADABLE_REST_MS = 10000,
 };
 
 static const struct table_shape out_shape = OFFSETS_SHAPE(0);
@@ -48,7 +47,8 @@ static struct dispatcher *create(struct queue *queue, struct subscription *subsc
         dispatcher->policy = dispatcher->own_policy = memcpy(mem_alloc(store->env, sizeof ruled), &ruled, sizeof ruled);
     dispatcher->scan = mem_alloc(store->env, (ruled.priority_max + 1U) * sizeof(uint64_t));
     table_init(&dispatcher->out, store, &out_shape, NULL);
-    struct link *lists[] = {&dispatcher->link, &dispatcher->due, &dispatcher->receivers, &dispatcher->ready};
+    struct link *lists[] = {&dispatcher->link, &dispatcher->due, &dispatcher->receivers, &dispatcher->ready,
+                            &dispatcher->selections};
     for (size_t i = 0; i < COUNT_OF(lists); i++) list_init(lists[i]);
     start_scanning(dispatcher);
     return dispatcher;
@@ -130,6 +130,7 @@ void dispatcher_note_append(struct dispatcher *dispatcher, const struct appended
     if (dispatcher_counts_bytes(dispatcher))
         dispatcher_set_ready_bytes(dispatcher,
                                    size + (dispatcher_ready(dispatcher) > 1 ? dispatcher_ready_bytes(dispatcher) : 0));
+    if (!list_empty(&dispatcher->selections)) selections_resume(dispatcher);
     if (!list_empty(&dispatcher->ready) || due_ms != NEVER || policy_limits_length(dispatcher->policy))
         dispatcher_wake(dispatcher);
 }
@@ -176,10 +177,15 @@ static enum read_result push(struct dispatcher *dispatcher, size_t *work) {
     bool found = true;
     for (struct receiver *receiver; *work < WORK_PER_TURN && found && (receiver = receivers_next(dispatcher));
          ++*work) {
-        struct delivery delivery;
-        struct entry entry;
-        result = dispatcher_choose(dispatcher, &dispatcher->reader, &delivery, &entry, &found);
-        if (found) receiver_deliver(receiver, &delivery, &entry, &taking);
+        if (receiver->selector) {
+            *work += selection_take_turn(receiver, &taking);
+        } else {
+            struct delivery delivery;
+            struct entry entry;
+            result = dispatcher_choose(dispatcher, &dispatcher->reader, &delivery, &entry, &found);
+            if (found) receiver_offer(receiver, &delivery, &entry, &taking);
+        }
+        if (keyed_is_in_charge(dispatcher)) break;
     }
     taking_flush(&taking);
     return result;
@@ -215,7 +221,7 @@ static void take_turn(struct dispatcher *dispatcher, size_t *work) {
     uint64_t now_ms = broker->env->now_ms;
     end_backoffs(dispatcher, work);
     enum read_result result = bury_doomed(dispatcher, work);
-    if (result == READ_OK) result = (dispatcher->keyed ? keyed_push : push)(dispatcher, work);
+    if (result == READ_OK) result = (keyed_is_in_charge(dispatcher) ? keyed_push : push)(dispatcher, work);
     if (result == READ_OK) result = drop_oldest(dispatcher, work);
     while (result == READ_OK && *work < WORK_PER_TURN && expiry_next_due(dispatcher) <= now_ms)
         result = expiry_sweep(dispatcher, work);

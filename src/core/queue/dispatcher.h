@@ -11,6 +11,7 @@
 #include "core/queue/queue.h"
 #include "store/offsets.h"
 
+enum { UNREADABLE_REST_MS = 10000 };
 enum { WORK_PER_TURN = 4096 }; /* In messages delivered; a death costs more. */
 
 /* One message, or neighbouring members of a batch. */
@@ -26,6 +27,7 @@ struct delivery {
     uint8_t level;        /* Its priority, as far as the policy has priorities. */
     bool has_pending : 1; /* Otherwise it is fresh, or out. */
     bool maybe_seen : 1;  /* It may have been delivered before a crash. */
+    bool has_slot : 1;    /* It went out by its key. */
 };
 
 static inline struct delivery delivery_after(struct delivery delivery, uint32_t count) {
@@ -64,9 +66,11 @@ struct dispatcher {
     uint64_t old_mark_batch, mark_batch; /* and the others for mark_batch. */
 
     enum sharing sharing;
-    struct link receivers; /* By priority. */
-    struct link ready;     /* Those that have room, by priority and then in turn. */
+    struct link receivers;  /* By priority. */
+    struct link ready;      /* Those that have room, by priority and then in turn. */
+    struct link selections; /* Of the receivers that have a selector. */
     uint64_t joined_count;
+    size_t solo_count, grouping_count; /* Receivers with `goes_solo`, and with `keeps_groups`. */
     struct keyed *keyed;
     struct timer abandonment;
     struct receiver *active;
@@ -181,7 +185,29 @@ struct receiver *receivers_next(struct dispatcher *dispatcher); /* Whose turn it
 void receiver_deliver(struct receiver *receiver, const struct delivery *delivery, const struct entry *entry,
                       struct taking *taking);
 
+/* Delivers it, unless it is of a group and so starts sharing by key. */
+void receiver_offer(struct receiver *receiver, const struct delivery *delivery, const struct entry *entry,
+                    struct taking *taking);
+void receiver_line_up(struct receiver *receiver);    /* Behind the others of its priority. */
+void receiver_step_aside(struct receiver *receiver); /* Until receiver_resume. */
+
+static inline bool dispatcher_has_one_active(const struct dispatcher *dispatcher) {
+    return dispatcher->sharing == SHARED_BY_FAILOVER || dispatcher->policy->single_active || dispatcher->solo_count;
+}
+
+/* selecting.c */
+void selection_begin(struct receiver *receiver);
+void selection_end(struct receiver *receiver);
+size_t selection_take_turn(struct receiver *receiver, struct taking *taking); /* Returns the work that it did. */
+void selections_resume(struct dispatcher *dispatcher);
+void selections_note_release(struct dispatcher *dispatcher, const struct pending *pending);
+bool receiver_selects(const struct receiver *receiver, const struct entry *entry);
+
 /* keyed.c */
+static inline bool keyed_is_in_charge(const struct dispatcher *dispatcher) {
+    return dispatcher->keyed && (dispatcher->sharing == SHARED_BY_KEY || !dispatcher_has_one_active(dispatcher));
+}
+
 void keyed_begin(struct dispatcher *dispatcher);
 void keyed_end(struct dispatcher *dispatcher);
 void keyed_reassign(struct dispatcher *dispatcher); /* A receiver has come or gone. */

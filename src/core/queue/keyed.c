@@ -3,7 +3,9 @@
  *
  * Nothing remembers the messages that had to be passed over. One frontier moves for all; a receiver that could not take
  * its message notes where that was, and later catches up from there by itself. So a slow one holds up only its own
- * keys. */
+ * keys.
+ *
+ * SHARED receivers come here for their groups. A message that has none goes to whoever can take it. */
 #include <xxhash.h>
 
 #include "core/queue/receivers.h"
@@ -73,6 +75,7 @@ void keyed_reassign(struct dispatcher *dispatcher) {
         receiver->behind = NEVER;
         receiver->passed = 0;
     }
+    selections_resume(dispatcher);
 }
 
 static bool asked_for(const struct receiver *receiver, uint16_t number) {
@@ -82,17 +85,22 @@ static bool asked_for(const struct receiver *receiver, uint16_t number) {
 }
 
 /* Unless they chose their slots, each receiver draws a lot, so that one that comes or goes moves only its own share. */
-static struct receiver *owner_of(struct dispatcher *dispatcher, struct slot *slot, uint16_t number) {
-    if (slot->owner_round == dispatcher->keyed->round) return slot->owner;
-    slot->owner_round = dispatcher->keyed->round;
-    slot->owner = NULL;
+static struct receiver *draw_lots(struct dispatcher *dispatcher, uint16_t number, const struct entry *to_select) {
+    struct receiver *winner = NULL;
     uint64_t best = 0;
     LIST_EACH (receiver, &dispatcher->receivers, struct receiver, link) {
         uint64_t lot = receiver->range_count ? asked_for(receiver, number)
                                              : XXH3_64bits_withSeed(&number, sizeof number, receiver->serial) | 1;
-        if (lot > best) slot->owner = receiver;
-        best = MAX(best, lot);
+        if (lot <= best || (to_select && !receiver_selects(receiver, to_select))) continue;
+        winner = receiver;
+        best = lot;
     }
+    return winner;
+}
+
+static struct receiver *owner_of(struct dispatcher *dispatcher, struct slot *slot, uint16_t number) {
+    if (slot->owner_round != dispatcher->keyed->round) slot->owner = draw_lots(dispatcher, number, NULL);
+    slot->owner_round = dispatcher->keyed->round;
     return slot->owner;
 }
 
@@ -102,15 +110,21 @@ void keyed_note_held(struct dispatcher *dispatcher, struct receiver *receiver, c
     slot->held += delivery->count;
 }
 
+static void look_again(struct receiver *receiver, uint64_t from) {
+    receiver->behind = MIN(receiver->behind, from);
+    receiver->passed = 0;
+    dispatcher_wake(receiver->dispatcher);
+}
+
 void keyed_note_settled(struct dispatcher *dispatcher, const struct receiver *receiver,
                         const struct delivery *delivery) {
     struct slot *slot = slot_at(dispatcher, delivery->slot);
     if (slot->holder != receiver || (slot->held -= MIN(slot->held, delivery->count)) > 0) return;
     struct receiver *owner = slot->waiting_from ? owner_of(dispatcher, slot, delivery->slot) : NULL;
-    if (owner) {
-        owner->behind = MIN(owner->behind, slot->waiting_from - 1);
-        owner->passed = 0;
-        dispatcher_wake(dispatcher);
+    if (owner && !owner->selector) {
+        look_again(owner, slot->waiting_from - 1);
+    } else if (owner) { /* What waits may have fallen to another. */
+        LIST_EACH (other, &dispatcher->receivers, struct receiver, link) look_again(other, slot->waiting_from - 1);
     }
     slot->holder = NULL;
     slot->waiting_from = 0;
@@ -133,6 +147,25 @@ struct pass {
     size_t *work;
 };
 
+/* If there is none, those that had no room will come back for it. */
+static struct receiver *first_willing(struct dispatcher *dispatcher, const struct entry *entry) {
+    LIST_EACH (receiver, &dispatcher->ready, struct receiver, turn)
+        if (receiver->behind > entry->offset && can_take(receiver) && receiver_selects(receiver, entry))
+            return receiver;
+    LIST_EACH (receiver, &dispatcher->receivers, struct receiver, link)
+        if (!can_take(receiver)) receiver->behind = MIN(receiver->behind, entry->offset);
+    return NULL;
+}
+
+static void consider_ungrouped(struct pass *pass, const struct delivery *delivery, const struct entry *entry,
+                               struct receiver *only) {
+    struct receiver *taker = !only                           ? first_willing(pass->dispatcher, entry)
+                             : receiver_selects(only, entry) ? only
+                                                             : NULL;
+    if (taker && dispatcher_screen(pass->dispatcher, delivery, entry))
+        receiver_deliver(taker, delivery, entry, &pass->taking);
+}
+
 /* Looks at the first message from *cursor on that is available and below `end`, and moves past it. With `only`, it is
  * that receiver's cursor, and otherwise the frontier. */
 static enum read_result consider_next(struct pass *pass, uint64_t *cursor, uint64_t end, struct receiver *only) {
@@ -152,10 +185,16 @@ static enum read_result consider_next(struct pass *pass, uint64_t *cursor, uint6
     struct entry entry = backlog_entry(backlog, offset);
     const struct pending *pending = offset == fresh ? NULL : pending_find(dispatcher->subscription, entry.id);
     struct delivery delivery = delivery_of(dispatcher, &entry, pending);
-    struct slot *slot =
-        slot_at(dispatcher, delivery.slot = message_slot(&dispatcher_broker(dispatcher)->converter, &entry));
+    struct converter *converter = &dispatcher_broker(dispatcher)->converter;
+    bool backs_off = pending && pending->consumer == HELD_BACKING_OFF;
+    delivery.has_slot = dispatcher->sharing == SHARED_BY_KEY || message_has_group(converter, &entry);
+    if (!delivery.has_slot && !backs_off) consider_ungrouped(pass, &delivery, &entry, only);
+    if (!delivery.has_slot) return READ_OK;
+
+    struct slot *slot = slot_at(dispatcher, delivery.slot = message_slot(converter, &entry));
     struct receiver *owner = owner_of(dispatcher, slot, delivery.slot);
-    if (pending && pending->consumer == HELD_BACKING_OFF) {
+    if (owner && owner->selector) owner = draw_lots(dispatcher, delivery.slot, &entry);
+    if (backs_off) {
         if (is_free_for(dispatcher, slot, owner, offset) || slot->held) slot->retried = offset + 1;
     } else if (!owner || (only ? owner != only : owner->behind <= offset) ||
                !dispatcher_screen(dispatcher, &delivery, &entry)) {

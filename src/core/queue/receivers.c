@@ -30,7 +30,7 @@ static void insert_by_priority(struct link *list, struct receiver *receiver, siz
     list_append(back, (struct link *)(void *)((char *)receiver + link_at));
 }
 
-static void line_up(struct receiver *receiver) {
+void receiver_line_up(struct receiver *receiver) {
     link_remove(&receiver->turn);
     insert_by_priority(&receiver->dispatcher->ready, receiver, offsetof(struct receiver, turn));
     receiver->lined_up = true;
@@ -38,7 +38,7 @@ static void line_up(struct receiver *receiver) {
 
 void receiver_resume(struct receiver *receiver) {
     if (!receiver->dispatcher || !has_credit(receiver)) return;
-    if (!receiver->lined_up) line_up(receiver);
+    if (!receiver->lined_up) receiver_line_up(receiver);
     dispatcher_wake(receiver->dispatcher);
 }
 
@@ -49,7 +49,7 @@ void tray_resume(struct tray *tray) {
     }
 }
 
-static void step_aside(struct receiver *receiver) {
+void receiver_step_aside(struct receiver *receiver) {
     link_remove(&receiver->turn);
     receiver->lined_up = false;
 }
@@ -57,7 +57,7 @@ static void step_aside(struct receiver *receiver) {
 bool receiver_has_room(struct receiver *receiver) {
     if (!receiver->lined_up) return false;
     if (has_credit(receiver) && tray_has_room(receiver->tray, receiver->needs_ack)) return true;
-    step_aside(receiver);
+    receiver_step_aside(receiver);
     if (has_credit(receiver)) list_append(&receiver->tray->resting, &receiver->turn);
     return false;
 }
@@ -77,7 +77,7 @@ static struct receiver *single_active(struct dispatcher *dispatcher) {
 }
 
 struct receiver *receivers_next(struct dispatcher *dispatcher) {
-    if (dispatcher->sharing == SHARED_BY_FAILOVER || dispatcher->policy->single_active) {
+    if (dispatcher_has_one_active(dispatcher)) {
         struct receiver *active = single_active(dispatcher);
         return active && receiver_has_room(active) ? active : NULL;
     }
@@ -90,7 +90,7 @@ struct receiver *receivers_next(struct dispatcher *dispatcher) {
 static struct handover hand_over(struct receiver *receiver, const struct delivery *delivery, const struct entry *entry,
                                  struct taking *taking) {
     struct dispatcher *dispatcher = receiver->dispatcher;
-    if (dispatcher->keyed && receiver->needs_ack) keyed_note_held(dispatcher, receiver, delivery);
+    if (delivery->has_slot && receiver->needs_ack) keyed_note_held(dispatcher, receiver, delivery);
     receiver->permits -= delivery->count;
     return tray_hand_over(receiver->tray, dispatcher, receiver, delivery, entry, receiver->needs_ack, taking);
 }
@@ -109,6 +109,7 @@ static void deliver_part_of_batch(struct receiver *receiver, const struct delive
         if (!is_fresh && !(pending && pending->consumer == HELD_RELEASED)) continue;
         struct delivery delivery = delivery_of(dispatcher, &member, pending);
         delivery.slot = chosen->slot;
+        delivery.has_slot = chosen->has_slot;
         uint64_t after_batch = hand_over(receiver, &delivery, &member, taking).after_batch;
         whole.after_batch = MAX(whole.after_batch, after_batch);
         members[i / 64] |= UINT64_C(1) << i % 64;
@@ -124,7 +125,7 @@ static uint32_t run_length(const struct receiver *receiver, const struct entry *
 void receiver_deliver(struct receiver *receiver, const struct delivery *chosen, const struct entry *entry,
                       struct taking *taking) {
     struct delivery delivery = *chosen;
-    if (receiver->turn.next != &receiver->dispatcher->ready) line_up(receiver);
+    if (receiver->turn.next != &receiver->dispatcher->ready) receiver_line_up(receiver);
     if (receiver->takes_runs) {
         if (entry->encoding == ENCODING_BODIES && !delivery.has_pending) delivery.count = run_length(receiver, entry);
     } else if (receiver->takes_batches && entry->span > 1 && entry->encoding == ENCODING_PARCEL) {
@@ -137,6 +138,20 @@ void receiver_deliver(struct receiver *receiver, const struct delivery *chosen, 
     }
     struct handover handover = hand_over(receiver, &delivery, entry, taking);
     receiver->tray->calls->deliver(receiver, &handover);
+}
+
+/* Sharing by key is dearer, so it waits for the first group. */
+void receiver_offer(struct receiver *receiver, const struct delivery *delivery, const struct entry *entry,
+                    struct taking *taking) {
+    struct dispatcher *dispatcher = receiver->dispatcher;
+    if (!dispatcher->grouping_count || dispatcher_has_one_active(dispatcher) ||
+        !message_has_group(&dispatcher_broker(dispatcher)->converter, entry)) {
+        receiver_deliver(receiver, delivery, entry, taking);
+        return;
+    }
+    keyed_begin(dispatcher);
+    keyed_reassign(dispatcher);
+    dispatcher_wake(dispatcher);
 }
 
 static bool ranges_overlap(const struct receiver *a, const struct receiver *b) {
@@ -160,12 +175,15 @@ const char *receiver_conflict(const struct receiver *receiver, const struct disp
 
 void receiver_join(struct receiver *receiver, struct dispatcher *dispatcher) {
     dispatcher->sharing = receiver->sharing;
-    if (receiver->sharing != SHARED_BY_KEY) keyed_end(dispatcher);
+    if (receiver->sharing != SHARED_BY_KEY && !dispatcher->grouping_count) keyed_end(dispatcher);
+    dispatcher->grouping_count += receiver->keeps_groups;
+    dispatcher->solo_count += receiver->goes_solo;
     if (receiver->sharing == SHARED_BY_KEY && !dispatcher->keyed) keyed_begin(dispatcher);
     insert_by_priority(&dispatcher->receivers, receiver, offsetof(struct receiver, link));
     list_init(&receiver->turn);
     receiver->dispatcher = dispatcher;
     receiver->serial = ++dispatcher->joined_count;
+    if (receiver->selector) selection_begin(receiver);
     if (dispatcher->keyed) keyed_reassign(dispatcher);
     timer_set(&dispatcher_broker(dispatcher)->timers, &dispatcher->abandonment, NEVER);
     if (dispatcher->queue) {
@@ -178,9 +196,12 @@ void receiver_join(struct receiver *receiver, struct dispatcher *dispatcher) {
 
 static void leave(struct receiver *receiver) {
     struct dispatcher *dispatcher = receiver->dispatcher;
-    step_aside(receiver);
+    receiver_step_aside(receiver);
     link_remove(&receiver->link);
+    if (receiver->selector) selection_end(receiver);
     receiver->dispatcher = NULL;
+    dispatcher->solo_count -= receiver->goes_solo;
+    if (receiver->keeps_groups && --dispatcher->grouping_count == 0) keyed_end(dispatcher);
     if (dispatcher->queue) dispatcher->queue->receiver_count--;
     if (dispatcher->active == receiver) dispatcher->active = NULL;
     if (dispatcher->keyed) keyed_reassign(dispatcher);

@@ -3,6 +3,7 @@
 #pragma once
 
 #include "core/queue/dispatcher.h"
+#include "core/selector/selector.h"
 
 #define TRAY_MAX ((size_t)1 << 20) /* Unsettled deliveries, whatever the credit. */
 
@@ -36,6 +37,10 @@ struct receiver {
     int64_t permits;
     const struct slot_range *ranges; /* The keys that it asks for; with none it gets a share. */
     size_t range_count;
+    /* These three are for SHARED. */
+    struct selector *selector; /* Borrowed, or NULL. It then takes no batches, and pays no heed to priorities. */
+    bool keeps_groups; /* While it is there, messages that have a group are shared by key, and the others in turn. */
+    bool goes_solo;    /* While there is such a one, the first of the highest priority gets everything. */
 
     struct dispatcher *dispatcher; /* NULL once it has left. */
     struct link link, turn;
@@ -43,6 +48,7 @@ struct receiver {
     bool lined_up, dismissed;
     uint64_t behind; /* See keyed.c. */
     uint32_t passed;
+    struct selection *selection; /* See selecting.c. */
 };
 
 struct handover {
@@ -69,6 +75,7 @@ void tray_free(struct tray *tray, enum outcome outcome); /* Dismiss its receiver
 void tray_resume(struct tray *tray);
 const struct delivery *tray_find(const struct tray *tray, uint64_t tag); /* The first that it holds from that tag on. */
 bool tray_holds(const struct tray *tray, uint64_t tag);
+uint64_t tray_tag_of(const struct tray *tray, uint64_t topic_id, struct message_id id); /* Or 0. Oldest first. */
 uint64_t tray_settle(struct tray *tray, uint64_t first_tag, uint64_t last_tag,
                      enum outcome outcome); /* Returns how many. */
 

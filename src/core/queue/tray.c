@@ -78,6 +78,17 @@ bool tray_holds(const struct tray *tray, uint64_t tag) {
     return held && first_tag_of(held) <= tag;
 }
 
+uint64_t tray_tag_of(const struct tray *tray, uint64_t topic_id, struct message_id id) {
+    struct place at;
+    TABLE_EACH (held, at, &tray->held, const struct held) {
+        if (id_compare(held->delivery.id, id) != 0) continue;
+        const struct subscription *subscription =
+            OBJECT_FIND(&tray->broker->store, held->subscription, &subscription_class, struct subscription);
+        if (!subscription || subscription->topic->object.id == topic_id) return held->last_tag;
+    }
+    return 0;
+}
+
 static void return_credit(struct tray *tray, struct receiver *receiver, uint32_t count) {
     tray->pushed -= count;
     if ((receiver->unsettled -= count) == 0 && receiver->dismissed)
@@ -112,7 +123,7 @@ uint64_t tray_settle(struct tray *tray, uint64_t first_tag, uint64_t last_tag, e
                 OBJECT_FIND(&tray->broker->store, held->subscription, &subscription_class, struct subscription);
         struct dispatcher *dispatcher = subscription ? subscription->dispatcher : NULL;
         if (dispatcher) dispatcher_settle(dispatcher, &held->delivery, outcome, &taking);
-        if (dispatcher && dispatcher->keyed && held->receiver)
+        if (dispatcher && dispatcher->keyed && held->delivery.has_slot)
             keyed_note_settled(dispatcher, held->receiver, &held->delivery);
         if (held->receiver) return_credit(tray, held->receiver, held->delivery.count);
         count += held->delivery.count;
