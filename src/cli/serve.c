@@ -6,7 +6,7 @@
 
 static const char help[] =
     "usage: weir serve [OPTION]...\n"
-    "Runs the broker on 127.0.0.1 until SIGTERM or SIGINT.\n\n"
+    "Runs the broker on 127.0.0.1 until SIGTERM or SIGINT. SIGHUP reloads its settings and certificates.\n\n"
     "  --data DIR               where to keep the data (weir-data)\n"
     "  --config FILE            an INI file of settings, which the other options override\n"
     "  --port-offset N          add N to every port\n"
@@ -48,6 +48,11 @@ static bool configure(struct config *config, int argc, char **argv, bool *wants_
     return true;
 }
 
+static bool configure_again(const struct config_source *source, struct config *config, struct fault *fault) {
+    optind = 0;
+    return configure(config, source->argc, source->argv, &(bool){false}, fault);
+}
+
 int cli_serve(struct env *env, int argc, char **argv) {
     struct config config;
     struct fault fault;
@@ -58,7 +63,7 @@ int cli_serve(struct env *env, int argc, char **argv) {
         status = cli_fail(EXIT_USAGE, &fault);
     else if (wants_help)
         fputs(help, stdout);
-    else if (!daemon_run(env, &config, &fault))
+    else if (!daemon_run(env, &config, &(struct config_source){configure_again, argc, argv}, &fault))
         status = cli_fail(EXIT_TROUBLE, &fault);
     config_free(&config);
     return status;

@@ -11,13 +11,17 @@ static bool apply(struct object *object, const struct record *record) {
 
 static const struct unit_class broker_class = {.apply = apply};
 
+static void set_options(struct broker *broker, const struct broker_options *options) {
+    broker->options = *options;
+    broker->options.store.new_bytes = MIN(options->store.new_bytes, options->memory_limit / 8);
+    broker->options.store.clean_bytes = MIN(options->store.clean_bytes, options->memory_limit / 16);
+}
+
 void broker_init(struct broker *broker, struct env *env, struct disk *disk, struct workers *workers,
                  const struct broker_options *options) {
-    *broker = (struct broker){.env = env, .options = *options, .timers = {.env = env}};
-    struct store_options *store = &broker->options.store;
-    store->new_bytes = MIN(store->new_bytes, options->memory_limit / 8);
-    store->clean_bytes = MIN(store->clean_bytes, options->memory_limit / 16);
-    store_init(&broker->store, env, disk, workers, store);
+    *broker = (struct broker){.env = env, .timers = {.env = env}};
+    set_options(broker, options);
+    store_init(&broker->store, env, disk, workers, &broker->options.store);
     list_init(&broker->signalled);
     list_init(&broker->retention.due);
     list_init(&broker->dispatchers_due);
@@ -40,6 +44,19 @@ bool broker_recover(struct broker *broker, struct inspector *inspector) {
     MAP_EACH (space, &broker->namespaces, struct namespace)
         LIST_EACH (topic, &space->all_topics, struct topic, link) start_topic(topic);
     return true;
+}
+
+void broker_reconfigure(struct broker *broker, const struct broker_options *options) {
+    set_options(broker, options);
+    broker->options.store.sync = broker->store.options.sync;
+    broker->options.store.in_memory = broker->store.options.in_memory;
+    broker->store.options = broker->options.store;
+    MAP_EACH (space, &broker->namespaces, struct namespace) {
+        LIST_EACH (topic, &space->all_topics, struct topic, link) {
+            retention_assign(topic);
+            MAP_EACH (subscription, &topic->subscriptions, struct subscription) dispatcher_reconfigure(subscription);
+        }
+    }
 }
 
 void broker_free(struct broker *broker) {

@@ -52,6 +52,9 @@ void broker_init(struct broker *broker, struct env *env, struct disk *disk, stru
 bool broker_recover(struct broker *broker, struct inspector *inspector);
 void broker_free(struct broker *broker);
 
+/* Between commands. Takes the limits and the rules, and lets go of the old rules; how it syncs stays as it is. */
+void broker_reconfigure(struct broker *broker, const struct broker_options *options);
+
 enum demand {
     DEMAND_CHANGE, /* Consumes, deletes or rearranges. Never refused. */
     DEMAND_ROOM,   /* Adds to what is stored. */

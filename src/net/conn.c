@@ -8,6 +8,9 @@
 #include <sys/socket.h>
 #include <unistd.h>
 
+#include "net/handshake.h"
+#include "net/layer.h"
+
 enum {
     CARRIED_MAX = 16 << 10, /* Left-over input up to this size is copied in front of the next read. */
     LINGER_S = 5,
@@ -15,8 +18,8 @@ enum {
 
 void net_init(struct net *net, struct env *env, struct event_base *events, const struct net_options *options) {
     *net = (struct net){.env = env, .events = events, .options = *options};
-    struct link *lists[] = {&net->listeners, &net->conns,  &net->runnable,  &net->yielded,
-                            &net->stalled,   &net->ending, &net->unflushed, &net->gated};
+    struct link *lists[] = {&net->listeners, &net->conns,     &net->runnable, &net->yielded,   &net->stalled,
+                            &net->ending,    &net->unflushed, &net->gated,    &net->handshakes};
     for (size_t i = 0; i < COUNT_OF(lists); i++) list_init(lists[i]);
     net->input = mem_alloc(env, CARRIED_MAX + NET_TURN_BYTES);
     net->shared = mem_alloc(env, NET_SHARED_SIZE);
@@ -35,6 +38,7 @@ void conn_free(struct conn *conn) {
     event_del(&conn->readable);
     event_del(&conn->writable);
     if (conn->dial) dial_free(conn);
+    layers_free(conn);
     if (conn->fd >= 0) close(conn->fd);
     link_remove(&conn->link);
     link_remove(&conn->turn);
@@ -51,7 +55,12 @@ void net_announce_stop(struct net *net) {
 
 void net_free(struct net *net) {
     listeners_free(net);
-    LIST_EACH (conn, &net->conns, struct conn, link) conn_free(conn);
+    LIST_EACH (conn, &net->conns, struct conn, link) {
+        if (conn->top && conn->state != CONN_ABORTED) layers_close(conn);
+        conn_free(conn);
+    }
+    handshakes_give_up(net);
+    mem_free(net->env, net->raw);
     mem_free(net->env, net->input);
     mem_free(net->env, net->shared);
 }
@@ -82,6 +91,7 @@ static void on_lingered(evutil_socket_t fd, short what, void *conn) {
 static void linger(struct conn *conn) {
     conn->state = CONN_LINGERING;
     shutdown(conn->fd, SHUT_WR);
+    event_add(&conn->readable, NULL);
     event_del(&conn->writable);
     evtimer_assign(&conn->writable, conn->net->events, on_lingered, conn);
     evtimer_add(&conn->writable, &(struct timeval){.tv_sec = LINGER_S});
@@ -94,7 +104,8 @@ void conn_drained(struct conn *conn) {
         conn->protocol->drained(conn);
     }
     if (conn->state != CONN_FINISHING || conn_unsent(conn) > 0) return;
-    if (conn->hung_up || conn->dial)
+    if (conn->top && (!conn->top->closed || conn->awaits_room)) return;
+    if ((conn->hung_up && !conn->top) || conn->dial)
         conn_abort(conn);
     else
         linger(conn);
@@ -155,9 +166,14 @@ void net_run(struct net *net) {
     }
 }
 
+void conn_hang_up(struct conn *conn) {
+    conn->hung_up = true;
+    event_del(&conn->readable);
+}
+
 /* Returns the number of bytes; with none, the connection may have changed state. */
-static size_t receive(struct conn *conn, char *to) {
-    ssize_t got = recv(conn->fd, to, NET_TURN_BYTES, 0);
+static size_t read_socket(struct conn *conn, char *to, size_t room) {
+    ssize_t got = recv(conn->fd, to, room, 0);
     if (got > 0) {
         conn->net->stats.bytes_in += (size_t)got;
         conn->received += (size_t)got;
@@ -165,10 +181,18 @@ static size_t receive(struct conn *conn, char *to) {
     }
     if (got < 0 && (errno == EAGAIN || errno == EINTR)) return 0;
     if (got < 0) conn_fail(conn, strerror(errno));
-    conn->hung_up = true;
-    event_del(&conn->readable);
+    conn_hang_up(conn);
     if (conn->state == CONN_LINGERING) conn_abort(conn);
     return 0;
+}
+
+/* Up to NET_TURN_BYTES of plain input. */
+static size_t receive(struct conn *conn, char *to) {
+    struct net *net = conn->net;
+    if (!conn->top || conn->top->closed) return read_socket(conn, to, NET_TURN_BYTES);
+    if (!net->raw) net->raw = mem_alloc(net->env, NET_TURN_BYTES);
+    size_t len = read_socket(conn, net->raw, NET_TURN_BYTES - LAYER_HELD_MAX);
+    return len ? layers_decode(conn, (slice){net->raw, len}, to) : 0;
 }
 
 /* A client that is paused or choked is still read: many write a whole pipeline before they read any reply. */
@@ -226,8 +250,9 @@ struct conn *conn_new(struct net *net, const struct protocol *protocol) {
     return conn;
 }
 
+void socket_set_no_delay(int fd) { setsockopt(fd, IPPROTO_TCP, TCP_NODELAY, &(int){1}, sizeof(int)); }
+
 void conn_attach(struct conn *conn, int fd) {
-    setsockopt(fd, IPPROTO_TCP, TCP_NODELAY, &(int){1}, sizeof(int));
     event_del(&conn->readable);
     event_del(&conn->writable);
     assign_events(conn, fd);
@@ -240,12 +265,23 @@ void conn_established(struct conn *conn) {
     if (conn->protocol->connected && conn_is_open(conn)) conn->protocol->connected(conn);
 }
 
-void conn_accept(struct net *net, int fd, const struct protocol *protocol, void *service) {
-    struct conn *conn = conn_new(net, protocol);
+void conn_welcome(struct conn *conn, void *service) {
+    event_add(&conn->readable, NULL);
+    conn->net->stats.accepted++;
+    conn->protocol->begin(conn, service);
+}
+
+struct conn *conn_take_over(struct conn *old, const struct protocol *protocol) {
+    struct conn *conn = conn_new(old->net, protocol);
+    int fd = old->fd;
+    conn_attach(old, -1);
     conn_attach(conn, fd);
     event_add(&conn->readable, NULL);
-    net->stats.accepted++;
-    protocol->begin(conn, service);
+    conn->top = old->top;
+    for (struct layer *layer = conn->top; layer; layer = layer->below) layer->conn = conn;
+    old->top = NULL;
+    conn_abort(old);
+    return conn;
 }
 
 enum conn_peek conn_peek(const struct conn *conn) {

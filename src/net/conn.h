@@ -6,7 +6,6 @@
 
 #include <event2/event_struct.h>
 
-#include "net/address.h"
 #include "net/net.h"
 
 enum {
@@ -42,6 +41,7 @@ struct conn {
     uint64_t turn_end;
 
     int fd;
+    struct layer *top; /* See layer.h. */
     struct dial *dial; /* Until its call gets through. */
     uint64_t received;
     struct buf in;

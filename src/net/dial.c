@@ -1,12 +1,12 @@
 /* dial.c: outgoing connections, from a name to a connected socket. */
 #include <errno.h>
 #include <netdb.h>
-#include <pthread.h>
 #include <stdio.h>
 #include <stdlib.h>
 #include <unistd.h>
 
-#include "net/conn.h"
+#include "base/workers.h"
+#include "net/handshake.h"
 
 enum { ENDPOINTS_MAX = 8 };
 
@@ -25,6 +25,7 @@ struct dial {
     uint64_t deadline_us;
     int fd; /* What `ready` watches: the resolver's socket, then each attempt's. */
     struct event ready;
+    struct handshake *handshake;
 };
 
 /* The system's resolver blocks, and cannot be cancelled. So it gets a thread that shares nothing, and answers through
@@ -83,6 +84,19 @@ static bool met_itself(const struct dial *dial) {
     return strcmp(endpoint_address(&local).text, endpoint_address(&dial->answer.endpoints[dial->tried - 1]).text) == 0;
 }
 
+static void on_shaken(struct handshake *handshake) {
+    struct dial *dial = handshake->owner;
+    struct conn *conn = dial->conn;
+    dial->handshake = NULL;
+    if (handshake->failure) {
+        conn_fail(conn, handshake->failure);
+        return;
+    }
+    dial_free(conn);
+    handshake_hand_over(handshake, conn);
+    conn_established(conn);
+}
+
 static void on_connected(evutil_socket_t fd, short what, void *argument) {
     struct dial *dial = argument;
     struct conn *conn = dial->conn;
@@ -94,13 +108,15 @@ static void on_connected(evutil_socket_t fd, short what, void *argument) {
         return;
     }
     env_read_clock(conn->net->env);
+    socket_set_no_delay(fd);
     dial->fd = -1;
-    conn_attach(conn, fd);
-    if (dial->use_tls)
-        conn_fail(conn, "TLS is not set up");
-    else
-        conn_established(conn);
+    if (dial->use_tls) {
+        dial->handshake = handshake_start(&(struct handshake){conn->net, fd, dial->target.host, on_shaken, dial});
+        return;
+    }
     dial_free(conn);
+    conn_attach(conn, fd);
+    conn_established(conn);
 }
 
 static void on_resolved(evutil_socket_t fd, short what, void *argument) {
@@ -121,7 +137,7 @@ static int ask_resolver(struct dial *dial) {
     struct question *question = malloc(sizeof *question);
     if (question) *question = (struct question){dial->target, pair[1]};
     pthread_t thread;
-    int error = question ? pthread_create(&thread, NULL, resolve, question) : ENOMEM;
+    int error = question ? thread_start(&thread, "weir-resolver", resolve, question) : ENOMEM;
     if (error) {
         free(question);
         close(pair[1]);
@@ -133,8 +149,11 @@ static int ask_resolver(struct dial *dial) {
 }
 
 static void start(struct dial *dial, const char *address) {
+    struct tls *tls = dial->conn->net->tls;
     if (!host_port_parse(slice_of(address), &dial->target)) {
         conn_fail(dial->conn, "the address is not of the form HOST:PORT");
+    } else if (dial->use_tls && !(tls && tls_prepare_to_call(tls))) {
+        conn_fail(dial->conn, "TLS could not be set up");
     } else if (endpoint_parse(dial->target.host, dial->target.port, dial->answer.endpoints)) {
         dial->answer.count = 1;
         try_next(dial, 0);
@@ -160,6 +179,7 @@ struct conn *net_dial(struct net *net, const char *address, bool use_tls, const 
 void dial_free(struct conn *conn) {
     event_del(&conn->dial->ready);
     drop_socket(conn->dial);
+    if (conn->dial->handshake) handshake_give_up(conn->dial->handshake);
     mem_free(conn->net->env, conn->dial);
     conn->dial = NULL;
 }

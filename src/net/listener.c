@@ -1,10 +1,9 @@
 /* listener.c: accepting connections, within the limit. */
 #include <errno.h>
 #include <event2/listener.h>
-#include <netinet/in.h>
 #include <unistd.h>
 
-#include "net/net.h"
+#include "net/handshake.h"
 
 enum { REST_US = 100000 };
 
@@ -15,8 +14,15 @@ struct port {
     void *service;
     struct evconnlistener *listener;
     struct event *rested;
-    bool failing;
+    bool uses_tls, failing;
 };
+
+static void refuse(const struct port *port, int fd) {
+    port->net->stats.refused++;
+    if (!port->uses_tls) send(fd, port->protocol->refusal.ptr, port->protocol->refusal.len, MSG_NOSIGNAL);
+    recv(fd, port->net->input, NET_TURN_BYTES, 0); /* Unread input would turn the close into a reset. */
+    close(fd);
+}
 
 static void on_accepted(struct evconnlistener *listener, evutil_socket_t fd, struct sockaddr *address, int address_len,
                         void *argument) {
@@ -25,14 +31,16 @@ static void on_accepted(struct evconnlistener *listener, evutil_socket_t fd, str
     struct net *net = port->net;
     env_read_clock(net->env);
     port->failing = false;
-    if (net->conn_count < net->options.connections_max) {
-        conn_accept(net, fd, port->protocol, port->service);
-        return;
+    socket_set_no_delay(fd);
+    if (net->conn_count >= net->options.connections_max) {
+        refuse(port, fd);
+    } else if (port->uses_tls) {
+        tls_accept(net, fd, port->protocol, port->service);
+    } else {
+        struct conn *conn = conn_new(net, port->protocol);
+        conn_attach(conn, fd);
+        conn_welcome(conn, port->service);
     }
-    net->stats.refused++;
-    send(fd, port->protocol->refusal.ptr, port->protocol->refusal.len, MSG_NOSIGNAL);
-    recv(fd, net->input, NET_TURN_BYTES, 0); /* Unread input would turn the close into a reset. */
-    close(fd);
 }
 
 /* The connection stays queued, so without a rest the loop would spin on it. */
@@ -49,14 +57,14 @@ static void on_rested(evutil_socket_t fd, short what, void *port) {
     evconnlistener_enable(((struct port *)port)->listener);
 }
 
-int net_listen(struct net *net, uint16_t number, const struct protocol *protocol, void *service) {
+int net_listen(struct net *net, const union endpoint *at, bool use_tls, const struct protocol *protocol,
+               void *service) {
+    if (use_tls && !handshaker_start(net->tls)) return EAGAIN;
     struct port *port = mem_alloc(net->env, sizeof *port);
-    *port = (struct port){.net = net, .protocol = protocol, .service = service};
-    struct sockaddr_in address = {
-        .sin_family = AF_INET, .sin_port = htons(number), .sin_addr.s_addr = htonl(INADDR_LOOPBACK)};
-    port->listener = evconnlistener_new_bind(net->events, on_accepted, port,
-                                             LEV_OPT_CLOSE_ON_FREE | LEV_OPT_CLOSE_ON_EXEC | LEV_OPT_REUSEABLE,
-                                             SOMAXCONN, (struct sockaddr *)&address, sizeof address);
+    *port = (struct port){.net = net, .protocol = protocol, .service = service, .uses_tls = use_tls};
+    unsigned flags = LEV_OPT_CLOSE_ON_FREE | LEV_OPT_CLOSE_ON_EXEC | LEV_OPT_REUSEABLE |
+                     (at->any.sa_family == AF_INET6 ? LEV_OPT_BIND_IPV6ONLY : 0);
+    port->listener = evconnlistener_new_bind(net->events, on_accepted, port, flags, SOMAXCONN, &at->any, sizeof *at);
     if (!port->listener) {
         int error = errno;
         mem_free(net->env, port);

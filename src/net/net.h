@@ -6,6 +6,7 @@
 
 #include "base/buf.h"
 #include "base/list.h"
+#include "net/address.h"
 
 struct conn;
 
@@ -40,11 +41,13 @@ struct net {
     struct event_base *events;
     struct net_options options;
     uint64_t committed; /* Output that waits for a later batch than this is held back. */
-    struct link listeners, conns;
+    struct tls *tls;    /* The owner sets it, if TLS may be wanted. */
+    struct link listeners, conns, handshakes;
     struct link runnable, yielded, stalled, ending; /* Of conn.turn */
     struct link unflushed, gated;                   /* Of conn.output */
     size_t conn_count;
     char *input;  /* Every read goes here, so an idle connection holds no buffer. */
+    char *raw;    /* Except that those with layers read here, and decode to `input`. */
     char *shared; /* See conn_push. */
     size_t shared_len;
     uint64_t shared_round; /* Changes whenever `shared` is emptied. */
@@ -57,10 +60,11 @@ void net_init(struct net *net, struct env *env, struct event_base *events, const
 void net_announce_stop(struct net *net); /* Before the last net_flush. */
 void net_free(struct net *net);          /* Closes every connection. Output that is still gated is never sent. */
 
-/* On 127.0.0.1. Returns 0 or an errno. */
-int net_listen(struct net *net, uint16_t port, const struct protocol *protocol, void *service);
+/* Returns 0 or an errno. With TLS, which needs a certificate in net->tls, `begin` follows the handshake. */
+int net_listen(struct net *net, const union endpoint *at, bool use_tls, const struct protocol *protocol, void *service);
 
-/* Calls HOST:PORT. `begin` has run when this returns, and output may be written at once: it waits for the connection.
+/* Calls HOST:PORT, whose certificate must name HOST if TLS is used.
+ * `begin` has run when this returns, and output may be written at once: it waits for the connection.
  * Any failure, a bad address too, calls `end` in a later net_run, with conn->failure set. The connection belongs to
  * the net: forget it in `end`. */
 struct conn *net_dial(struct net *net, const char *address, bool use_tls, const struct protocol *protocol,
@@ -76,7 +80,11 @@ static inline bool net_busy(const struct net *net) { return !list_empty(&net->ru
 struct conn *conn_new(struct net *net, const struct protocol *protocol); /* It has no socket until conn_attach. */
 void conn_attach(struct conn *conn, int fd);
 void conn_established(struct conn *conn);
-void conn_accept(struct net *net, int fd, const struct protocol *protocol, void *service);
+void conn_welcome(struct conn *conn, void *service);
+struct conn *conn_take_over(struct conn *old, const struct protocol *protocol); /* Its socket and its layers. */
+void conn_hang_up(struct conn *conn);                                           /* No more input will come. */
+size_t conn_count_sent(struct conn *conn, ssize_t result);                      /* Of send; an error ends it. */
+void socket_set_no_delay(int fd);
 void conn_free(struct conn *conn);
 void conn_flush(struct conn *conn);
 void conn_drained(struct conn *conn);

@@ -3,7 +3,7 @@
 #include <inttypes.h>
 #include <sys/socket.h>
 
-#include "net/conn.h"
+#include "net/layer.h"
 
 enum { FINISH_STALL_S = 30 };
 
@@ -63,30 +63,52 @@ void conn_add_hold(struct conn *conn, uint64_t position, uint64_t batch) {
     conn->holds[conn->hold_count++] = (struct gate_hold){position, batch};
 }
 
-static void send_allowed(struct conn *conn) {
-    size_t allowed = conn->hold_count ? conn->holds[0].position - conn->sent : conn_unsent(conn);
+size_t conn_count_sent(struct conn *conn, ssize_t result) {
+    if (result < 0 && errno != EAGAIN && errno != EINTR) conn_fail(conn, strerror(errno));
+    size_t sent = result < 0 ? 0 : (size_t)result;
+    conn->net->stats.bytes_out += sent;
+    return sent;
+}
+
+static size_t past_the_gate(const struct conn *conn) {
+    return conn->hold_count ? conn->holds[0].position - conn->sent : conn_unsent(conn);
+}
+
+static void note_sent(struct conn *conn, size_t sent) {
+    size_t own = MIN(sent, buf_len(&conn->out));
+    buf_consume(&conn->out, own);
+    conn->borrowed = slice_after(conn->borrowed, sent - own);
+    conn->sent += sent;
+}
+
+static void send_layered(struct conn *conn) {
+    if (buf_len(&conn->out)) keep_borrowed(conn);
+    const char *start = conn->borrowed.len ? conn->borrowed.ptr : buf_slice(&conn->out).ptr;
+    note_sent(conn, layers_send(conn, (slice){start, past_the_gate(conn)}));
+    if (conn->state == CONN_FINISHING && conn->ended && conn_unsent(conn) == 0) layers_close(conn);
+}
+
+static void send_plain(struct conn *conn) {
+    size_t allowed = past_the_gate(conn);
     if (allowed == 0) return;
     size_t own = MIN(allowed, buf_len(&conn->out));
     struct iovec parts[] = {{(void *)buf_slice(&conn->out).ptr, own}, {(void *)conn->borrowed.ptr, allowed - own}};
     const struct iovec *only = own == allowed ? &parts[0] : own == 0 ? &parts[1] : NULL;
     ssize_t result = only ? send(conn->fd, only->iov_base, only->iov_len, MSG_NOSIGNAL)
                           : sendmsg(conn->fd, &(struct msghdr){.msg_iov = parts, .msg_iovlen = 2}, MSG_NOSIGNAL);
-    if (result < 0 && errno != EAGAIN && errno != EINTR) {
-        conn_fail(conn, strerror(errno));
-        return;
-    }
-    size_t sent = result < 0 ? 0 : (size_t)result;
-    buf_consume(&conn->out, MIN(sent, own));
-    conn->borrowed = slice_after(conn->borrowed, sent - MIN(sent, own));
-    conn->sent += sent;
-    conn->net->stats.bytes_out += sent;
+    size_t sent = conn_count_sent(conn, result);
+    note_sent(conn, sent);
     conn->awaits_room = sent < allowed;
 }
 
 void conn_send_heartbeat(struct conn *conn) {
     slice frame = conn->protocol->heartbeat;
-    if (conn->dial) return;
-    if (conn->hold_count ? conn->holds[0].position > conn->sent : conn_unsent(conn) > 0) return;
+    if (conn->awaits_room || past_the_gate(conn) > 0) return;
+    if (conn->top) {
+        if (!conn->top->closed) conn->top->transport->encode(conn->top, frame);
+        list_move_last(&conn->net->unflushed, &conn->output);
+        return;
+    }
     ssize_t sent = send(conn->fd, frame.ptr, frame.len, MSG_NOSIGNAL);
     if (sent != (ssize_t)frame.len && (sent >= 0 || errno != EAGAIN)) conn_abort(conn);
 }
@@ -100,7 +122,7 @@ void conn_flush(struct conn *conn) {
     conn->out_hint = MIN(buf_len(&conn->out), (size_t)NET_TURN_BYTES);
     open_gates(conn);
     bool awaited_room = conn->awaits_room;
-    if (!awaited_room) send_allowed(conn);
+    if (!awaited_room) (conn->top ? send_layered : send_plain)(conn);
     keep_borrowed(conn);
     if (conn->awaits_room && (!awaited_room || !conn_is_open(conn)))
         event_add(&conn->writable, conn_is_open(conn) ? NULL : &(struct timeval){.tv_sec = FINISH_STALL_S});

@@ -46,7 +46,7 @@ static const struct quantity flag = {"true or false", (const struct unit_name[])
 
 struct setting {
     const char *name;
-    const struct quantity *quantity;
+    const struct quantity *quantity; /* NULL for text. */
     size_t offset;
     uint64_t lowest, highest;
 };
@@ -57,16 +57,25 @@ static const struct setting settings[] = {
     {"server.port_offset", &number, AT(net.port_offset), 0, 65535},
     {"server.max_connections", &number, AT(net.connections_max), 1, 10000000},
     {"server.subscriber_buffer", &size, AT(net.subscriber_max), MIB, 64 * GIB},
+    {"tls.certificate", NULL, AT(tls.certificate)},
+    {"tls.key", NULL, AT(tls.key)},
+    {"tls.ca", NULL, AT(tls.ca)},
+    {"tls.client_ca", NULL, AT(tls.client_ca)},
+    {"tls.client_certificate_optional", &flag, AT(tls.client_certificate_optional), 0, 1},
+    {"tls.only", &flag, AT(tls_only), 0, 1},
     {"store.sync_interval", &duration, AT(broker.store.sync_interval_ms), 100, 3600000},
     {"store.disk_reserve", &size, AT(broker.store.disk_reserve), MIB, INT64_MAX},
     {"store.checkpoint_size", &size, AT(broker.store.checkpoint_bytes), MIB, 16 * GIB},
     {"memory.limit", &size, AT(broker.memory_limit), 16 * MIB, INT64_MAX},
-    {"redis.port", &number, AT(redis_port), 1, 65535},
+    {"redis.port", &number, AT(redis_port), 0, 65535},
+    {"redis.tls_port", &number, AT(tls_ports.redis), 0, 65535},
     {"redis.max_request", &size, AT(request_max), 64 * KIB, GIB},
-    {"amqp.port", &number, AT(amqp_port), 1, 65535},
+    {"amqp.port", &number, AT(amqp_port), 0, 65535},
+    {"amqp.tls_port", &number, AT(tls_ports.amqp), 0, 65535},
     {"amqp.max_message", &size, AT(amqp.message_max), KIB, GIB},
     {"amqp.consumer_timeout", &duration, AT(amqp.consumer_timeout_ms), 0, INT64_MAX},
-    {"pulsar.port", &number, AT(pulsar_port), 1, 65535},
+    {"pulsar.port", &number, AT(pulsar_port), 0, 65535},
+    {"pulsar.tls_port", &number, AT(tls_ports.pulsar), 0, 65535},
     {"pulsar.max_message", &size, AT(pulsar.message_max), 64 * KIB, 32 * MIB},
     {"pulsar.deduplication", &flag, AT(pulsar.deduplicates), 0, 1},
     {"pulsar.keep_consumed_for", &duration, AT(broker.consumed_age_ms), 0, INT64_MAX},
@@ -84,10 +93,13 @@ static const struct setting subscription_settings[SUBSCRIPTION_SETTINGS] = {
 
 static const struct setting partitions_setting = {"partitions", &number, .highest = PARTITIONS_MAX};
 
-enum { LISTENER_URL, LISTENER_PORT };
+enum { LISTENER_URL, LISTENER_PORT, LISTENER_TLS_PORT };
 
 static const struct setting listener_settings[] = {
-    [LISTENER_URL] = {"url"}, [LISTENER_PORT] = {"port", &number, .lowest = 1, .highest = 65535}};
+    [LISTENER_URL] = {"url"},
+    [LISTENER_PORT] = {"port", &number, .lowest = 1, .highest = 65535},
+    [LISTENER_TLS_PORT] = {"tls_port", &number, .lowest = 1, .highest = 65535},
+};
 
 static const struct setting retention_settings[RETENTION_LIMITS] = {
     [RETAIN_COUNT] = {"max_count", &number, .highest = INT64_MAX},
@@ -116,12 +128,16 @@ void config_init(struct config *config, struct env *env) {
                    .consumed_age_ms = 600000,
                    .consumed_bytes = 8 * MIB},
         .net = {.connections_max = 100000, .subscriber_max = 32 * MIB},
+        .bind.count = 1,
+        .tls_ports = {.redis = 6380, .amqp = 5671, .pulsar = 6651},
     };
+    endpoint_parse("127.0.0.1", 0, config->bind.at);
     set_path(config, S("weir-data"));
 }
 
 void config_free(struct config *config) {
     arena_free(&config->texts);
+    buf_free(config->env, &config->given);
     buf_free(config->env, &config->subscription_rules);
     buf_free(config->env, &config->pulsar.listeners);
     buf_free(config->env, &config->pulsar.partitionings);
@@ -188,7 +204,7 @@ static void add_listener(struct config *config, struct patterned rule) {
     if (rule.key == LISTENER_URL)
         listener->url = rule.text;
     else
-        listener->port = rule.number;
+        *(rule.key == LISTENER_PORT ? &listener->port : &listener->tls_port) = rule.number;
 }
 
 static const struct section {
@@ -204,7 +220,8 @@ static const struct section {
      ".strict_order",
      subscription_settings, SUBSCRIPTION_SETTINGS, add_subscription_rule},
     {"topic.", "topic.PATTERN takes .partitions", &partitions_setting, 1, add_partitioning},
-    {"listener.", "listener.NAME takes .url and .port", listener_settings, COUNT_OF(listener_settings), add_listener},
+    {"listener.", "listener.NAME takes .url, .port and .tls_port", listener_settings, COUNT_OF(listener_settings),
+     add_listener},
 };
 
 static bool is_pulsar_url(slice url) {
@@ -219,7 +236,7 @@ static bool set_patterned(struct config *config, const struct section *section, 
         const struct setting *key = &section->keys[i];
         if (!slice_is(slice_between(dot + 1, rest.ptr + rest.len), key->name)) continue;
         rest = slice_between(rest.ptr, dot);
-        struct patterned rule = {arena_join(&config->texts, &rest, 1), arena_join(&config->texts, &value, 1), i};
+        struct patterned rule = {arena_join(&config->texts, &rest, 1), value, i};
         if (key->quantity && !parse_setting(key, name, value, &rule.number, fault)) return false;
         if (value.len == 0 || value.len > SHORT_TEXT_MAX)
             return fail(fault, "%.*s must have 1 to %d bytes", SHOWN(name), SHORT_TEXT_MAX);
@@ -240,11 +257,49 @@ static bool set_sync(struct config *config, slice value, struct fault *fault) {
     return fail(fault, "store.sync must be always, interval or off, not '%.*s'", SHOWN(value));
 }
 
+static bool set_bind(struct config *config, slice value, struct fault *fault) {
+    config->bind.count = 0;
+    for (const char *at = value.ptr; *(at += strspn(at, ", \t"));) {
+        slice word = {at, strcspn(at, ", \t")};
+        at += word.len;
+        if (word.ptr[0] == '[' && at[-1] == ']') word = slice_between(word.ptr + 1, at - 1);
+        char host[INET6_ADDRSTRLEN + 1];
+        snprintf(host, sizeof host, "%.*s", SHOWN(slice_is(word, "localhost") ? S("127.0.0.1") : word));
+        if (config->bind.count == BIND_MAX) return fail(fault, "server.bind takes up to %d addresses", BIND_MAX);
+        if (!endpoint_parse(host, 0, &config->bind.at[config->bind.count++]))
+            return fail(fault, "server.bind takes IP addresses without ports, such as 127.0.0.1, ::1; not '%.*s'",
+                        SHOWN(word));
+    }
+    return config->bind.count > 0 || fail(fault, "server.bind must name an address");
+}
+
+/* Returns a copy of the value that ends in a zero, and lasts as long as the config. */
+static slice note_given(struct config *config, slice name, slice value) {
+    char *text = arena_alloc(&config->texts, name.len + value.len + 1), *end = slice_copy(text, name);
+    for (char *c = text; c < end && *c != '.'; c++) *c = ascii_lower(*c);
+    for (char *c = end; c > text && c[-1] != '.'; c--) c[-1] = ascii_lower(c[-1]);
+    *slice_copy(end, value) = '\0';
+    BUF_PUSH(config->env, &config->given, struct given, {{text, name.len}, {end, value.len}});
+    return (slice){end, value.len};
+}
+
+const struct given *config_given(const struct config *config, slice name) {
+    const struct given *all = BUF_ITEMS(&config->given, struct given);
+    for (size_t i = BUF_COUNT(&config->given, struct given); i-- > 0;)
+        if (slice_equal(all[i].name, name)) return &all[i];
+    return NULL;
+}
+
 bool config_set(struct config *config, slice name, slice value, struct fault *fault) {
-    for (size_t i = 0; i < COUNT_OF(settings); i++)
-        if (slice_is(name, settings[i].name))
-            return parse_setting(&settings[i], name, value, (uint64_t *)(void *)((char *)config + settings[i].offset),
-                                 fault);
+    value = note_given(config, name, value);
+    for (size_t i = 0; i < COUNT_OF(settings); i++) {
+        if (!slice_is(name, settings[i].name)) continue;
+        void *place = (char *)config + settings[i].offset;
+        if (settings[i].quantity) return parse_setting(&settings[i], name, value, place, fault);
+        *(const char **)place = value.ptr;
+        return value.len > 0 || fail(fault, "%s cannot be empty", settings[i].name);
+    }
+    if (slice_is(name, "server.bind")) return set_bind(config, value, fault);
     if (slice_is(name, "store.sync")) return set_sync(config, value, fault);
     if (slice_is(name, "store.data")) {
         if (memmem(value.ptr, value.len, "\u00a0", 2))

@@ -3,8 +3,16 @@
 
 #include "base/buf.h"
 #include "core/broker.h"
+#include "net/tls.h"
 #include "protocol/amqp/amqp.h"
 #include "protocol/pulsar/pulsar.h"
+
+enum { BIND_MAX = 16 };
+
+/* A setting as it was written, except that its section and key are in lowercase. */
+struct given {
+    slice name, value;
+};
 
 struct config {
     struct env *env;
@@ -15,6 +23,16 @@ struct config {
     uint64_t request_max;
     struct broker_options broker;
     struct net_options net;
+    struct {
+        union endpoint at[BIND_MAX]; /* Without ports. */
+        size_t count;
+    } bind;
+    struct tls_options tls;
+    uint64_t tls_only;
+    struct {
+        uint64_t redis, amqp, pulsar;
+    } tls_ports;
+    struct buf given;                     /* Of struct given, in the order in which they were set. */
     struct buf rules, subscription_rules; /* The broker's. */
     struct arena texts;
 };
@@ -26,3 +44,5 @@ void config_free(struct config *config);
 bool config_set(struct config *config, slice name, slice value, struct fault *fault);
 bool config_assign(struct config *config, const char *assignment, struct fault *fault); /* NAME=VALUE */
 bool config_read(struct config *config, const char *path, struct fault *fault);
+
+const struct given *config_given(const struct config *config, slice name); /* The last of that name, or NULL. */

@@ -4,12 +4,14 @@
 #include <stdio.h>
 
 #include "server/machine.h"
-#include "server/server.h"
+#include "server/reload.h"
 
 enum { QUIET_MS = 3000 };
 
 struct daemon {
     struct server server;
+    const struct config_source *source;
+    struct config *reloaded; /* The last that was applied, or NULL. */
     bool stopping;
     size_t memory_peak;
     uint64_t traffic_seen, traffic_ms;
@@ -18,6 +20,31 @@ struct daemon {
 static void on_signal(evutil_socket_t number, short what, void *daemon) {
     (void)number, (void)what;
     ((struct daemon *)daemon)->stopping = true;
+}
+
+static void drop_config(struct config *config) {
+    if (!config) return;
+    config_free(config);
+    mem_free(config->env, config);
+}
+
+static void on_hangup(evutil_socket_t number, short what, void *argument) {
+    (void)number, (void)what;
+    struct daemon *daemon = argument;
+    struct server *server = &daemon->server;
+    struct config *fresh = mem_alloc(server->env, sizeof *fresh);
+    struct fault fault;
+    env_read_clock(server->env);
+    config_init(fresh, server->env);
+    if (daemon->source->read(daemon->source, fresh, &fault) &&
+        server_reload(server, daemon->reloaded ? daemon->reloaded : server->config, fresh, &fault)) {
+        env_log(server->env, LOG_INFO, "reloaded the settings%s", fresh->tls.certificate ? " and certificates" : "");
+        drop_config(daemon->reloaded);
+        daemon->reloaded = fresh;
+    } else {
+        env_log(server->env, LOG_ERROR, "nothing was reloaded: %s", fault.text);
+        drop_config(fresh);
+    }
 }
 
 /* Returns when to look again. */
@@ -39,10 +66,11 @@ static uint64_t return_memory_when_quiet(struct daemon *daemon) {
 static void serve(struct daemon *daemon) {
     struct server *server = &daemon->server;
     struct event *signals[] = {evsignal_new(server->events, SIGTERM, on_signal, daemon),
-                               evsignal_new(server->events, SIGINT, on_signal, daemon)};
+                               evsignal_new(server->events, SIGINT, on_signal, daemon),
+                               evsignal_new(server->events, SIGHUP, on_hangup, daemon)};
     for (size_t i = 0; i < COUNT_OF(signals); i++) event_add(signals[i], NULL);
-    printf("weir ready:%s data=%s sync=%s\n", server->addresses.data, server->config->data_path,
-           sync_mode_names[server->config->broker.store.sync]);
+    printf("weir ready:%s data=%s sync=%s\n", server->addresses.data ? server->addresses.data : "",
+           server->config->data_path, sync_mode_names[server->config->broker.store.sync]);
     fflush(stdout);
     for (bool busy = true; !daemon->stopping && !server_has_failed(server);) {
         busy = server_turn(server, !busy);
@@ -51,13 +79,16 @@ static void serve(struct daemon *daemon) {
     for (size_t i = 0; i < COUNT_OF(signals); i++) event_free(signals[i]);
 }
 
-bool daemon_run(struct env *env, const struct config *config, struct fault *fault) {
-    struct daemon daemon = {0};
+bool daemon_run(struct env *env, const struct config *config, const struct config_source *source, struct fault *fault) {
+    struct daemon daemon = {.source = source};
     signal(SIGPIPE, SIG_IGN); /* Whoever reads the log may go away. */
+    signal(SIGHUP, SIG_IGN);  /* Until there is something to reload. */
     machine_keep_freed_memory();
     machine_raise_file_limit();
     if (!server_open(&daemon.server, env, config, fault)) return false;
     bool listening = server_listen(&daemon.server, fault);
     if (listening) serve(&daemon);
-    return server_close(&daemon.server, fault) && listening;
+    bool closed = server_close(&daemon.server, fault);
+    drop_config(daemon.reloaded);
+    return closed && listening;
 }

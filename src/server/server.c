@@ -2,6 +2,7 @@
 
 #include <errno.h>
 
+#include "server/doors.h"
 #include "server/machine.h"
 
 enum { FILES_FOR_THE_STORE = 192 };
@@ -50,10 +51,21 @@ static struct event_base *new_events(void) {
     return events;
 }
 
+struct net_options server_net_options(const struct config *config) {
+    struct net_options options = config->net;
+    uint64_t files = machine_file_limit();
+    options.connections_max = MIN(options.connections_max, files - MIN(files / 2, FILES_FOR_THE_STORE));
+    options.input_max = MAX(2 * config->request_max, 64 * MIB);
+    return options;
+}
+
 bool server_open(struct server *server, struct env *env, const struct config *config, struct fault *fault) {
     *server = (struct server){.env = env, .config = config, .alarm_ms = NEVER, .events = new_events()};
     if (!server->events) return fail(fault, "cannot start the event loop: %s", strerror(errno));
-    if (!instance_open(&server->instance, env, config->data_path, &config->broker, NULL, fault)) {
+    tls_init(&server->tls, env, server->events);
+    if (!doors_check(config, fault) || !tls_load(&server->tls, &config->tls, fault) ||
+        !instance_open(&server->instance, env, config->data_path, &config->broker, NULL, fault)) {
+        tls_free(&server->tls);
         event_base_free(server->events);
         return false;
     }
@@ -62,11 +74,9 @@ bool server_open(struct server *server, struct env *env, const struct config *co
         event_new(server->events, threads_fd(server->instance.workers), EV_READ | EV_PERSIST, on_jobs_done, server);
     event_add(server->jobs_done, NULL);
 
-    struct net_options options = config->net;
-    uint64_t files = machine_file_limit();
-    options.connections_max = MIN(options.connections_max, files - MIN(files / 2, FILES_FOR_THE_STORE));
-    options.input_max = MAX(2 * config->request_max, 64 * MIB);
+    struct net_options options = server_net_options(config);
     net_init(&server->net, env, server->events, &options);
+    server->net.tls = &server->tls;
     services_init(&server->services, config, &server->instance.keyspace, &server->net);
     return true;
 }
@@ -84,6 +94,7 @@ bool server_close(struct server *server, struct fault *fault) {
     net_announce_stop(&server->net);
     net_flush(&server->net, store_committed(store));
     net_free(&server->net);
+    tls_free(&server->tls);
     services_free(&server->services);
     buf_free(server->env, &server->addresses);
     event_free(server->jobs_done);

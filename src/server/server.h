@@ -12,6 +12,7 @@ struct server {
     struct event_base *events;
     struct event *alarm, *jobs_done;
     uint64_t alarm_ms;
+    struct tls tls;
     struct net net;
     struct services services;
     struct buf addresses; /* See services_listen. */
@@ -22,6 +23,8 @@ struct server {
 bool server_open(struct server *server, struct env *env, const struct config *config, struct fault *fault);
 bool server_listen(struct server *server, struct fault *fault);
 bool server_close(struct server *server, struct fault *fault); /* False if the store has failed. */
+
+struct net_options server_net_options(const struct config *config); /* Within what the machine allows. */
 
 static inline bool server_has_failed(const struct server *server) { return server->instance.broker.store.failed; }
 

@@ -63,7 +63,9 @@ static struct call call_to(const char *host, bool listens, bool gives_up) {
         net_init(&nets[i], &env, events, &(struct net_options){.connections_max = 1});
     uint16_t port;
     int reserved = reserve_port(&port);
-    if (listens) assert_int_equal(net_listen(&nets[1], port, &echoing, NULL), 0);
+    union endpoint at;
+    endpoint_parse("127.0.0.1", port, &at);
+    if (listens) assert_int_equal(net_listen(&nets[1], &at, false, &echoing, NULL), 0);
     char address[64];
     snprintf(address, sizeof address, "%s:%u", host, port);
 

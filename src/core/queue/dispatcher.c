@@ -30,22 +30,32 @@ static void start_scanning(struct dispatcher *dispatcher) {
     dispatcher_wake(dispatcher);
 }
 
+/* Keys that are in flight were handed out under one order, so that stays once the dispatcher `has_begun`. */
+static void follow_rules(struct dispatcher *dispatcher, bool has_begun) {
+    const struct queue *queue = dispatcher->queue;
+    const struct policy *plain = queue ? &queue->policy : &default_policy;
+    struct policy ruled = *plain;
+    bool matched = rules_apply(dispatcher->subscription, queue ? queue->arguments : S(""), &ruled);
+    if (has_begun) ruled.strict_order = dispatcher->policy->strict_order;
+    if (matched && !dispatcher->own_policy)
+        dispatcher->own_policy = mem_alloc(dispatcher_broker(dispatcher)->env, sizeof ruled);
+    if (dispatcher->own_policy) *dispatcher->own_policy = ruled;
+    dispatcher->policy = dispatcher->own_policy ? dispatcher->own_policy : plain;
+}
+
 static struct dispatcher *create(struct queue *queue, struct subscription *subscription) {
     struct store *store = topic_store(subscription->topic);
     struct dispatcher *dispatcher = mem_alloc(store->env, sizeof *dispatcher);
     *dispatcher = (struct dispatcher){
         .queue = queue,
-        .policy = queue ? &queue->policy : &default_policy,
         .subscription = subscription,
         .timer = {on_timer},
         .reader = {on_read},
         .doubtful_below = subscription->mark,
         .abandonment = {on_abandoned},
     };
-    struct policy ruled = *dispatcher->policy;
-    if (rules_apply(subscription, queue ? queue->arguments : S(""), &ruled))
-        dispatcher->policy = dispatcher->own_policy = memcpy(mem_alloc(store->env, sizeof ruled), &ruled, sizeof ruled);
-    dispatcher->scan = mem_alloc(store->env, (ruled.priority_max + 1U) * sizeof(uint64_t));
+    follow_rules(dispatcher, false);
+    dispatcher->scan = mem_alloc(store->env, (dispatcher->policy->priority_max + 1U) * sizeof(uint64_t));
     table_init(&dispatcher->out, store, &out_shape, NULL);
     struct link *lists[] = {&dispatcher->link, &dispatcher->due, &dispatcher->receivers, &dispatcher->ready,
                             &dispatcher->selections};
@@ -74,6 +84,14 @@ void warden_appoint(struct subscription *subscription) {
     bool has_work = subscription->held[HELD_BACKING_OFF] + subscription->held[HELD_DOOMED] > 0;
     if (!subscription->dispatcher && (rules_apply(subscription, S(""), &ruled) || has_work))
         subscription->warden = create(NULL, subscription);
+}
+
+void dispatcher_reconfigure(struct subscription *subscription) {
+    struct dispatcher *dispatcher = subscription->dispatcher ? subscription->dispatcher : subscription->warden;
+    if (dispatcher)
+        follow_rules(dispatcher, true);
+    else
+        warden_appoint(subscription);
 }
 
 void dispatcher_free(struct dispatcher *dispatcher) {

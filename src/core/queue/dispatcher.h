@@ -81,6 +81,7 @@ struct dispatcher *dispatcher_new(struct queue *queue, struct subscription *subs
 struct dispatcher *dispatcher_for(struct subscription *subscription); /* Its own, made if need be. */
 void warden_appoint(
     struct subscription *subscription); /* If it is read in order, and the configuration gives it a policy. */
+void dispatcher_reconfigure(struct subscription *subscription);       /* After the rules have changed. */
 void dispatcher_free(struct dispatcher *dispatcher);                  /* Accepts NULL. */
 void dispatcher_seek(struct dispatcher *dispatcher, uint64_t offset); /* Its receivers are cancelled. */
 bool dispatcher_is_temporary(const struct dispatcher *dispatcher); /* Its subscription goes with its last receiver. */

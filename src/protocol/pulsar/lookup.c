@@ -3,6 +3,7 @@
 
 #include "base/glob.h"
 #include "core/partitions.h"
+#include "net/tls.h"
 #include "protocol/pulsar/peer.h"
 
 enum { LOOKUP_CONNECT = 1, LOOKUP_FAILED };
@@ -72,16 +73,16 @@ static bool find_listener(struct peer *peer, slice name, slice *url) {
 static slice listener_at(const struct pulsar *pulsar, uint64_t port) {
     const struct advertised *listeners = BUF_ITEMS(&pulsar->options.listeners, struct advertised);
     for (size_t i = 0; i < BUF_COUNT(&pulsar->options.listeners, struct advertised); i++)
-        if (listeners[i].port == port) return listeners[i].name;
+        if (listeners[i].port == port || listeners[i].tls_port == port) return listeners[i].name;
     return (slice){0};
 }
 
 /* With no listener, the client is told to keep the address that it came by, which is known to work. */
 void on_lookup(struct peer *peer, const void *command) {
     const Pb__Lookup *lookup = command;
-    char own[64];
+    char own[80];
     struct address local = conn_local(&peer->visitor.conn);
-    snprintf(own, sizeof own, "pulsar://%s", local.text);
+    snprintf(own, sizeof own, "pulsar%s://%s", conn_is_secure(&peer->visitor.conn) ? "+ssl" : "", local.text);
     slice url = slice_of(own);
     slice listener = lookup->listener.len
                          ? slice_of_binary(lookup->listener)
@@ -90,7 +91,8 @@ void on_lookup(struct peer *peer, const void *command) {
                  (!listener.len || find_listener(peer, listener, &url));
     peer_tell(peer, LOOKUP + 1,
               PB(Found, found, found, binary_of(url), found ? LOOKUP_CONNECT : LOOKUP_FAILED, lookup->request, true,
-                 !found, peer->error, !found, peer_error_text(peer), !listener.len));
+                 !found, peer->error, !found, peer_error_text(peer), !listener.len, glob_match(S("pulsar+ssl:*"), url),
+                 binary_of(url)));
 }
 
 static uint64_t configured_partitions(const struct pulsar *pulsar, slice name) {

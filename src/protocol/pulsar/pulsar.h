@@ -6,7 +6,7 @@
 
 struct advertised {
     slice name, url;
-    uint64_t port; /* Or 0. A client that comes by it need not name the listener. */
+    uint64_t port, tls_port; /* Or 0. A client that comes by one need not name the listener. */
 };
 
 struct partitioning {

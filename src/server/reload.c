@@ -1,0 +1,69 @@
+#include "server/reload.h"
+
+#include "base/glob.h"
+#include "server/doors.h"
+
+/* The first pattern that matches decides. A setting that none matches needs a restart. */
+static const struct {
+    const char *pattern;
+    bool is_live;
+} liveness[] = {
+    {"server.max_connections", true},
+    {"server.subscriber_buffer", true},
+    {"store.sync_interval", true},
+    {"store.disk_reserve", true},
+    {"store.checkpoint_size", true},
+    {"memory.limit", true},
+    {"redis.max_request", true},
+    {"amqp.max_message", true},
+    {"amqp.consumer_timeout", true},
+    {"pulsar.keep_consumed_*", true},
+    {"retention.*", true},
+    {"topic.*", true},
+    {"subscription.*.strict_order", false},
+    {"subscription.*", true},
+    {"tls.only", false},
+    {"tls.*", true},
+};
+
+static void apply(struct server *server, const struct config *fresh) {
+    struct net_options limits = server_net_options(fresh);
+    limits.port_offset = server->net.options.port_offset;
+    server->net.options = limits;
+    broker_reconfigure(&server->instance.broker, &fresh->broker);
+    server->services.resp.parser.request_max = fresh->request_max;
+    server->services.amqp.options = fresh->amqp;
+    server->services.pulsar.options.partitionings = fresh->pulsar.partitionings;
+}
+
+static bool is_live(slice name) {
+    for (size_t i = 0; i < COUNT_OF(liveness); i++)
+        if (glob_match(slice_of(liveness[i].pattern), name)) return liveness[i].is_live;
+    return false;
+}
+
+/* Values may be secrets, so only names are shown. */
+static void log_changes(struct env *env, const struct config *before, const struct config *after, bool live) {
+    const struct config *sides[] = {after, before};
+    for (size_t side = 0; side < COUNT_OF(sides); side++) {
+        for (size_t i = 0; i < BUF_COUNT(&sides[side]->given, struct given); i++) {
+            const struct given *given = &BUF_ITEMS(&sides[side]->given, struct given)[i],
+                               *other = config_given(sides[!side], given->name);
+            if (given != config_given(sides[side], given->name) || is_live(given->name) != live) continue;
+            if (other && (sides[side] == before || slice_equal(other->value, given->value))) continue;
+            env_log(env, live ? LOG_INFO : LOG_WARNING, "%.*s has changed%s", SHOWN(given->name),
+                    live ? "" : ", which needs a restart");
+        }
+    }
+}
+
+bool server_reload(struct server *server, const struct config *previous, const struct config *fresh,
+                   struct fault *fault) {
+    if (!fresh->tls.certificate != !server->config->tls.certificate)
+        return fail(fault, "setting or removing tls.certificate opens or closes ports, which needs a restart");
+    if (!doors_check(fresh, fault) || !tls_load(&server->tls, &fresh->tls, fault)) return false;
+    apply(server, fresh);
+    log_changes(server->env, previous, fresh, true);
+    log_changes(server->env, server->config, fresh, false);
+    return true;
+}
