@@ -179,7 +179,13 @@ static bool apply_append(struct backlog *backlog, const struct record *record) {
     return true;
 }
 
-static void apply_remove(struct backlog *backlog, uint64_t from, uint64_t to) {
+void backlog_apply_append(struct backlog *backlog, slice payload) {
+    apply_append(backlog, RECORD(BACKLOG_APPEND, {backlog->end}, {[1] = payload}));
+}
+
+void backlog_apply_remove(struct backlog *backlog, uint64_t from, uint64_t to) {
+    from = MAX(from, backlog->first);
+    to = MIN(to, backlog->end);
     if (from >= to) return;
     struct place at;
     for (struct block_row *row = backlog_row(backlog, from, &at); row && row->first < to;) {
@@ -199,7 +205,7 @@ bool backlog_apply(struct backlog *backlog, const struct record *record) {
     const uint64_t *word = record->word;
     switch (record->type) {
     case BACKLOG_APPEND: return apply_append(backlog, record);
-    case BACKLOG_REMOVE: apply_remove(backlog, MAX(word[0], backlog->first), MIN(word[1], backlog->end)); return true;
+    case BACKLOG_REMOVE: backlog_apply_remove(backlog, word[0], word[1]); return true;
     case BACKLOG_LAST_ID: {
         /* Ids must rise within a block, and removed entries in the open one may be above the new id. */
         const struct block_row *row = open_row(backlog);

@@ -62,6 +62,10 @@ void backlog_append(struct backlog *backlog, const struct appended *appended);
 void backlog_remove(struct backlog *backlog, uint64_t from, uint64_t to);
 void backlog_set_last_id(struct backlog *backlog, struct message_id id); /* Not below any live message's. */
 
+/* Effects, for an owner whose own records imply them. These messages have no ids or times. */
+void backlog_apply_append(struct backlog *backlog, slice payload);
+void backlog_apply_remove(struct backlog *backlog, uint64_t from, uint64_t to);
+
 /* Counting, which needs no block. */
 uint64_t backlog_next(const struct backlog *backlog, uint64_t offset);     /* The first live one from here, or end. */
 uint64_t backlog_previous(const struct backlog *backlog, uint64_t offset); /* The last live one below; there is one. */

@@ -12,6 +12,12 @@ void unit_end(struct store *store, struct unit *unit) {
     link_remove(&unit->link);
 }
 
+void unit_owe(struct store *store, struct unit *unit) {
+    unit->epoch = store->checkpoint.epoch - 1;
+    link_remove(&unit->link);
+    list_append(store->checkpoint.owed.next, &unit->link);
+}
+
 uint64_t object_new_id(struct store *store) { return store->next_object_id++; }
 
 bool object_id_is_free(const struct store *store, uint64_t id) {

@@ -44,6 +44,8 @@ enum { OBJECT_DEFAULT_NAMESPACE = 1, OBJECT_KEYSPACE, OBJECT_BROKER, OBJECT_FIRS
 
 void unit_begin(struct store *store, struct unit *unit, const struct unit_class *class);
 void unit_end(struct store *store, struct unit *unit); /* Call it while the unit is still whole. */
+/* From a `save` that leaves work over: the checkpoint under way saves this unit next, even if it already has. */
+void unit_owe(struct store *store, struct unit *unit);
 
 uint64_t object_new_id(struct store *store); /* Never one that was used before. */
 bool object_id_is_free(const struct store *store, uint64_t id);

@@ -143,6 +143,12 @@ void store_fail(struct store *store, const char *file, int error) {
     store->failed = true;
 }
 
+void store_abandon(struct store *store, const char *why) {
+    if (store->failed) return;
+    fail(&store->fault, "%s", why);
+    store->failed = store->abandoned = true;
+}
+
 void store_note_damage(struct store *store, const char *file, uint64_t position, const char *what) {
     if (store->inspector)
         store->inspector->damage(store->inspector, file, position, what);

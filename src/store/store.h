@@ -57,7 +57,8 @@ struct store {
     struct store_options options;
     struct inspector *inspector;
     enum { STORE_RECOVERING, STORE_INSPECTING, STORE_RUNNING, STORE_STOPPING } phase;
-    bool failed; /* For good: nothing more will be committed. */
+    bool failed;    /* For good: nothing more will be committed. */
+    bool abandoned; /* It has failed by choice, and what is on disk may be opened again. */
     struct fault fault;
 
     bool unjournaled; /* The record that is being applied, and so any object that it creates. */
@@ -86,6 +87,8 @@ void store_init(struct store *store, struct env *env, struct disk *disk, struct 
 bool store_recover(struct store *store, struct inspector *inspector); /* If false, store->fault says why. */
 void store_stop(struct store *store);                                 /* Commits what it can. */
 void store_free(struct store *store);
+/* Fails the store, so that the batch that is filling is never written. Recovery is then the way to undo it. */
+void store_abandon(struct store *store, const char *why);
 
 /* Journals the record and applies it. It is not durable until store_committed reaches store_newest. */
 void store_change(struct store *store, struct object *object, const struct record *record);
