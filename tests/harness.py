@@ -9,6 +9,14 @@ from pathlib import Path
 
 BUILD = (Path(__file__).parent.parent / os.environ.get("WEIR_BUILD", "build")).resolve()
 PORTS = {"redis": 6379, "amqp": 5672, "pulsar": 6650, "stomp": 61613, "mqtt": 1883, "http": 8080}
+PORTS |= {
+    "redis+tls": 6380,
+    "amqp+tls": 5671,
+    "pulsar+tls": 6651,
+    "stomp+tls": 61614,
+    "mqtt+tls": 8883,
+    "http+tls": 8443,
+}
 PATIENCE = 30  # Seconds. Only a failing test waits so long.
 KIB, MIB = 1 << 10, 1 << 20
 
