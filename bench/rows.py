@@ -48,6 +48,7 @@ class Row:
     peer: Kind | None
     held: int = 0  # Messages that the peer must keep in memory, before scaling.
     baseline: Baseline | None = None  # In place of a peer. Both must yield one figure, in the same unit.
+    tls: bool = False
 
     def peer_fits(self, settings: Settings) -> bool:
         """Twice over, since Redis forks while it writes."""

@@ -14,10 +14,11 @@ from pathlib import Path
 import amqp_rows
 import pulsar_rows
 import rows
+import tls_rows
 from rows import RATE, Measure, Row, Settings
 from servers import RABBITMQ, REDIS, WEIR, BenchError, Kind, fresh_server
 
-SPEED = rows.SPEED | amqp_rows.SPEED | pulsar_rows.SPEED
+SPEED = rows.SPEED | amqp_rows.SPEED | pulsar_rows.SPEED | tls_rows.SPEED
 STORAGE = rows.STORAGE | amqp_rows.STORAGE
 ROWS = SPEED | STORAGE
 
@@ -35,13 +36,13 @@ def cell(values: list[float], unit: str) -> str:
     return f"{shown(median)} {unit}".strip() + spread
 
 
-def sample(sides: list[tuple[Kind, Measure]], settings: Settings, rounds: int) -> list[Samples]:
+def sample(sides: list[tuple[Kind, Measure]], settings: Settings, rounds: int, *, tls: bool) -> list[Samples]:
     samples: list[Samples] = [defaultdict(list) for _ in sides]
     turns = list(zip(sides, samples, strict=True))
     for number in range(rounds):
         for (kind, measure), found in reversed(turns) if number % 2 else turns:  # So that neither always goes first.
             try:
-                with fresh_server(kind) as server:
+                with fresh_server(kind, tls=tls) as server:
                     for figure in measure(server, settings):
                         found[figure.label, figure.unit].append(figure.value)
             except (BenchError, OSError) as error:
@@ -57,7 +58,7 @@ def lines(row: Row, settings: Settings, rounds: int) -> Iterator[list[str]]:
     elif row.peer and row.peer.installed() and row.peer_fits(settings):
         sides.append((row.peer, row.measure))
         other_name = row.peer.name
-    own, *others = sample(sides, settings, rounds)
+    own, *others = sample(sides, settings, rounds, tls=row.tls)
     other = others[0] if others else {}
     for (label, unit), ours in own.items():
         if theirs := next(iter(other.values())) if row.baseline else other.get((label, unit)):

@@ -22,6 +22,7 @@ REDIS = shutil.which("redis-server", path=Path(sys.executable).parent) or shutil
 DEFAULT_PORT = 6379
 AMQP_SHIFT = 5672 - DEFAULT_PORT  # From a server's port to its AMQP port.
 PULSAR_SHIFT = 6650 - DEFAULT_PORT
+TLS_SHIFTS = {"amqp": -1, "pulsar": 1, "redis": 1}  # From a protocol's port to its TLS port.
 PR_SET_PDEATHSIG = 1
 
 libc = ctypes.CDLL(None)
@@ -38,18 +39,31 @@ class Kind:
     name: str
     command: Callable[[int], list[str]]  # From the port. It runs in the server's folder.
     installed: Callable[[], object] = lambda: True
+    tls_options: Callable[[int], list[str]] = lambda _: []  # To serve TLS too, with the files of make_certificate.
 
 
 def weir_command(port: int) -> list[str]:
     return [str(BUILD / "weir"), "serve", "--data", "data", "--port-offset", str(port - DEFAULT_PORT)]
 
 
+def redis_tls(port: int) -> list[str]:
+    files = ["--tls-cert-file", "../tls.pem", "--tls-key-file", "../tls.key"]  # From its data folder.
+    return ["--tls-port", str(port + TLS_SHIFTS["redis"]), "--tls-auth-clients", "no", *files]
+
+
+def make_certificate(folder: Path) -> None:
+    command = "openssl req -x509 -newkey rsa:2048 -nodes -subj /CN=localhost -keyout tls.key -out tls.pem"
+    subprocess.run(command.split(), cwd=folder, check=True, capture_output=True)
+
+
 def redis(name: str, *settings: str) -> Kind:
     common = ["--bind", "127.0.0.1", "--dir", "data", "--save", ""]
-    return Kind(f"Redis, {name}", lambda port: [str(REDIS), "--port", str(port), *common, *settings], lambda: REDIS)
+    return Kind(
+        f"Redis, {name}", lambda port: [str(REDIS), "--port", str(port), *common, *settings], lambda: REDIS, redis_tls
+    )
 
 
-WEIR = Kind("weir", weir_command)
+WEIR = Kind("weir", weir_command, tls_options=lambda _: ["--set=tls.certificate=tls.pem", "--set=tls.key=tls.key"])
 VOLATILE = redis("no persistence")
 DURABLE = redis("appendfsync always", "--appendonly", "yes", "--appendfsync", "always")
 RABBITMQ = Kind("RabbitMQ", lambda _: ["rabbitmq-server"], lambda: shutil.which("rabbitmq-server"))
@@ -85,14 +99,16 @@ def wait_until(condition: Callable[[], bool], what: str, limit_s: float = 600, s
 
 
 class Server:
-    def __init__(self, kind: Kind, folder: Path) -> None:
-        self.kind, self.folder, self.port = kind, folder, free_port()
+    def __init__(self, kind: Kind, folder: Path, *, tls: bool = False) -> None:
+        self.kind, self.folder, self.port, self.tls = kind, folder, free_port(), tls
+        if tls:
+            make_certificate(folder)
         self.data = folder / "data"
         self.data.mkdir()
         self.spawn()
 
     def spawn(self) -> None:
-        self.process = self.start(self.kind.command(self.port))
+        self.process = self.start(self.kind.command(self.port) + (self.kind.tls_options(self.port) if self.tls else []))
 
     def start(self, command: list[str], environment: dict[str, str] | None = None) -> subprocess.Popen[bytes]:
         with (self.folder / "log").open("a") as log:
@@ -162,6 +178,9 @@ class Server:
     def loading(self, workload: str, *flags: str, **options: int | str) -> Iterator[Report]:
         """Runs the generator beside the block, then ends its input and fills in the report."""
         port = self.port + {"amqp": AMQP_SHIFT, "pulsar": PULSAR_SHIFT}.get(workload.partition("-")[0], 0)
+        if self.tls:
+            port += TLS_SHIFTS.get(workload.partition("-")[0], TLS_SHIFTS["redis"])
+            flags += ("--tls",)
         command = [str(BUILD / "bench/load"), workload, "--port", str(port), *flags]
         for name, value in options.items():
             command += [f"--{name.replace('_', '-')}", str(value)]
@@ -190,10 +209,15 @@ class RabbitServer(Server):
         while node_port in (self.port, self.port + AMQP_SHIFT):
             node_port = free_port()
         (self.folder / "plugins").write_text("[].")
+        secure = (
+            f"listeners.ssl.default = 127.0.0.1:{self.port + AMQP_SHIFT + TLS_SHIFTS['amqp']}\n"
+            f"ssl_options.certfile = {self.folder}/tls.pem\nssl_options.keyfile = {self.folder}/tls.key\n"
+            "ssl_options.verify = verify_none\nssl_options.fail_if_no_peer_cert = false\n"
+        )
         (self.folder / "rabbitmq.conf").write_text(
             f"listeners.tcp.default = 127.0.0.1:{self.port + AMQP_SHIFT}\n"
             "distribution.listener.interface = 127.0.0.1\n"
-            "deprecated_features.permit.transient_nonexcl_queues = true\n"
+            "deprecated_features.permit.transient_nonexcl_queues = true\n" + (secure if self.tls else "")
         )
         paths = {
             "CONFIG_FILE": "rabbitmq.conf",
@@ -228,10 +252,10 @@ class RabbitServer(Server):
 
 
 @contextmanager
-def fresh_server(kind: Kind) -> Iterator[Server]:
+def fresh_server(kind: Kind, *, tls: bool = False) -> Iterator[Server]:
     DATA.mkdir(exist_ok=True)
     with tempfile.TemporaryDirectory(dir=DATA) as folder:
-        server = (RabbitServer if kind is RABBITMQ else Server)(kind, Path(folder))
+        server = (RabbitServer if kind is RABBITMQ else Server)(kind, Path(folder), tls=tls)
         try:
             wait_until(server.is_ready, "the start", limit_s=60)
             yield server

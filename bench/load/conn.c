@@ -56,13 +56,14 @@ struct conn *conn_open(struct run *run, struct conns *role, void (*read)(struct 
     if (conn->fd < 0 || connect(conn->fd, (struct sockaddr *)&address, sizeof address) ||
         setsockopt(conn->fd, IPPROTO_TCP, TCP_NODELAY, &(int){1}, sizeof(int)))
         die("cannot connect to port %u: %s", (unsigned)run->options.port, strerror(errno));
+    if (run->options.tls || run->options.websocket) tunnel_open(conn);
     watch(conn, EPOLL_CTL_ADD);
     enlist(&run->all, conn);
     if (role) enlist(role, conn);
     return conn;
 }
 
-static size_t transmit(struct conn *conn, slice bytes) {
+static size_t send_some(struct conn *conn, slice bytes) {
     ssize_t count = send(conn->fd, bytes.ptr, bytes.len, MSG_DONTWAIT | MSG_NOSIGNAL);
     if (count < 0 && errno != EAGAIN) die("send: %s", strerror(errno));
     conn->congested = count < (ssize_t)bytes.len;
@@ -70,12 +71,22 @@ static size_t transmit(struct conn *conn, slice bytes) {
     return (size_t)MAX(count, 0);
 }
 
+static size_t transmit(struct conn *conn, slice bytes, size_t frame_size) {
+    if (!conn->tunnel) return send_some(conn, bytes);
+    tunnel_wrap(conn, bytes, frame_size);
+    buf_consume(&conn->wire, send_some(conn, buf_slice(&conn->wire)));
+    return bytes.len;
+}
+
 static void flush(struct conn *conn) {
+    if (!conn->congested && buf_len(&conn->wire)) buf_consume(&conn->wire, send_some(conn, buf_slice(&conn->wire)));
     for (; conn->compose && conn->composed < conn->asked; conn->composed++) conn->compose(conn);
-    if (!conn->congested && buf_len(&conn->out)) buf_consume(&conn->out, transmit(conn, buf_slice(&conn->out)));
+    if (!conn->congested && buf_len(&conn->out))
+        buf_consume(&conn->out, transmit(conn, buf_slice(&conn->out), SIZE_MAX));
     uint64_t end = conn->requests ? conn->asked * conn->requests->frame_size : 0;
     while (!conn->congested && conn->written < end)
-        conn->written += transmit(conn, cycle_span(conn->requests, conn->written, end - conn->written));
+        conn->written +=
+            transmit(conn, cycle_span(conn->requests, conn->written, end - conn->written), conn->requests->frame_size);
 }
 
 static void flush_all(struct run *run) {
@@ -91,8 +102,11 @@ static void receive(struct conn *conn) {
     if (count < 0 && errno == EAGAIN) return;
     if (count <= 0) die("recv: %s", count ? strerror(errno) : "the server closed a connection");
     slice in = {chunk, (size_t)count};
-    if (buf_len(&conn->in)) {
-        buf_add(&conn->run->env, &conn->in, in);
+    if (conn->tunnel || buf_len(&conn->in)) {
+        if (conn->tunnel)
+            tunnel_unwrap(conn, in);
+        else
+            buf_add(&conn->run->env, &conn->in, in);
         in = buf_slice(&conn->in);
         conn->read(conn, &in);
         buf_consume(&conn->in, buf_len(&conn->in) - in.len);

@@ -16,7 +16,8 @@ struct options {
     const char *name;
     uint64_t port, size, topics, producers, window, subscribers, patterns, batch, reads, count, time_ms, pause_ms;
     uint64_t prefetch, held, keys;
-    bool until_eof;
+    const char *websocket; /* A subprotocol, or NULL. */
+    bool until_eof, tls;
 };
 
 /* Frames of one length, encoded before the clock starts, that repeat without end. Sending a run of them is one write,
@@ -30,7 +31,9 @@ struct conn {
     struct run *run;
     int fd;
     bool congested;
-    struct buf in, out; /* `out` is for requests that cannot be encoded ahead. */
+    struct buf in, out;    /* `out` is for requests that cannot be encoded ahead. */
+    struct tunnel *tunnel; /* Or NULL. With one, what is to be sent waits in `wire`. */
+    struct buf wire;
 
     /* Consumes what it can of *in, which may stop at any byte, and advances `done`. */
     void (*read)(struct conn *conn, slice *in);
@@ -88,6 +91,10 @@ struct conn *conn_open(struct run *run, struct conns *role, void (*read)(struct 
 void conn_read_expected(struct conn *conn, slice *in);
 void conn_await(struct conn *conn, uint64_t count); /* Runs every connection until this one has done `count` more. */
 void conns_turn(struct run *run);                   /* Sends what is due, waits, and reads what came. */
+
+void tunnel_open(struct conn *conn);
+void tunnel_wrap(struct conn *conn, slice bytes, size_t frame_size); /* Into conn->wire; a message for each frame. */
+void tunnel_unwrap(struct conn *conn, slice raw);                    /* Into conn->in. */
 
 void run_measure(struct run *run); /* Sends until a limit is reached, then waits for all to be complete. */
 void run_report(struct run *run);

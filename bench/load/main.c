@@ -42,6 +42,7 @@ static _Noreturn void usage(void) {
     puts("");
     for (size_t i = 0; i < COUNT_OF(numbers); i++) printf("  %-15s%s\n", numbers[i].name, numbers[i].summary);
     puts("  --until-eof    stop when standard input ends\n  --name         what topics' names begin with (bench)");
+    puts("  --tls          encrypt\n  --websocket    go through WebSocket, with this subprotocol: mqtt or v12.stomp");
     exit(2);
 }
 
@@ -67,10 +68,14 @@ static struct options parse_options(char **args) {
     for (const char *name; (name = *args++);) {
         if (strcmp(name, "--until-eof") == 0)
             options.until_eof = true;
+        else if (strcmp(name, "--tls") == 0)
+            options.tls = true;
         else if (!*args)
             die("%s needs a value", name);
         else if (strcmp(name, "--name") == 0)
             options.name = *args++;
+        else if (strcmp(name, "--websocket") == 0)
+            options.websocket = *args++;
         else
             set_number(&options, name, *args++);
     }
