@@ -38,11 +38,14 @@ static void start_topic(struct topic *topic) {
     }
 }
 
-bool broker_recover(struct broker *broker, struct inspector *inspector) {
-    if (!store_recover(&broker->store, inspector)) return false;
-    if (inspector) return true;
+void broker_start(struct broker *broker) {
     MAP_EACH (space, &broker->namespaces, struct namespace)
         LIST_EACH (topic, &space->all_topics, struct topic, link) start_topic(topic);
+}
+
+bool broker_recover(struct broker *broker, struct inspector *inspector) {
+    if (!store_recover(&broker->store, inspector)) return false;
+    if (!inspector) broker_start(broker);
     return true;
 }
 

@@ -50,6 +50,7 @@ struct broker {
 void broker_init(struct broker *broker, struct env *env, struct disk *disk, struct workers *workers,
                  const struct broker_options *options);
 bool broker_recover(struct broker *broker, struct inspector *inspector);
+void broker_start(struct broker *broker); /* The part of that after store_recover, which a follower leaves for later. */
 void broker_free(struct broker *broker);
 
 /* Between commands. Takes the limits and the rules, and lets go of the old rules; how it syncs stays as it is. */

@@ -93,6 +93,7 @@ static void report(struct load *load) {
         store_note_damage(store, file_numbered(PACK_PREFIX, load->pack->id).text, load->position,
                           load->error == EBADMSG ? "a block of messages fails its checksum" : strerror(load->error));
     load->pack->damaged |= lasting;
+    store->damaged |= lasting;
 }
 
 static void settle_block(struct store *store, struct block *block, bool sound) {

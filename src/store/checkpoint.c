@@ -106,7 +106,8 @@ static void on_published(struct task *task, struct store *store) {
         checkpoint->published_epoch = checkpoint->epoch;
         checkpoint->state_bytes = checkpoint->position;
         store->stats.checkpoints++;
-        journal_retire(store, checkpoint->index, !checkpoint->tidying);
+        checkpoint->published = checkpoint->saving;
+        journal_retire(store, !checkpoint->tidying);
         packs_remove_dead(store);
     }
     mem_free(store->env, write_of(task));
@@ -118,12 +119,14 @@ void checkpoint_begin(struct store *store, bool tidying) {
     store->journal.recent_bytes = 0;
     checkpoint->phase = CHECKPOINT_SAVING;
     checkpoint->epoch++;
-    checkpoint->index = store->journal.cut;
+    checkpoint->saving.index = store->journal.cut;
     checkpoint->salt = random_u64();
     checkpoint->frame_count = checkpoint->position = 0;
     checkpoint->tidying = tidying;
     list_splice(&checkpoint->owed, &checkpoint->units);
-    store_save(store, 0, RECORD(STATE_HEAD, {checkpoint->index, store->next_object_id}));
+    store_save(store, 0, RECORD(STATE_HEAD, {checkpoint->saving.index, store->next_object_id, store->journal.term}));
+    if (store->members.index)
+        store_save(store, 0, RECORD(STORE_MEMBERS, {store->members.index}, {store->members.encoded}));
 }
 
 static bool may_save(const struct checkpoint *checkpoint) {
@@ -141,21 +144,31 @@ static void save_slice(struct store *store) {
             continue;
         }
         packs_seal(store);
+        checkpoint->saving.pack_end = store->packs.next_id;
         write_frame(store);
         write_frame(store); /* An empty frame ends the file. */
         checkpoint->phase = CHECKPOINT_SAVED;
     }
 }
 
+static bool may_begin(const struct store *store) {
+    return store->checkpoint.phase == CHECKPOINT_IDLE && !(store->replica && store->replica->frozen);
+}
+
+static bool may_publish(const struct store *store) {
+    uint64_t index = store->checkpoint.saving.index;
+    return store->checkpoint.phase == CHECKPOINT_SAVED && journal_rolled(&store->journal, index) &&
+           store_committed(store) >= index && store->file_holds == 0;
+}
+
 bool checkpoint_work(struct store *store) {
     struct checkpoint *checkpoint = &store->checkpoint;
     uint64_t grown = MAX(store->journal.recent_bytes,
                          store->packs.open ? store->packs.open->size / 2 : 0); /* Transient topics fill packs only. */
-    if (checkpoint->phase == CHECKPOINT_IDLE &&
-        grown > MAX(store->options.checkpoint_bytes, 2 * checkpoint->state_bytes))
+    if (may_begin(store) && grown > MAX(store->options.checkpoint_bytes, 2 * checkpoint->state_bytes))
         checkpoint_begin(store, false);
     if (may_save(checkpoint)) save_slice(store);
-    if (checkpoint->phase == CHECKPOINT_SAVED && journal_rolled(&store->journal, checkpoint->index)) {
+    if (may_publish(store)) {
         checkpoint->phase = CHECKPOINT_PUBLISHING;
         lane_submit(&store->packs.lane, &new_write(store, run_publish, on_published)->task);
     }
@@ -166,12 +179,12 @@ bool checkpoint_work(struct store *store) {
 void checkpoint_tick(struct store *store) {
     const struct checkpoint *checkpoint = &store->checkpoint;
     uint64_t now_ms = store->env->now_ms;
-    if (checkpoint->phase != CHECKPOINT_IDLE || now_ms - checkpoint->ended_ms < TIDY_EVERY_MS) return;
+    if (!may_begin(store) || now_ms - checkpoint->ended_ms < TIDY_EVERY_MS) return;
     uint64_t cost = MIN(checkpoint->state_bytes, 2 * store->env->memory_used), gain = packs_dead_bytes(&store->packs);
     bool tidying = store->space.low || now_ms - store->journal.cut_ms >= QUIET_MS;
-    if (tidying) gain += journal_disk_bytes(&store->journal);
-    if (tidying && store->journal.cut > checkpoint->index) gain += checkpoint->state_bytes - cost;
-    bool pressed = store->space.tight && store->journal.cut > checkpoint->index;
+    if (tidying) gain += journal_disk_bytes(&store->journal) - journal_kept_bytes(store);
+    if (tidying && store->journal.cut > checkpoint->saving.index) gain += checkpoint->state_bytes - cost;
+    bool pressed = store->space.tight && store->journal.cut > checkpoint->saving.index;
     if (pressed || gain > cost + store->options.checkpoint_bytes / 16) checkpoint_begin(store, tidying);
 }
 

@@ -4,7 +4,7 @@
 #include "store/frame.h"
 #include "store/object.h"
 
-/* The state file's first record, addressed to no object: {batch index, next object id}. */
+/* The state file's first record, addressed to no object: {batch index, next object id, the batch's term}. */
 enum { STATE_HEAD = RECORD_OWN_FIRST };
 
 struct checkpoint {
@@ -12,7 +12,11 @@ struct checkpoint {
     uint32_t epoch;           /* Counts the checkpoints begun. */
     uint32_t published_epoch; /* The one that a restart would read. */
     struct link units, owed;  /* Every unit is in one of these. */
-    uint64_t index, salt, frame_count, position;
+    struct extent {
+        uint64_t index;    /* Its batch. */
+        uint64_t pack_end; /* It needs no pack from this id on. */
+    } saving, published;
+    uint64_t salt, frame_count, position;
     struct frame_builder builder;
     size_t frames_queued;
     bool tidying; /* It was begun to give disk back, so it keeps no spare journal file. */

@@ -9,6 +9,7 @@ enum {
     FAST_COMMIT_US = 400,
     LARGE_BATCH = 8 << 10,
     SLOW_BATCH = 256 << 10,
+    UNCOMMITTED_MAX = 2, /* Batches of a replica. While they travel, the next one grows. */
     BUILDER_KEPT_MAX = 4 << 20
 };
 
@@ -16,8 +17,8 @@ struct write {
     struct task task;
     struct journal_writer *writer;
     struct frame_builder builder;
-    uint64_t index;
-    uint64_t file_size; /* Afterwards. */
+    uint64_t index, term;
+    uint64_t file_size, file_used; /* Afterwards. */
     size_t prewrite;
     bool sync;
     bool reuse;    /* Rolls only. */
@@ -39,9 +40,11 @@ static int sync_written(struct journal_writer *writer, struct disk *disk) {
 
 /* Syncing a small write takes a third longer if it also makes the file grow, so zeroes are laid ahead of it. */
 static int append_frame(struct write *write, struct journal_writer *writer, struct disk *disk, enum frame_kind kind) {
-    builder_seal(&write->builder,
-                 (struct frame_head){
-                     .kind = (uint16_t)kind, .salt = writer->salt, .index = write->index, .synced = writer->synced});
+    builder_seal(&write->builder, (struct frame_head){.kind = (uint16_t)kind,
+                                                      .salt = writer->salt,
+                                                      .index = write->index,
+                                                      .term = write->term,
+                                                      .synced = writer->synced});
     size_t size = builder_disk_size(&write->builder);
     uint64_t end = writer->position + size;
     int error = disk->write(disk, writer->file, write->builder.data, size, writer->position);
@@ -52,7 +55,7 @@ static int append_frame(struct write *write, struct journal_writer *writer, stru
     }
     if (!error && write->sync) error = disk->sync(disk, writer->file);
     if (error) return error;
-    writer->position = end;
+    write->file_used = writer->position = end;
     write->file_size = writer->size = MAX(writer->size, end);
     writer->written = write->index;
     if (write->sync) writer->synced = write->index;
@@ -91,7 +94,9 @@ static void on_written(struct task *task, struct store *store) {
     struct journal *journal = &store->journal;
     struct write *write = write_of(task);
     if (!task->error) {
-        journal->committed = write->index;
+        if (write->sync || !store->replica) journal->written = write->index;
+        if (!store->replica) journal->committed = write->index;
+        newest_file(journal)->used = MAX(newest_file(journal)->used, write->file_used);
         journal->committed_us = monotonic_us();
         newest_file(journal)->size = MAX(newest_file(journal)->size, write->file_size);
     }
@@ -122,6 +127,7 @@ static void submit(struct store *store, struct write write) {
     write.task.file = journal->name;
     write.writer = &journal->writer;
     write.index = journal->cut;
+    write.term = journal->term;
     journal->queued_bytes += builder_disk_size(&write.builder);
     journal->recent_bytes += builder_disk_size(&write.builder);
     store->stats.journal_bytes += builder_disk_size(&write.builder);
@@ -140,12 +146,11 @@ static void expect_commit(struct journal *journal) {
     journal->expected_us = is_loaded && is_fast ? now_us + FAST_COMMIT_US : 0;
 }
 
-void journal_cut(struct store *store) {
+/* Returns its body, which lasts until the next job is done. */
+static slice cut(struct store *store) {
     struct journal *journal = &store->journal;
-    if (journal->cut == journal->newest) return;
     journal->cut = journal->newest;
     journal->cut_ms = store->active_ms = store->env->now_ms;
-    expect_commit(journal);
     struct frame_builder full = journal->filling;
     journal->filling = journal->idle_builder;
     journal->idle_builder = (struct frame_builder){0};
@@ -153,10 +158,34 @@ void journal_cut(struct store *store) {
                                  .builder = full,
                                  .prewrite = store->options.checkpoint_bytes / 64 / DISK_BLOCK * DISK_BLOCK,
                                  .sync = store->options.sync == SYNC_ALWAYS});
+    return full.length ? (slice){full.data + FRAME_HEAD, full.length} : (slice){0};
+}
+
+void journal_cut(struct store *store) {
+    struct journal *journal = &store->journal;
+    if (journal->cut == journal->newest) return;
+    if (!store->replica) expect_commit(journal);
+    slice body = cut(store);
+    if (store->replica && !store->failed) store->replica->cut(store->replica, journal->cut, body);
+}
+
+/* A batch that has yet to start leaves its sync to this one, which is how a slow follower catches up. */
+void journal_copy(struct store *store, slice body) {
+    struct journal *journal = &store->journal;
+    struct link *waiting = &journal->lane.waiting;
+    struct task *last = list_empty(waiting) ? NULL : CONTAINER_OF(waiting->prev, struct task, link);
+    if (last && last->run == run_batch) write_of(last)->sync = false;
+    if (FRAME_HEAD + body.len > journal->filling.capacity) builder_grow(store->env, &journal->filling, body.len);
+    slice_copy(journal->filling.data + FRAME_HEAD, body);
+    journal->filling.length = body.len;
+    journal_begin_batch(journal);
+    cut(store);
 }
 
 void journal_work(struct store *store) {
-    if (lane_idle(&store->journal.lane)) journal_cut(store);
+    const struct journal *journal = &store->journal;
+    if (store->replica && (store->replica->frozen || journal->cut - journal->committed >= UNCOMMITTED_MAX)) return;
+    if (lane_idle(&journal->lane)) journal_cut(store);
 }
 
 static void note_mark(struct store *store) {
@@ -177,6 +206,7 @@ void journal_tick(struct store *store) {
     if (store->options.sync == SYNC_ALWAYS && quiet) journal_mark(store);
     if (store->options.sync == SYNC_INTERVAL && now_ms - journal->marked_ms >= store->options.sync_interval_ms)
         journal_mark(store);
+    if (store->replica) journal_retire(store, !quiet);
     if (quiet && journal->cut == journal->newest) {
         builder_free(store->env, &journal->filling);
         builder_free(store->env, &journal->idle_builder);
@@ -206,11 +236,17 @@ static int run_keep_spare(struct task *task, struct disk *disk) {
 
 static void on_spare_kept(struct task *task, struct store *store) { mem_free(store->env, task); }
 
-void journal_retire(struct store *store, uint64_t index, bool keep_spare) {
+/* A checkpoint starts a file, so one that begins at or before its batch also ends there. */
+static bool is_unneeded(const struct store *store, const struct journal_file *file) {
+    return file->first <= store->checkpoint.published.index &&
+           !(store->replica && file[1].first > store->replica->keep_from);
+}
+
+void journal_retire(struct store *store, bool keep_spare) {
     struct journal *journal = &store->journal;
-    for (const struct journal_file *file; (file = BUF_ITEMS(&journal->files, struct journal_file))->first <= index;) {
+    for (const struct journal_file *file; is_unneeded(store, file = BUF_ITEMS(&journal->files, struct journal_file));) {
         struct file_name name = file_numbered(JOURNAL_PREFIX, file->first);
-        if (keep_spare && !journal->spare_size && file[1].first > index) {
+        if (keep_spare && !journal->spare_size && !is_unneeded(store, file + 1)) {
             struct task *task = mem_alloc(store->env, sizeof *task); /* On the journal's lane, ahead of any roll. */
             *task = (struct task){.run = run_keep_spare, .done = on_spare_kept, .file = name};
             journal->spare_size = file->size;
@@ -220,6 +256,14 @@ void journal_retire(struct store *store, uint64_t index, bool keep_spare) {
         }
         buf_consume(&journal->files, sizeof *file);
     }
+}
+
+uint64_t journal_kept_bytes(const struct store *store) {
+    uint64_t total = 0;
+    for (const struct journal_file *file = BUF_ITEMS(&store->journal.files, struct journal_file);
+         file->first <= store->checkpoint.published.index; file++)
+        total += file->size;
+    return total;
 }
 
 uint64_t journal_disk_bytes(const struct journal *journal) {

@@ -9,6 +9,7 @@
 struct journal_file {
     uint64_t first; /* The index of its first batch. */
     uint64_t size;
+    uint64_t used; /* No frame of its own lies beyond this. */
 };
 
 /* The file being written. Only the lane's tasks touch this. */
@@ -21,6 +22,8 @@ struct journal_writer {
 struct journal {
     uint64_t newest;    /* The last batch that has begun to fill. Output that shows state waits for this one... */
     uint64_t committed; /* ...until this has caught up. */
+    uint64_t written;   /* As far as the sync mode asks. That commits it, but for a replica. */
+    uint64_t term;      /* Of the last batch, and of the next. */
     uint64_t cut;       /* The last batch that takes no more records. */
     uint64_t marked;    /* The last batch that a mark vouches for. */
     uint64_t marked_ms, cut_ms;
@@ -38,8 +41,9 @@ struct journal {
 /* Returns the index of the batch that is filling, which will now be written even if it stays empty. */
 static inline uint64_t journal_begin_batch(struct journal *journal) { return journal->newest = journal->cut + 1; }
 
-void journal_cut(struct store *store);  /* Between commands only. */
-void journal_work(struct store *store); /* Cuts a batch if the disk is ready for one. */
+void journal_cut(struct store *store);              /* Between commands only. */
+void journal_copy(struct store *store, slice body); /* Cuts a batch that was made elsewhere. */
+void journal_work(struct store *store);             /* Cuts a batch if the disk is ready for one. */
 void journal_tick(struct store *store);
 void journal_mark(struct store *store); /* Syncs all that was cut, and says so on disk. */
 
@@ -47,7 +51,8 @@ void journal_mark(struct store *store); /* Syncs all that was cut, and says so o
 void journal_roll(struct store *store, bool reuse);
 bool journal_rolled(const struct journal *journal, uint64_t index); /* Whether the newest file starts after `index`. */
 
-/* Gets rid of the files that hold nothing after batch `index`; with `keep_spare`, one is kept for reuse. */
-void journal_retire(struct store *store, uint64_t index, bool keep_spare);
+/* Gets rid of the files that nobody needs any more; with `keep_spare`, one is kept for reuse. */
+void journal_retire(struct store *store, bool keep_spare);
+uint64_t journal_kept_bytes(const struct store *store); /* Of files that only other replicas need. */
 uint64_t journal_disk_bytes(const struct journal *journal);
 void journal_free(struct store *store);

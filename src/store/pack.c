@@ -127,7 +127,7 @@ void packs_remove_dead(struct store *store) {
     struct packs *packs = &store->packs;
     LIST_EACH (pack, &packs->all, struct pack, link) {
         bool needed = pack->blocks > 0 || pack->emptied_epoch >= store->checkpoint.published_epoch;
-        if (needed || pack == packs->open || pack->reads > 0) continue;
+        if (needed || pack == packs->open || pack->reads > 0 || store->file_holds > 0) continue;
         packs->files_open -= pack->file != NO_FILE;
         lane_remove_file(&store->removals, file_numbered(PACK_PREFIX, pack->id), pack->file);
         forget(store, pack);

@@ -30,7 +30,7 @@ static void on_file(void *context, const char *name, uint64_t size) {
     } else if (strcmp(name, SPARE_JOURNAL_FILE) == 0) {
         store->journal.spare_size = size;
     } else if (file_number(name, JOURNAL_PREFIX, &number)) {
-        BUF_PUSH(store->env, &store->journal.files, struct journal_file, {number, size});
+        BUF_PUSH(store->env, &store->journal.files, struct journal_file, {number, size, size});
     } else if (file_number(name, PACK_PREFIX, &number)) {
         pack_add(store, number, size);
     }
@@ -41,7 +41,7 @@ static bool damage(struct recovery *recovery, uint64_t position, const char *wha
     struct store *store = recovery->store;
     if (recovery->scanner.error) what = strerror(recovery->scanner.error);
     recovery->scanner.error = 0;
-    recovery->damaged = true;
+    recovery->damaged = store->damaged = true;
     if (!store->inspector)
         return fail(&store->fault,
                     "%s/%s is damaged at offset %" PRIu64 " (%s); nothing was deleted: `weir check %s` lists what is "
@@ -74,10 +74,12 @@ static bool open_file(struct recovery *recovery, struct file_name name, uint64_t
 static bool apply_record(struct recovery *recovery, uint64_t id, const struct record *record) {
     struct store *store = recovery->store;
     if (id == 0 && record->type == STATE_HEAD) {
-        store->checkpoint.index = record->word[0];
+        store->checkpoint.published.index = store->checkpoint.saving.index = record->word[0];
+        store->journal.term = record->word[2];
         store->next_object_id = MAX(store->next_object_id, record->word[1]);
         return true;
     }
+    if (id == 0) return store_apply_members(store, record);
     struct object *object = object_find(store, id, NULL);
     if (!object && recovery->damaged && record->type < RECORD_OWN_FIRST && record->type >= RECORD_BACKLOG_FIRST) {
         store->inspector->adopt(store->inspector, id);
@@ -138,6 +140,8 @@ static bool read_state(struct recovery *recovery) {
     struct store *store = recovery->store;
     if (!open_file(recovery, file_named(STATE_FILE), store->checkpoint.state_bytes)) return false;
     bool read = read_state_frames(recovery);
+    store->damaged |= !read;
+    if (read && store->replica) store->replica->restored(store->replica, store->checkpoint.published.index);
     scanner_close(&recovery->scanner);
     LIST_EACH (backlog, &store->backlogs, struct backlog, link) backlog_restored(backlog);
     return read;
@@ -197,6 +201,8 @@ static bool replay_frames(struct recovery *recovery, uint64_t end) {
         if (frame.verdict == SCAN_SOUND && frame.head.kind <= FRAME_MARK &&
             frame.head.index + is_mark == recovery->next) {
             if (!apply_frame(recovery, frame.body)) return false;
+            if (!is_mark) store->journal.term = frame.head.term;
+            if (!is_mark && store->replica) store->replica->replayed(store->replica, recovery->next);
             recovery->next += !is_mark;
             scanner_pass(scanner, &frame);
             spill(store);
@@ -234,12 +240,31 @@ static int by_first_batch(const void *a, const void *b) {
     return (first > other) - (first < other);
 }
 
+/* Newest first, so that a crash meanwhile leaves the start of a journal that once was. */
+static bool remove_files_after(struct store *store, uint64_t first) {
+    struct buf *files = &store->journal.files;
+    for (size_t count; (count = BUF_COUNT(files, struct journal_file)) > 0;
+         files->tail -= sizeof(struct journal_file)) {
+        uint64_t newest = BUF_ITEMS(files, struct journal_file)[count - 1].first;
+        if (newest <= first) break;
+        struct file_name name = file_numbered(JOURNAL_PREFIX, newest);
+        int error = store->disk->remove(store->disk, name.text);
+        if (!error) error = store->disk->sync_folder(store->disk);
+        if (error) store_fail(store, name.text, error);
+        if (error) return false;
+    }
+    return true;
+}
+
 static bool replay_journal(struct recovery *recovery) {
     struct store *store = recovery->store;
     struct journal_file *files = BUF_ITEMS(&store->journal.files, struct journal_file);
     size_t count = BUF_COUNT(&store->journal.files, struct journal_file), at = 0;
     if (count > 0) qsort(files, count, sizeof *files, by_first_batch);
-    recovery->next = store->checkpoint.index + 1;
+    uint64_t end = store->replica ? store->replica->end : NEVER;
+    if (!remove_files_after(store, end)) return false;
+    count = BUF_COUNT(&store->journal.files, struct journal_file);
+    recovery->next = store->checkpoint.published.index + 1;
     while (at < count && files[at].first < recovery->next) at++;
 
     bool is_new = count == 0 && !recovery->has_state && list_empty(&store->packs.all);
@@ -254,7 +279,7 @@ static bool replay_journal(struct recovery *recovery) {
     for (; at < count; at++) {
         recovery->next = files[at].first;
         if (!open_file(recovery, file_numbered(JOURNAL_PREFIX, files[at].first), files[at].size)) return false;
-        bool replayed = replay_frames(recovery, at + 1 < count ? files[at + 1].first : NEVER);
+        bool replayed = replay_frames(recovery, at + 1 < count ? files[at + 1].first : end);
         scanner_close(&recovery->scanner);
         if (!replayed) return false;
         if (at + 1 == count && store->phase != STORE_INSPECTING) return sync_file(store, recovery->name.text);
@@ -265,7 +290,8 @@ static bool replay_journal(struct recovery *recovery) {
 static bool start(struct recovery *recovery) {
     struct store *store = recovery->store;
     struct journal *journal = &store->journal;
-    journal->newest = journal->cut = journal->committed = recovery->next - 1;
+    journal->newest = journal->cut = journal->written = recovery->next - 1;
+    journal->committed = store->replica ? store->checkpoint.published.index : journal->written;
     store->phase = STORE_RUNNING;
     packs_remove_dead(store);
     lane_remove_file(&journal->lane, file_named(NEW_STATE_FILE), NO_FILE);
@@ -277,7 +303,7 @@ static bool start(struct recovery *recovery) {
         while (store_has_jobs(store)) store->workers->wait(store->workers);
     }
     if (journal->lane.stuck) store_fail(store, journal->name.text, ENOSPC);
-    if (!store->failed) journal_retire(store, store->checkpoint.index, false);
+    if (!store->failed) journal_retire(store, false);
     return !store->failed;
 }
 
@@ -287,6 +313,7 @@ bool store_recover(struct store *store, struct inspector *inspector) {
     if (inspector && !inspector->repairs) store->phase = STORE_INSPECTING;
     int error = store->disk->list(store->disk, on_file, &recovery);
     if (error) return fail(&store->fault, "cannot list %s: %s", store->disk->path, strerror(error));
+    store->checkpoint.published.pack_end = store->packs.next_id;
     if (recovery.has_state && !read_state(&recovery)) return false;
     return replay_journal(&recovery) && (store->phase == STORE_INSPECTING || start(&recovery));
 }

@@ -118,7 +118,7 @@ void store_stop(struct store *store) {
     bool running = store->phase == STORE_RUNNING; /* A second call only waits. */
     store->phase = STORE_STOPPING;
     if (running && !store->failed) {
-        journal_cut(store);
+        if (!store->replica) journal_cut(store); /* There it could not be committed any more. */
         journal_mark(store);
     }
     while (is_stuck(store) || store_has_jobs(store)) {
@@ -132,6 +132,7 @@ void store_free(struct store *store) {
     packs_free(store);
     checkpoint_free(store);
     journal_free(store);
+    mem_free(store->env, store->members.encoded.ptr);
 }
 
 uint64_t store_disk_bytes(const struct store *store) {

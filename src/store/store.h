@@ -12,6 +12,7 @@
 #include "store/object.h"
 #include "store/pack.h"
 #include "store/reclaim.h"
+#include "store/replica.h"
 #include "store/space.h"
 
 enum sync_mode {
@@ -56,9 +57,13 @@ struct store {
     struct workers *workers;
     struct store_options options;
     struct inspector *inspector;
+    struct replica *replica; /* In a cluster. Set it before store_recover. */
+    struct members members;
+    size_t file_holds;
     enum { STORE_RECOVERING, STORE_INSPECTING, STORE_RUNNING, STORE_STOPPING } phase;
     bool failed;    /* For good: nothing more will be committed. */
     bool abandoned; /* It has failed by choice, and what is on disk may be opened again. */
+    bool damaged;   /* Recovery or a read has found stored data to be wrong. */
     struct fault fault;
 
     bool unjournaled; /* The record that is being applied, and so any object that it creates. */
