@@ -32,8 +32,9 @@ find_program(PROTOC_C protoc-c REQUIRED)
 
 file(GLOB_RECURSE cli_sources CONFIGURE_DEPENDS src/cli/*.c)
 file(GLOB_RECURSE embed_sources CONFIGURE_DEPENDS src/embed/*.c)
+file(GLOB_RECURSE inbox_sources CONFIGURE_DEPENDS src/inbox/*.c)
 file(GLOB_RECURSE broker_sources CONFIGURE_DEPENDS src/*.c)
-list(REMOVE_ITEM broker_sources ${cli_sources} ${embed_sources})
+list(REMOVE_ITEM broker_sources ${cli_sources} ${embed_sources} ${inbox_sources})
 
 file(GLOB_RECURSE protos CONFIGURE_DEPENDS RELATIVE ${CMAKE_SOURCE_DIR}/src src/*.proto)
 set(generated ${CMAKE_BINARY_DIR}/generated)
@@ -57,6 +58,7 @@ install(TARGETS weir)
 
 weir_library(weir "A message broker inside your program" SOURCES ${embed_sources} ARCHIVES broker
   REQUIRES ${broker_modules})
+add_subdirectory(src/inbox)
 weir_install_package()
 add_subdirectory(examples)
 

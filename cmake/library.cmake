@@ -1,9 +1,12 @@
-# weir_library(NAME DESCRIPTION SOURCES ... [ARCHIVES ...] REQUIRES ...): the shared libNAME and the static
-# libNAME_static, which export only NAME_*, with NAME.h and a pkg-config file. ARCHIVES are our own, and become part of
-# both. REQUIRES are pkg-config modules.
+# weir_library(NAME DESCRIPTION SOURCES ... [ARCHIVES ...] [EXPOSES ...] REQUIRES ...): the shared libNAME and the
+# static libNAME_static, which export only NAME_*, with NAME.h and a pkg-config file. ARCHIVES are our own, and become
+# part of both. REQUIRES are pkg-config modules, and so are EXPOSES, which NAME.h includes and its users link too.
 function(weir_library name description)
-  cmake_parse_arguments(ARG "" "" "SOURCES;ARCHIVES;REQUIRES" ${ARGN})
-  pkg_check_modules(${name}_needs REQUIRED QUIET ${ARG_REQUIRES})
+  cmake_parse_arguments(ARG "" "" "SOURCES;ARCHIVES;EXPOSES;REQUIRES" ${ARGN})
+  pkg_check_modules(${name}_needs REQUIRED QUIET ${ARG_EXPOSES} ${ARG_REQUIRES})
+  if(ARG_EXPOSES)
+    pkg_check_modules(${name}_exposes REQUIRED QUIET ${ARG_EXPOSES})
+  endif()
   set(needs ${${name}_needs_LDFLAGS} -pthread -lm)
 
   add_library(${name}_objects OBJECT ${ARG_SOURCES})
@@ -33,11 +36,14 @@ function(weir_library name description)
 
   foreach(target lib${name} lib${name}_static)
     set_target_properties(${target} PROPERTIES OUTPUT_NAME ${name})
+    target_compile_options(${target} INTERFACE ${${name}_exposes_CFLAGS})
+    target_link_libraries(${target} INTERFACE ${${name}_exposes_LDFLAGS})
     target_include_directories(${target} INTERFACE $<BUILD_INTERFACE:${PROJECT_SOURCE_DIR}/include>
       $<INSTALL_INTERFACE:${CMAKE_INSTALL_INCLUDEDIR}>)
   endforeach()
 
   string(REPLACE _ - module ${name})
+  list(JOIN ARG_EXPOSES " " public_modules)
   list(JOIN needs " " private_flags)
   file(RELATIVE_PATH to_includes ${CMAKE_INSTALL_FULL_LIBDIR} ${CMAKE_INSTALL_FULL_INCLUDEDIR})
   configure_file(${PROJECT_SOURCE_DIR}/cmake/library.pc.in ${module}.pc @ONLY)

@@ -29,3 +29,5 @@ add_library(disk_shim MODULE shim/disk_shim.c)
 target_compile_options(disk_shim PRIVATE -fno-sanitize=all)
 target_link_options(disk_shim PRIVATE -fno-sanitize=all)
 add_dependencies(test-programs disk_shim)
+
+add_subdirectory(inbox)

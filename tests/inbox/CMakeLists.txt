@@ -1,0 +1,8 @@
+foreach(subject apply damage sharing)
+  add_executable(inbox_${subject} ${subject}.c fixture.c)
+  target_link_libraries(inbox_${subject} PRIVATE libweir_inbox_static PkgConfig::CMOCKA)
+  add_dependencies(test-programs inbox_${subject})
+  add_test(NAME inbox_${subject} COMMAND inbox_${subject})
+endforeach()
+set_tests_properties(inbox_sharing PROPERTIES LABELS threads)
+add_dependencies(test-programs inbox_worker libweir_inbox)
