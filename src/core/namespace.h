@@ -18,6 +18,7 @@ struct namespace {
     struct map exchanges;
     struct exchange *channel_exchange; /* amq.topic, whose routing keys are the channels' names. */
     struct channels channels;
+    struct word_trie queue_watches; /* See routing/wildcards.h. */
 };
 
 struct namespace *namespace_find(const struct broker *broker, slice name);

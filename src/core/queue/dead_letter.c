@@ -1,7 +1,7 @@
 /* dead_letter.c: where a message goes when its queue is done with it undelivered, and the history that it carries.
  * The caller takes it off the queue in the same command, so the move is atomic. */
 #include "core/queue/dispatcher.h"
-#include "core/routing/post.h"
+#include "core/routing/schedule.h"
 
 /* The note that lists the queues where it has died since a client last published or rejected it. x-death cannot
  * tell that, because clients copy it into what they publish. */
@@ -200,10 +200,13 @@ void dead_letter_entry(struct dispatcher *dispatcher, const struct entry *entry,
     struct entry copy = entry_alone(*entry); /* It may be posted to the block that it is in. */
     copy.payload = mem_copy(env, copy.payload);
     struct letter letter = topic_letter(dispatcher->subscription->topic, &copy, &room);
-    if (dispatcher->subscription->topic->delays_for)
-        release_delayed(dispatcher->subscription->topic->delays_for, letter);
-    else
+    struct exchange *delayer = dispatcher->subscription->topic->delays_for;
+    if (!delayer)
         dead_letter(dispatcher, &letter, death);
+    else if (!schedule_made(&letter))
+        release_delayed(delayer, letter);
+    else if (!schedule_release(delayer->space, &letter, entry->due_ms))
+        post_to_last_resort(delayer->space, &letter);
     mem_free(env, copy.payload.ptr);
     buf_free(env, &room);
 }

@@ -4,6 +4,8 @@
 #include <stdio.h>
 
 #include "core/queue/dispatcher.h"
+#include "core/routing/wildcards.h"
+#include "core/selector/selector.h"
 
 enum { QUEUE_DELETE = RECORD_OWN_FIRST };
 
@@ -45,6 +47,8 @@ bool queue_apply_create(struct topic *topic, const struct record *record) {
                             .arguments = arguments,
                             .policy = policy,
                             .unused = {on_unused}};
+    slice selector = topic->flags & TOPIC_LISTED ? S("") : fields_find(arguments, SELECTOR_ARGUMENT).bytes;
+    if (selector.len > 0) queue->selector = selector_parse(store->env, selector, &(struct fault){""});
     destination_begin(&queue->as_destination, store, &queue_class, record->word[0]);
     list_init(&queue->owned);
     if (policy.type == QUEUE_STREAM) retention_assign(topic);
@@ -65,6 +69,7 @@ void queue_destroy(struct queue *queue) {
     destination_end(&queue->as_destination, store);
     topic->queue = NULL;
     if (queue->policy.type == QUEUE_STREAM) retention_assign(topic);
+    selector_free(queue->selector);
     mem_free(store->env, queue->arguments.ptr);
     mem_free(store->env, queue);
 }
@@ -91,6 +96,7 @@ struct queue *queue_attach(struct topic *topic, unsigned flags, slice arguments)
                  RECORD(TOPIC_ADD_QUEUE, {object_new_id(store), flags}, {arguments}));
     start(topic->queue, from);
     if (topic->queue->dispatcher) dispatcher_recount_bytes(topic->queue->dispatcher);
+    wildcards_note_queue(topic->queue);
     return topic->queue;
 }
 

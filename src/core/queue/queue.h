@@ -9,6 +9,8 @@
 #define DEFAULT_SUBSCRIPTION S("default")
 #define DEAD_LETTER_QUEUE S("weir.dead-letters") /* For what could not be delivered and has nowhere else to go. */
 
+#define SELECTOR_ARGUMENT S("x-selector") /* If its topic is not listed: it is given only what this selects. */
+
 /* These numbers are on disk. */
 enum queue_flag { QUEUE_DURABLE = 1, QUEUE_EXCLUSIVE = 2, QUEUE_AUTO_DELETE = 4 };
 
@@ -18,6 +20,7 @@ struct queue {
     unsigned flags;
     slice arguments;
     struct policy policy;
+    struct selector *selector;     /* From SELECTOR_ARGUMENT, or NULL. */
     struct dispatcher *dispatcher; /* NULL for a stream, and until the broker has started. */
 
     size_t receiver_count;

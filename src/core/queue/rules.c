@@ -29,7 +29,8 @@ static void apply_rule(const struct subscription_rule *rule, struct policy *poli
 bool rules_apply(const struct subscription *subscription, slice arguments, struct policy *policy) {
     const struct broker *broker = topic_broker(subscription->topic);
     const struct subscription_rule *rules = broker->options.subscription_rules;
-    if (broker->options.subscription_rule_count == 0 || subscription->topic->flags & TOPIC_INTERNAL) return false;
+    if (broker->options.subscription_rule_count == 0) return false;
+    if (subscription->topic->flags & TOPIC_INTERNAL && !fields_find(arguments, RULED_ARGUMENT).type) return false;
     struct buf name = {0};
     buf_add(broker->env, &name, node_name(&subscription->topic->node));
     buf_add(broker->env, &name, S("/"));

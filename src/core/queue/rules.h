@@ -3,6 +3,8 @@
 
 #include "core/queue/policy.h"
 
+#define RULED_ARGUMENT S("x-ruled") /* With it, the rules apply even to the queue of a TOPIC_INTERNAL. */
+
 enum subscription_setting {
     RULE_ATTEMPTS,
     RULE_BACKOFF,

@@ -12,6 +12,11 @@ struct queue *durable_create(struct namespace *space, slice name, slice argument
     return queue_attach(topic_create(space, name, flags), QUEUE_DURABLE, arguments);
 }
 
+struct queue *durable_create_fleeting(struct namespace *space, slice name, slice arguments) {
+    unsigned flags = TOPIC_TRANSIENT | TOPIC_MADE_AS_QUEUE | TOPIC_CONSUMED_ONCE | TOPIC_INTERNAL;
+    return queue_attach(topic_create(space, name, flags), QUEUE_AUTO_DELETE, arguments);
+}
+
 static slice arguments_for(slice pattern) {
     return pattern.len && memchr(pattern.ptr, '\\', pattern.len) ? ESCAPES_TABLE : S("");
 }

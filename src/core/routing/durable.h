@@ -12,8 +12,12 @@ enum { DURABLE_PATTERN_MAX = SHORT_TEXT_MAX };
 
 struct queue *durable_find(const struct namespace *space, slice name);
 
-/* The name must be free. The arguments are a queue's, and may also hold what the protocol wants to remember. */
+/* The name must be free. The arguments are a queue's, and may also hold what the protocol wants to remember.
+ * SELECTOR_ARGUMENT and RULED_ARGUMENT are for these queues alone. */
 struct queue *durable_create(struct namespace *space, slice name, slice arguments);
+
+/* The same for as long as it has a receiver: it is transient, and durable_find does not know it. */
+struct queue *durable_create_fleeting(struct namespace *space, slice name, slice arguments);
 
 /* A pattern is as for CHANNEL_WORDS. Binding twice, or unbinding what is not bound, does nothing. */
 void durable_bind(struct queue *durable, slice pattern);

@@ -1,6 +1,8 @@
 #include "core/routing/post.h"
 
 #include "core/queue/dispatcher.h"
+#include "core/routing/schedule.h"
+#include "core/selector/selector.h"
 
 uint64_t letter_delay_ms(slice headers) {
     struct value value = fields_find(headers, S("x-delay"));
@@ -27,7 +29,7 @@ bool posting_prepare(struct posting *posting, struct fault *fault) {
     for (size_t i = 0; i < COUNT_OF(copies); i++)
         if (copies[i].type && copies[i].type != 'A')
             return fail(fault, "invalid message: the headers CC and BCC must be arrays");
-    return true;
+    return schedule_check(of[HEADERS], &posting->is_scheduled, fault);
 }
 
 /* Consecutive appends to durable topics share one copy of the payload in the journal. */
@@ -80,6 +82,9 @@ static void store_in(struct broker *broker, const struct posting *posting, struc
     slice headers = posting->properties.of[HEADERS];
     for (size_t i = 0; i < BUF_COUNT(topics, struct topic *); i++) {
         struct topic *topic = BUF_ITEMS(topics, struct topic *)[i];
+        if (topic->queue && topic->queue->selector &&
+            !selector_matches_letter(topic->queue->selector, &posting->letter))
+            continue;
         posted->limited |= topic->queue && policy_limits_length(&topic->queue->policy);
         if (topic_refuses(topic, posting->letter.body.len) ||
             (posting->has_died && death_would_repeat(&posting->letter, topic)) ||
@@ -116,6 +121,7 @@ static struct posted post_routed(struct broker *broker, const struct posting *po
 struct posted post(struct namespace *space,
                    const struct posting *posting) { // NOLINT(misc-no-recursion): has_died ends it
     struct broker *broker = space->broker;
+    if (posting->is_scheduled) return schedule_letter(space, &posting->letter);
     bool reaches_channel = route(space, posting, &broker->routing.topics);
     struct posted posted = post_routed(broker, posting);
     if (reaches_channel)

@@ -8,6 +8,7 @@ struct posting {
     struct exchange *exchange; /* NULL: the default one, where the routing key names a topic. */
     struct properties properties;
 
+    bool is_scheduled;    /* See schedule.h. */
     bool has_died;        /* It is a dead letter: it must not go round for ever, nor make more dead letters. */
     uint64_t after_batch; /* As for a publication, should it reach a channel. */
 };
