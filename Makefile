@@ -1,6 +1,7 @@
 # Each target installs what it lacks, as root or through sudo. CMake does the building.
 
 PYTHON := build/python/bin/python
+NODE_READY := tests/browser/node_modules/ready
 
 .PHONY: all run demo test test-sanitized test-threads lint format bench clean
 
@@ -13,12 +14,12 @@ run: all
 demo: all
 	@build/examples/numbers $(ARGS)
 
-test: all build/python/ready
+test: all build/python/ready $(NODE_READY)
 	@cmake --build build --target test-programs
 	ctest --test-dir build --output-on-failure -j2
 	$(PYTHON) -m pytest $(ARGS)
 
-test-sanitized: build/sanitize/build.ninja build/python/ready
+test-sanitized: build/sanitize/build.ninja build/python/ready $(NODE_READY)
 	@cmake --build build/sanitize --target all test-programs
 	ctest --test-dir build/sanitize --output-on-failure -j2
 	WEIR_BUILD=build/sanitize $(PYTHON) -m pytest $(ARGS)
@@ -27,7 +28,7 @@ test-threads: build/threads/build.ninja
 	@cmake --build build/threads --target thread-tests
 	ctest --test-dir build/threads --output-on-failure -L threads
 
-lint: build/sanitize/build.ninja build/python/ready
+lint: build/sanitize/build.ninja build/python/ready $(NODE_READY)
 	@cmake --build build/sanitize --target protos
 	@scripts/lint
 
@@ -56,4 +57,8 @@ build/threads/build.ninja: build/packages-ready
 
 build/python/ready: scripts/install-python
 	@scripts/install-python build/python
+	@touch $@
+
+$(NODE_READY): scripts/install-browser tests/browser/package-lock.json
+	@scripts/install-browser
 	@touch $@
