@@ -1,5 +1,7 @@
 #include "core/namespace.h"
 
+#include "core/mailbox/retained.h"
+#include "core/mailbox/will.h"
 #include "core/routing/exchange.h"
 
 enum { BROKER_ADD_NAMESPACE = RECORD_OWN_FIRST }; /* {id} {name} */
@@ -12,8 +14,14 @@ static void save(struct unit *unit, struct store *store) {
 
 static bool apply(struct object *object, const struct record *record) {
     struct namespace *space = CONTAINER_OF(object, struct namespace, object);
-    if (record->type == NAMESPACE_ADD_EXCHANGE) return exchange_apply_create(space, record);
-    return record->type == NAMESPACE_ADD_TOPIC && topic_apply_create(space, record);
+    switch (record->type) {
+    case NAMESPACE_ADD_TOPIC: return topic_apply_create(space, record);
+    case NAMESPACE_ADD_EXCHANGE: return exchange_apply_create(space, record);
+    case NAMESPACE_ADD_MAILBOX: return mailbox_apply_create(space, record);
+    case NAMESPACE_ADD_WILL: return will_apply_create(space, record);
+    case NAMESPACE_ADD_RETAINED: return retained_apply_create(space, record);
+    default: return false;
+    }
 }
 
 static const struct unit_class namespace_class = {.save = save, .apply = apply};
@@ -26,6 +34,7 @@ struct namespace *namespace_begin(struct broker *broker, slice name, uint64_t id
     struct namespace *space = MAP_ADD(broker->env, &broker->namespaces, hash_name(broker->env, name), struct namespace);
     space->broker = broker;
     space->channels = (struct channels){broker->env, .words.escapes = true};
+    space->retained_words.escapes = true;
     list_init(&space->all_topics);
     object_begin(&broker->store, &space->object, &namespace_class, id);
     return space;
@@ -45,6 +54,9 @@ struct namespace *namespace_open(struct broker *broker, slice name) {
 
 void namespace_destroy(struct namespace *space) {
     struct broker *broker = space->broker;
+    MAP_DRAIN (mailbox, &space->mailboxes, struct mailbox) mailbox_destroy(mailbox);
+    MAP_DRAIN (will, &space->wills, struct will) will_destroy(will);
+    MAP_DRAIN (retained, &space->retained, struct retained) retained_destroy(retained);
     MAP_DRAIN (exchange, &space->exchanges, struct exchange) exchange_destroy(exchange);
     LIST_EACH (topic, &space->all_topics, struct topic, link) topic_destroy(topic);
     object_end(&broker->store, &space->object);

@@ -18,6 +18,8 @@ struct namespace {
     struct map exchanges;
     struct exchange *channel_exchange; /* amq.topic, whose routing keys are the channels' names. */
     struct channels channels;
+    struct map mailboxes, groups, wills, retained; /* See mailbox/. */
+    struct word_trie retained_words;
     struct word_trie queue_watches; /* See routing/wildcards.h. */
 };
 
@@ -26,7 +28,13 @@ struct namespace *namespace_open(struct broker *broker,
                                  slice name); /* Made on first use; NULL if there are too many. */
 
 /* For the core's own files. */
-enum namespace_record { NAMESPACE_ADD_TOPIC = RECORD_OWN_FIRST, NAMESPACE_ADD_EXCHANGE };
+enum namespace_record {
+    NAMESPACE_ADD_TOPIC = RECORD_OWN_FIRST,
+    NAMESPACE_ADD_EXCHANGE,
+    NAMESPACE_ADD_MAILBOX,
+    NAMESPACE_ADD_WILL,
+    NAMESPACE_ADD_RETAINED,
+};
 
 struct namespace *namespace_begin(struct broker *broker, slice name, uint64_t id);
 bool namespace_apply_create(struct broker *broker, const struct record *record);

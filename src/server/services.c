@@ -10,12 +10,14 @@ void services_init(struct services *services, const struct config *config, struc
               config->request_max);
     amqp_init(&services->amqp, broker, &config->amqp);
     pulsar_init(&services->pulsar, broker, &config->pulsar);
+    mqtt_init(&services->mqtt, broker, &config->mqtt);
 }
 
 void services_free(struct services *services) {
     resp_free(&services->resp);
     amqp_free(&services->amqp);
     pulsar_free(&services->pulsar);
+    mqtt_free(&services->mqtt);
 }
 
 static bool open_pulsar_listeners(struct pulsar *pulsar, const struct config *config, struct net *net,
@@ -38,6 +40,7 @@ bool services_listen(struct services *services, const struct config *config, str
         {"redis", config->redis_port, &resp_protocol, &services->resp, config->tls_ports.redis},
         {"amqp", config->amqp_port, &amqp_protocol, &services->amqp, config->tls_ports.amqp},
         {"pulsar", config->pulsar_port, &pulsar_protocol, &services->pulsar, config->tls_ports.pulsar},
+        {"mqtt", config->mqtt_port, &mqtt_protocol, &services->mqtt, config->tls_ports.mqtt},
     };
     for (const struct door *door = doors; door < doors + COUNT_OF(doors); door++)
         if (!door_open(*door, config, net, addresses, fault)) return false;

@@ -8,6 +8,7 @@ struct services {
     struct resp resp;
     struct amqp amqp;
     struct pulsar pulsar;
+    struct mqtt mqtt;
 };
 
 /* The config, the keyspace and the net must outlive them. */

@@ -1,5 +1,7 @@
 #include "core/format/letter.h"
 
+#include "base/number.h"
+
 const struct property_form property_forms[] = {
     [CONTENT_TYPE] = {"content-type", 1},
     [CONTENT_ENCODING] = {"content-encoding", 1},
@@ -93,4 +95,12 @@ slice letter_headers(const struct letter *letter) {
     struct properties properties;
     properties_parse(letter->properties, &properties);
     return properties.of[HEADERS];
+}
+
+uint64_t letter_ttl_ms(const struct letter *letter) {
+    struct properties properties;
+    uint64_t ttl_ms;
+    if (!(load_be(letter->properties.ptr, 2) & flag_of(EXPIRATION))) return NEVER;
+    properties_parse(letter->properties, &properties);
+    return parse_u64(properties.of[EXPIRATION], &ttl_ms) ? ttl_ms : NEVER;
 }

@@ -67,3 +67,4 @@ void letter_set_header(struct env *env, struct letter *letter, slice name, struc
 void letter_set_integer_header(struct env *env, struct letter *letter, slice name, char type, int64_t integer,
                                struct buf *room);
 slice letter_headers(const struct letter *letter);
+uint64_t letter_ttl_ms(const struct letter *letter); /* From its expiration, or NEVER. */

@@ -31,29 +31,42 @@ static bool next_word(struct words *words, slice *word) {
     return true;
 }
 
+static slice name_in_pattern(const struct word_trie *trie, slice text) {
+    if (!trie->literal && slice_equal(text, S("*"))) return ONE_NAME;
+    if (!trie->literal && slice_equal(text, S("#"))) return ANY_NAME;
+    return slice_after(text, trie->escapes && text.len > 0 && text.ptr[0] == '\\');
+}
+
 static struct word *child_for(struct env *env, const struct word_trie *trie, struct word *parent, slice text) {
-    bool is_one = !trie->literal && slice_equal(text, S("*")), is_any = !trie->literal && slice_equal(text, S("#"));
-    if (trie->escapes && text.len > 0 && text.ptr[0] == '\\') text = slice_after(text, 1);
-    struct hashed name = hash_name(env, is_one ? ONE_NAME : is_any ? ANY_NAME : text);
+    struct hashed name = hash_name(env, text);
     struct word *child = MAP_FIND(&parent->children, name, struct word);
     if (child) return child;
     child = MAP_ADD(env, &parent->children, name, struct word);
     child->parent = parent;
     list_init(&child->filed);
-    if (is_one) parent->one = child;
-    if (is_any) parent->any = child;
+    if (!trie->literal && slice_equal(text, ONE_NAME)) parent->one = child;
+    if (!trie->literal && slice_equal(text, ANY_NAME)) parent->any = child;
     return child;
 }
 
-void word_trie_add(struct env *env, struct word_trie *trie, struct word_filing *filing, slice pattern) {
+static void add(struct env *env, struct word_trie *trie, struct word_filing *filing, slice path, bool is_pattern) {
     if (!trie->root) {
         trie->root = mem_zalloc(env, sizeof *trie->root);
         list_init(&trie->root->filed);
     }
     filing->under = trie->root;
-    struct words words = words_of(trie, pattern);
-    for (slice text; next_word(&words, &text);) filing->under = child_for(env, trie, filing->under, text);
+    struct words words = words_of(trie, path);
+    for (slice text; next_word(&words, &text);)
+        filing->under = child_for(env, trie, filing->under, is_pattern ? name_in_pattern(trie, text) : text);
     list_append(&filing->under->filed, &filing->link);
+}
+
+void word_trie_add(struct env *env, struct word_trie *trie, struct word_filing *filing, slice pattern) {
+    add(env, trie, filing, pattern, true);
+}
+
+void word_trie_add_key(struct env *env, struct word_trie *trie, struct word_filing *filing, slice key) {
+    add(env, trie, filing, key, false);
 }
 
 void word_trie_remove(struct env *env, struct word_trie *trie, struct word_filing *filing) {
@@ -108,4 +121,33 @@ void word_trie_search(struct env *env, struct word_trie *trie, slice key, void (
     }
     for (size_t i = 0; i < BUF_COUNT(now, struct word *); i++)
         LIST_EACH (filing, &BUF_ITEMS(now, struct word *)[i]->filed, struct word_filing, link) visit(filing, context);
+}
+
+struct gathering {
+    struct env *env;
+    const struct word_trie *trie;
+    void (*visit)(struct word_filing *, void *);
+    void *context;
+};
+
+// NOLINTNEXTLINE(misc-no-recursion): no deeper than a key has words
+static void gather(const struct gathering *gathering, const struct word *word, struct words pattern) {
+    struct words rest = pattern;
+    slice text = {0};
+    bool has_ended = !next_word(&rest, &text);
+    slice name = name_in_pattern(gathering->trie, text);
+    bool is_any = slice_equal(name, ANY_NAME);
+    if (has_ended || is_any)
+        LIST_EACH (filing, &word->filed, struct word_filing, link) gathering->visit(filing, gathering->context);
+    if (is_any || slice_equal(name, ONE_NAME)) {
+        MAP_EACH (child, &word->children, struct word) gather(gathering, child, is_any ? pattern : rest);
+    } else if (!has_ended) {
+        const struct word *child = MAP_FIND(&word->children, hash_name(gathering->env, name), struct word);
+        if (child) gather(gathering, child, rest);
+    }
+}
+
+void word_trie_gather(struct env *env, const struct word_trie *trie, slice pattern,
+                      void (*visit)(struct word_filing *, void *), void *context) {
+    if (trie->root) gather(&(struct gathering){env, trie, visit, context}, trie->root, words_of(trie, pattern));
 }

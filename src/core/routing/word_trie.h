@@ -26,3 +26,9 @@ void word_trie_remove(struct env *env, struct word_trie *trie, struct word_filin
 /* Calls `visit` once for each match; it must neither change nor search this trie. */
 void word_trie_search(struct env *env, struct word_trie *trie, slice key, void (*visit)(struct word_filing *, void *),
                       void *context);
+
+/* The other way round: a trie of keys, in which a pattern finds those that it matches. Its only `#` is its last word.
+ */
+void word_trie_add_key(struct env *env, struct word_trie *trie, struct word_filing *filing, slice key);
+void word_trie_gather(struct env *env, const struct word_trie *trie, slice pattern,
+                      void (*visit)(struct word_filing *, void *), void *context);

@@ -1,0 +1,126 @@
+/* subscribing.c: SUBSCRIBE and UNSUBSCRIBE. A filter's messages come through a group, through the inbox, or live. */
+#include "protocol/mqtt/client.h"
+
+enum option { OPTION_QOS = 3, NO_LOCAL = 4, RETAIN_AS_PUBLISHED = 8, RETAIN_HANDLING_SHIFT = 4 };
+enum retain_handling { SEND_RETAINED, SEND_RETAINED_IF_NEW, SEND_NO_RETAINED };
+
+static enum channel_kind kind_of(const struct filter *filter) {
+    for (size_t i = 0; i < filter->pattern.len; i++)
+        if (strchr("*#\\", filter->pattern.ptr[i])) return CHANNEL_WORDS;
+    return CHANNEL_NAME;
+}
+
+static void start(struct mqtt_client *client, const struct filter *filter) {
+    struct channels *channels = &client->mailbox->space->channels;
+    if (filter->options.flags & FILTER_SHARED)
+        mqtt_join_group(client, filter);
+    else if (filter_is_stored(filter))
+        channels_leave(channels, &client->listener, kind_of(filter), filter->pattern);
+    else
+        channels_join(channels, &client->listener, kind_of(filter), filter->pattern);
+}
+
+static void stop(struct mqtt_client *client, const struct filter *filter) {
+    if (filter->options.flags & FILTER_SHARED)
+        mqtt_leave_group(client, filter);
+    else
+        channels_leave(&client->mailbox->space->channels, &client->listener, kind_of(filter), filter->pattern);
+}
+
+static void note_filters_changed(struct mqtt_client *client) {
+    const struct map *filters = &client->mailbox->filters;
+    client->sole_filter = filters->count == 1 ? MAP_ITEM(map_any(filters), struct filter) : NULL;
+    mqtt_take_from_inbox(client);
+}
+
+void mqtt_resume_filters(struct mqtt_client *client) {
+    MAP_EACH (filter, &client->mailbox->filters, struct filter) start(client, filter);
+    note_filters_changed(client);
+    client->may_have_waiting = mailbox_inbox(client->mailbox);
+}
+
+static bool check_options(struct mqtt_client *client, slice filter, unsigned options) {
+    struct mqtt_name room;
+    bool is_shared;
+    if (options & (client->version == MQTT_5 ? 0xC0 : 0xFC))
+        return mqtt_fail(client, MALFORMED_PACKET, "a subscription has reserved options: 0x%02x", options);
+    if ((options & OPTION_QOS) == 3 || options >> RETAIN_HANDLING_SHIFT > SEND_NO_RETAINED)
+        return mqtt_fail(client, PROTOCOL_ERROR, "a subscription's QoS and retain handling must not be 3");
+    return !(options & NO_LOCAL) || !mqtt_filter_pattern(filter, &room, &(slice){0}, &is_shared) || !is_shared ||
+           mqtt_fail(client, PROTOCOL_ERROR, "a shared subscription must not be no-local");
+}
+
+/* Checks all of it, so that a bad packet has no effect. It leaves the packet at its first filter, and `reply` begun. */
+static bool read_request(struct mqtt_client *client, struct packet *packet, struct mqtt_properties *properties,
+                         struct buf *reply) {
+    uint16_t id;
+    if (!mqtt_read_id(client, packet, &id) || !mqtt_read_properties(client, packet, packet->type, properties))
+        return false;
+    if (packet->in.rest.len == 0 && !packet->in.failed)
+        return mqtt_fail(client, PROTOCOL_ERROR, "SUBSCRIBE and UNSUBSCRIBE need a topic filter");
+    struct packet rest = *packet;
+    while (rest.in.rest.len > 0) {
+        slice filter = mqtt_take_text(&rest.in);
+        if (packet->type == SUBSCRIBE && !check_options(client, filter, (unsigned)take_be(&rest.in, 1))) return false;
+    }
+    if (!mqtt_check_end(client, &rest) || visitor_admit(&client->visitor, DEMAND_CHANGE) != ADMITTED) return false;
+    add_be(mqtt_env(client), reply, id, 2);
+    if (client->version == MQTT_5) add_be(mqtt_env(client), reply, 0, 1);
+    return true;
+}
+
+static void send_reply(struct mqtt_client *client, enum packet_type type, struct buf *reply) {
+    note_filters_changed(client);
+    mqtt_hold_if_lasting(client);
+    mqtt_send(client, type, buf_slice(reply));
+    buf_free(mqtt_env(client), reply);
+}
+
+/* Every subscription is let in here. Returns the QoS granted, or why not. Notes the filter in `owed_retained`. */
+static unsigned subscribe(struct mqtt_client *client, slice name, unsigned options, uint32_t identifier,
+                          struct buf *owed_retained) {
+    struct mqtt_name room;
+    slice pattern;
+    bool is_shared, is_new = !filter_find(client->mailbox, name);
+    if (!mqtt_filter_pattern(name, &room, &pattern, &is_shared)) return INVALID_FILTER;
+    if (is_new && broker_memory_full(client->mqtt->broker)) return QUOTA_EXCEEDED;
+    unsigned flags = (is_shared ? FILTER_SHARED : 0) | (options & NO_LOCAL ? FILTER_NOT_OWN : 0) |
+                     (options & RETAIN_AS_PUBLISHED ? FILTER_KEEPS_RETAIN : 0);
+    struct filter *filter = filter_set(client->mailbox, name, pattern,
+                                       (struct filter_options){identifier, options & OPTION_QOS, (uint8_t)flags});
+    start(client, filter);
+    unsigned handling = options >> RETAIN_HANDLING_SHIFT;
+    if (!is_shared && (handling == SEND_RETAINED || (handling == SEND_RETAINED_IF_NEW && is_new)))
+        BUF_PUSH(mqtt_env(client), owed_retained, struct filter *, filter);
+    return filter->options.quality;
+}
+
+void mqtt_on_subscribe(struct mqtt_client *client, struct packet *packet) {
+    struct mqtt_properties properties;
+    struct buf reply = {0}, owed_retained = {0};
+    if (!read_request(client, packet, &properties, &reply)) return;
+    while (packet->in.rest.len > 0) {
+        slice name = take_sized(&packet->in, 2);
+        unsigned code = subscribe(client, name, (unsigned)take_be(&packet->in, 1),
+                                  mqtt_number(&properties, SUBSCRIPTION_ID, 0), &owed_retained);
+        add_be(mqtt_env(client), &reply, client->version == MQTT_5 ? code : MIN(code, FIRST_FAILURE), 1);
+    }
+    send_reply(client, SUBACK, &reply);
+    for (size_t i = 0; i < BUF_COUNT(&owed_retained, struct filter *) && conn_is_open(mqtt_conn(client)); i++)
+        mqtt_offer_retained(client, BUF_ITEMS(&owed_retained, struct filter *)[i]);
+    buf_free(mqtt_env(client), &owed_retained);
+}
+
+void mqtt_on_unsubscribe(struct mqtt_client *client, struct packet *packet) {
+    struct mqtt_properties properties;
+    struct buf reply = {0};
+    if (!read_request(client, packet, &properties, &reply)) return;
+    while (packet->in.rest.len > 0) {
+        struct filter *filter = filter_find(client->mailbox, take_sized(&packet->in, 2));
+        if (client->version == MQTT_5) add_be(mqtt_env(client), &reply, filter ? SUCCESS : NO_SUBSCRIPTION, 1);
+        if (!filter) continue;
+        stop(client, filter);
+        filter_delete(filter);
+    }
+    send_reply(client, UNSUBACK, &reply);
+}
