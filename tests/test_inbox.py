@@ -1,22 +1,28 @@
 """The example worker on a real broker, and the inbox as other programs link it."""
 
 import contextlib
+import os
+import select
 import sqlite3
 import subprocess
+import types
 
 import pytest
-from harness import BUILD, until
+from harness import BUILD, SANITIZERS, Disk, until
 
 
 @pytest.fixture
 def new_worker(weir, tmp_path):
     with contextlib.ExitStack() as stack:
 
-        def start(ack_delay_ms=0):
+        def start(ack_delay_ms=0, env=None, first_line="READY"):
             command = [BUILD / "examples/inbox_worker", weir.port("redis"), tmp_path / "ledger.db", ack_delay_ms]
-            worker = stack.enter_context(subprocess.Popen(map(str, command), stdout=subprocess.PIPE, text=True))
+            env = os.environ | SANITIZERS | (env or {})
+            worker = stack.enter_context(
+                subprocess.Popen(map(str, command), stdout=subprocess.PIPE, text=True, env=env)
+            )
             stack.callback(worker.kill)
-            assert said(worker) == "READY"
+            assert said(worker) == first_line
             return worker
 
         yield start
@@ -51,6 +57,24 @@ def test_a_worker_killed_between_commit_and_ack_is_not_repeated(r, new_worker, t
     assert said(second) == f"COMMIT {entry} applied=false total=250"
     assert said(second) == f"ACK {entry}"
     assert (pending(r), total(tmp_path)) == (0, 250)
+
+
+def test_nothing_is_acknowledged_until_it_is_synced(r, new_worker, tmp_path):
+    shimmed = types.SimpleNamespace()
+    disk = Disk(shimmed, tmp_path / "shim")
+    first = new_worker(env=shimmed.env)
+    disk.set("hold-sync")
+    entry = r.xadd("payments", {"id": "pay-1", "body": 250})
+    until(lambda: disk.count("sync-held"))
+    assert not select.select([first.stdout], [], [], 0)[0]
+    kill(first)
+
+    # The commit can now be read, though it is not on disk.
+    disk.clear("hold-sync")
+    disk.set("fail-sync")
+    assert new_worker(env=shimmed.env, first_line="").wait() == 1
+    assert pending(r) == 1
+    assert said(new_worker()) == f"COMMIT {entry} applied=false total=250"
 
 
 def test_workers_that_race_and_die_credit_each_payment_once(r, new_worker, tmp_path):

@@ -202,5 +202,5 @@ char *copy_of(slice bytes);
 
 /* ---- wal.c ---- */
 
-/* Call with the write lock held. */
+/* Refuses a damaged log, and syncs a sound one. Call with the write lock held. */
 status wal_check(weir_inbox *inbox);

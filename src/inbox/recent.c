@@ -26,8 +26,9 @@ static status grow(struct recent *recent) {
         return OUT_OF_MEMORY();
     }
     while (recent->ring && grown.last < recent->last) append(&grown, link_of(recent, grown.last + 1)->hash);
-    recent_clear(recent);
+    struct recent old = *recent;
     *recent = grown;
+    recent_clear(&old);
     return WEIR_INBOX_OK;
 }
 

@@ -8,6 +8,7 @@
  *   frame   | page | nonzero in a commit | salt: 8 | sum: 8 | the page |       each sum goes on from the one before */
 #include <stdio.h>
 #include <stdlib.h>
+#include <unistd.h>
 
 #include "base/binary.h"
 #include "inbox/inbox.h"
@@ -32,12 +33,13 @@ static bool loses_commits(FILE *log, char *frame) {
     char header[HEADER];
     if (fread(header, HEADER, 1, log) != 1 || load_be(header, 4) == (LITTLE_ENDIAN_SUMS | 1)) return false;
     uint64_t page_size = load_be(header + 8, 4), salt = load_be(header + 16, 8), sum = load_be(header + 24, 8);
-    /* The header lies in one sector, so a crash leaves it whole or blank. */
+    /* The header lies in one sector, and is synced before any frame, so a crash leaves it whole, or blank and alone. */
     if (add_to_sum(0, header, 24) != sum || page_size > PAGE_MAX) return true;
+    if (!page_size) return fgetc(log) != EOF;
 
     bool broken = false, after_lost_commit = false;
     uint64_t computed = sum; /* The right one to go on from, if it was the stored sum that was damaged. */
-    while (page_size && fread(frame, FRAME_HEADER + page_size, 1, log) == 1) {
+    while (fread(frame, FRAME_HEADER + page_size, 1, log) == 1) {
         uint64_t stored = load_be(frame + 16, 8);
         bool salted = load_be(frame + 8, 8) == salt;
         if (after_lost_commit && salted && frame_sum(computed, frame, page_size) == stored) return true;
@@ -59,6 +61,8 @@ status wal_check(weir_inbox *inbox) {
     if (frame && loses_commits(log, frame))
         result = FAIL(WEIR_INBOX_DAMAGED, "its -wal file is damaged before its end");
     if (ferror(log)) result = FAIL(WEIR_INBOX_SYSTEM, "cannot read its -wal file: %m");
+    /* A process killed just before its sync leaves a commit that can be read, and so acknowledged, but not yet kept. */
+    if (fdatasync(fileno(log)) != 0) result = FAIL(WEIR_INBOX_SYSTEM, "cannot sync its -wal file: %m");
     free(frame);
     fclose(log);
     return result;

@@ -198,6 +198,10 @@ static void damage_to_a_finished_commit_in_the_log_is_an_error(void **state) {
         assert_fails(weir_inbox_open(PATH, NULL, &inbox), WEIR_INBOX_DAMAGED, "-wal file is damaged");
         assert_int_equal(size_of(LOG), left.log.size);
     }
+    memset(left.log.bytes, 0, 512);
+    put_back(LOG, left.log);
+    weir_inbox *inbox;
+    assert_fails(weir_inbox_open(PATH, NULL, &inbox), WEIR_INBOX_DAMAGED, "-wal file is damaged");
     free(left.file.bytes);
     free(left.log.bytes);
 }
