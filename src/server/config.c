@@ -80,6 +80,9 @@ static const struct setting settings[] = {
     {"pulsar.deduplication", &flag, AT(pulsar.deduplicates), 0, 1},
     {"pulsar.keep_consumed_for", &duration, AT(broker.consumed_age_ms), 0, INT64_MAX},
     {"pulsar.keep_consumed_size", &size, AT(broker.consumed_bytes), 0, INT64_MAX},
+    {"stomp.port", &number, AT(stomp_port), 0, 65535},
+    {"stomp.tls_port", &number, AT(tls_ports.stomp), 0, 65535},
+    {"stomp.max_message", &size, AT(stomp.message_max), KIB, GIB},
     {"mqtt.port", &number, AT(mqtt_port), 0, 65535},
     {"mqtt.tls_port", &number, AT(tls_ports.mqtt), 0, 65535},
     {"mqtt.max_packet", &size, AT(mqtt.packet_max), KIB, 256 * MIB},
@@ -125,6 +128,8 @@ void config_init(struct config *config, struct env *env) {
         .amqp = {.message_max = 128 * MIB, .consumer_timeout_ms = 1800000},
         .pulsar_port = 6650,
         .pulsar = {.message_max = 5 * MIB},
+        .stomp_port = 61613,
+        .stomp = {.message_max = 128 * MIB},
         .mqtt_port = 1883,
         .mqtt = {.packet_max = 16 * MIB, .backlog_max = GIB},
         .texts = {env},
@@ -135,7 +140,7 @@ void config_init(struct config *config, struct env *env) {
                    .consumed_bytes = 8 * MIB},
         .net = {.connections_max = 100000, .subscriber_max = 32 * MIB},
         .bind.count = 1,
-        .tls_ports = {.redis = 6380, .amqp = 5671, .pulsar = 6651, .mqtt = 8883},
+        .tls_ports = {.redis = 6380, .amqp = 5671, .pulsar = 6651, .stomp = 61614, .mqtt = 8883},
     };
     endpoint_parse("127.0.0.1", 0, config->bind.at);
     set_path(config, S("weir-data"));

@@ -7,6 +7,7 @@
 #include "protocol/amqp/amqp.h"
 #include "protocol/mqtt/mqtt.h"
 #include "protocol/pulsar/pulsar.h"
+#include "protocol/stomp/stomp.h"
 
 enum { BIND_MAX = 16 };
 
@@ -18,9 +19,10 @@ struct given {
 struct config {
     struct env *env;
     char *data_path;
-    uint64_t redis_port, amqp_port, pulsar_port, mqtt_port; /* Before the offset. */
+    uint64_t redis_port, amqp_port, pulsar_port, stomp_port, mqtt_port; /* Before the offset. */
     struct amqp_options amqp;
     struct pulsar_options pulsar;
+    struct stomp_options stomp;
     struct mqtt_options mqtt;
     uint64_t request_max;
     struct broker_options broker;
@@ -32,7 +34,7 @@ struct config {
     struct tls_options tls;
     uint64_t tls_only;
     struct {
-        uint64_t redis, amqp, pulsar, mqtt;
+        uint64_t redis, amqp, pulsar, stomp, mqtt;
     } tls_ports;
     struct buf given;                     /* Of struct given, in the order in which they were set. */
     struct buf rules, subscription_rules; /* The broker's. */

@@ -10,6 +10,7 @@ void services_init(struct services *services, const struct config *config, struc
               config->request_max);
     amqp_init(&services->amqp, broker, &config->amqp);
     pulsar_init(&services->pulsar, broker, &config->pulsar);
+    stomp_init(&services->stomp, broker, &config->stomp);
     mqtt_init(&services->mqtt, broker, &config->mqtt);
 }
 
@@ -17,6 +18,7 @@ void services_free(struct services *services) {
     resp_free(&services->resp);
     amqp_free(&services->amqp);
     pulsar_free(&services->pulsar);
+    stomp_free(&services->stomp);
     mqtt_free(&services->mqtt);
 }
 
@@ -40,6 +42,7 @@ bool services_listen(struct services *services, const struct config *config, str
         {"redis", config->redis_port, &resp_protocol, &services->resp, config->tls_ports.redis},
         {"amqp", config->amqp_port, &amqp_protocol, &services->amqp, config->tls_ports.amqp},
         {"pulsar", config->pulsar_port, &pulsar_protocol, &services->pulsar, config->tls_ports.pulsar},
+        {"stomp", config->stomp_port, &stomp_protocol, &services->stomp, config->tls_ports.stomp},
         {"mqtt", config->mqtt_port, &mqtt_protocol, &services->mqtt, config->tls_ports.mqtt},
     };
     for (const struct door *door = doors; door < doors + COUNT_OF(doors); door++)

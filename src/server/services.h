@@ -8,6 +8,7 @@ struct services {
     struct resp resp;
     struct amqp amqp;
     struct pulsar pulsar;
+    struct stomp stomp;
     struct mqtt mqtt;
 };
 
