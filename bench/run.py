@@ -1,4 +1,4 @@
-"""Measures weir, beside Redis and RabbitMQ where they are installed, and prints the medians as a Markdown table."""
+"""Measures weir, beside the peers that are installed, and prints the medians as a Markdown table."""
 
 import argparse
 import math
@@ -12,13 +12,14 @@ from collections.abc import Iterator
 from pathlib import Path
 
 import amqp_rows
+import mqtt_rows
 import pulsar_rows
 import rows
 import tls_rows
 from rows import RATE, Measure, Row, Settings
-from servers import RABBITMQ, REDIS, WEIR, BenchError, Kind, fresh_server
+from servers import MOSQUITTO_PATH, RABBITMQ, REDIS, WEIR, BenchError, Kind, fresh_server
 
-SPEED = rows.SPEED | amqp_rows.SPEED | pulsar_rows.SPEED | tls_rows.SPEED
+SPEED = rows.SPEED | amqp_rows.SPEED | pulsar_rows.SPEED | mqtt_rows.SPEED | tls_rows.SPEED
 STORAGE = rows.STORAGE | amqp_rows.STORAGE
 ROWS = SPEED | STORAGE
 
@@ -110,7 +111,11 @@ def main() -> int:
     print("A ratio above 1 is in weir's favour.")
     if any(ROWS[name].baseline for name in names):
         print("No Pulsar server is measured: a Pulsar row's ratio is to another row of weir's own, in the same run.")
-    for program, found in (("redis-server", REDIS), ("rabbitmq-server", RABBITMQ.installed())):
+    for program, found in (
+        ("redis-server", REDIS),
+        ("rabbitmq-server", RABBITMQ.installed()),
+        ("mosquitto", MOSQUITTO_PATH),
+    ):
         if not found:
             print(f"No {program} was found to compare with.")
     print("\n| Row | Measure | weir | Peer | Ratio | Which peer |\n|---|---|--:|--:|--:|---|", flush=True)

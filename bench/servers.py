@@ -19,10 +19,13 @@ from pathlib import Path
 BUILD = Path(__file__).resolve().parent.parent / "build"
 DATA = BUILD / "bench-data"  # Not the temporary folder, which is often in memory.
 REDIS = shutil.which("redis-server", path=Path(sys.executable).parent) or shutil.which("redis-server")
+MOSQUITTO_PATH = shutil.which("mosquitto") or shutil.which("mosquitto", path="/usr/sbin")
 DEFAULT_PORT = 6379
 AMQP_SHIFT = 5672 - DEFAULT_PORT  # From a server's port to its AMQP port.
 PULSAR_SHIFT = 6650 - DEFAULT_PORT
-TLS_SHIFTS = {"amqp": -1, "pulsar": 1, "redis": 1}  # From a protocol's port to its TLS port.
+MQTT_SHIFT = 1883 - DEFAULT_PORT
+SHIFTS = {"amqp": AMQP_SHIFT, "pulsar": PULSAR_SHIFT, "mqtt": MQTT_SHIFT}
+TLS_SHIFTS = {"amqp": -1, "mqtt": 7000, "pulsar": 1, "redis": 1}  # From a protocol's port to its TLS port.
 PR_SET_PDEATHSIG = 1
 
 libc = ctypes.CDLL(None)
@@ -67,6 +70,7 @@ WEIR = Kind("weir", weir_command, tls_options=lambda _: ["--set=tls.certificate=
 VOLATILE = redis("no persistence")
 DURABLE = redis("appendfsync always", "--appendonly", "yes", "--appendfsync", "always")
 RABBITMQ = Kind("RabbitMQ", lambda _: ["rabbitmq-server"], lambda: shutil.which("rabbitmq-server"))
+MOSQUITTO = Kind("Mosquitto", lambda _: [str(MOSQUITTO_PATH), "-c", "mosquitto.conf"], lambda: MOSQUITTO_PATH)
 
 
 def die_with_parent() -> None:
@@ -81,6 +85,7 @@ def free_port() -> int:
             socket.create_server(("127.0.0.1", port := DEFAULT_PORT + random.randrange(2000, 3900))),
             socket.create_server(("127.0.0.1", port + AMQP_SHIFT)),
             socket.create_server(("127.0.0.1", port + PULSAR_SHIFT)),
+            socket.create_server(("127.0.0.1", port + MQTT_SHIFT)),
         ):
             return port
 
@@ -177,7 +182,7 @@ class Server:
     @contextmanager
     def loading(self, workload: str, *flags: str, **options: int | str) -> Iterator[Report]:
         """Runs the generator beside the block, then ends its input and fills in the report."""
-        port = self.port + {"amqp": AMQP_SHIFT, "pulsar": PULSAR_SHIFT}.get(workload.partition("-")[0], 0)
+        port = self.port + SHIFTS.get(workload.partition("-")[0], 0)
         if self.tls:
             port += TLS_SHIFTS.get(workload.partition("-")[0], TLS_SHIFTS["redis"])
             flags += ("--tls",)
@@ -251,11 +256,25 @@ class RabbitServer(Server):
         return b"Server startup complete" in (self.folder / "log").read_bytes()
 
 
+class MosquittoServer(Server):
+    """Without the limits at which it would drop messages or hold them back. Changing user would let it outlive us."""
+
+    def spawn(self) -> None:
+        (self.folder / "mosquitto.conf").write_text(
+            f"listener {self.port + MQTT_SHIFT} 127.0.0.1\nallow_anonymous true\nuser root\n"
+            "max_queued_messages 0\nmax_inflight_messages 0\n"
+        )
+        super().spawn()
+
+    def is_serving(self) -> bool:
+        return b" running" in (self.folder / "log").read_bytes()
+
+
 @contextmanager
 def fresh_server(kind: Kind, *, tls: bool = False) -> Iterator[Server]:
     DATA.mkdir(exist_ok=True)
     with tempfile.TemporaryDirectory(dir=DATA) as folder:
-        server = (RabbitServer if kind is RABBITMQ else Server)(kind, Path(folder), tls=tls)
+        server = {RABBITMQ: RabbitServer, MOSQUITTO: MosquittoServer}.get(kind, Server)(kind, Path(folder), tls=tls)
         try:
             wait_until(server.is_ready, "the start", limit_s=60)
             yield server

@@ -43,7 +43,7 @@ def subscribe(payload, properties=b"\0"):
     return packet(SUBSCRIBE, b"\0\1" + properties + payload, 2)
 
 
-def connect(level=5, flags=2, rest=b"\0" + text("d")):
+def connect(level=5, flags=2, rest=b"\0\0\1d"):
     return packet(CONNECT, text("MQTT") + bytes([level, flags, 0, 0]) + rest)
 
 

@@ -1,0 +1,131 @@
+/* mqtt.c: workloads for MQTT 3.1.1. Every subscriber gets every message. */
+#include "load.h"
+#include "protocol/mqtt/wire.h"
+
+static void add_packet(struct run *run, struct buf *to, enum packet_type type, unsigned flags, slice front,
+                       slice back) {
+    char *at = buf_reserve(&run->env, to, PACKET_HEAD_MAX + front.len + back.len);
+    buf_commit(to, slice_copy(slice_copy(put_packet_head(at, type, flags, front.len + back.len), front), back));
+}
+
+static slice topic_name(const struct run *run, char *room, uint64_t topic) {
+    return print(room, "%s/%06" PRIu64, run->options.name, topic);
+}
+
+static void add_publish(struct run *run, struct buf *to, uint64_t topic, uint64_t id) {
+    char front[TEXT_MAX + 4], *end = put_sized(front, topic_name(run, (char[TEXT_MAX]){""}, topic), 2);
+    add_packet(run, to, PUBLISH, id ? 2 : 0, slice_between(front, id ? put_be(end, id, 2) : end), run->body);
+}
+
+static void at_most_once(struct run *run, struct buf *to, uint64_t topic) { add_publish(run, to, topic, 0); }
+
+static void at_least_once(struct run *run, struct buf *to, uint64_t topic) { add_publish(run, to, topic, 1); }
+
+static bool take_packet(slice *in, enum packet_type type, slice *rest) {
+    uint64_t size;
+    slice after = slice_after(*in, in->len > 0);
+    if (in->len > 0 && (uint8_t)in->ptr[0] >> 4 != type)
+        die("a packet of type %d came, not %d", (uint8_t)in->ptr[0] >> 4, type);
+    if (!varint_take(&after, &size) || !slice_take(&after, size, rest)) return false;
+    *in = after;
+    return true;
+}
+
+static void read_connack(struct conn *conn, slice *in) {
+    for (slice rest; take_packet(in, CONNACK, &rest); conn->done++)
+        if (!slice_equal(rest, S("\0\0"))) die("the connection was refused, or its session is not new");
+}
+
+static void read_suback(struct conn *conn, slice *in) {
+    for (slice rest; take_packet(in, SUBACK, &rest); conn->done++)
+        if (rest.len != 3 || rest.ptr[2] & 0x80) die("the subscription was refused");
+}
+
+static uint64_t id_for(uint64_t number) { return number % PACKET_ID_MAX + 1; }
+
+/* The frames of the cycle differ from those on the wire only in their packet identifier. */
+static slice frame_for(const struct conn *conn, uint64_t number, size_t *id_at) {
+    size_t size = conn->expected->frame_size;
+    *id_at = size - conn->run->body.len - 2;
+    return (slice){conn->expected->bytes.data + number % conn->run->options.topics * size, size};
+}
+
+static void compose_publish(struct conn *conn) {
+    size_t id_at;
+    slice frame = frame_for(conn, conn->composed, &id_at);
+    char *to = buf_reserve(&conn->run->env, &conn->out, frame.len);
+    buf_commit(&conn->out, slice_copy(to, frame));
+    put_be(to + id_at, id_for(conn->composed), 2);
+}
+
+static void read_pubacks(struct conn *conn, slice *in) {
+    for (slice rest; take_packet(in, PUBACK, &rest); conn->done++)
+        if (rest.len != 2 || load_be(rest.ptr, 2) != id_for(conn->done)) die("a PUBACK came out of order");
+}
+
+static void read_and_acknowledge(struct conn *conn, slice *in) {
+    for (slice got; slice_take(in, conn->expected->frame_size, &got); conn->done++) {
+        size_t id_at;
+        slice wanted = frame_for(conn, conn->done, &id_at);
+        if (memcmp(got.ptr, wanted.ptr, id_at) != 0 || !slice_equal(slice_after(got, id_at + 2), conn->run->body))
+            die("message %" PRIu64 " is not the one that was sent", conn->done);
+        add_packet(conn->run, &conn->out, PUBACK, 0, (slice){got.ptr + id_at, 2}, S(""));
+    }
+}
+
+static void await_answer(struct conn *conn, void (*read)(struct conn *conn, slice *in)) {
+    conn->read = read;
+    conn_await(conn, 1);
+    conn->done = 0;
+}
+
+static struct conn *log_in(struct run *run, struct conns *role, bool lasts) {
+    struct conn *conn = conn_open(run, role, NULL);
+    char name[TEXT_MAX + 2], *end = put_sized(name, TEXT("%s-%zu", run->options.name, run->all.count), 2);
+    add_packet(run, &conn->out, CONNECT, 0, lasts ? S("\0\4MQTT\4\0\0\0") : S("\0\4MQTT\4\2\0\0"),
+               slice_between(name, end));
+    await_answer(conn, read_connack);
+    return conn;
+}
+
+static void open_clients(struct run *run, unsigned qos, bool lasts) {
+    const struct cycle *cycle = cycle_new(run, qos ? at_least_once : at_most_once);
+    slice filter = run->options.topics > 1 ? TEXT("%s/+", run->options.name) : topic_name(run, (char[TEXT_MAX]){""}, 0);
+    char request[TEXT_MAX + 3], *end = put_be(put_sized(request, filter, 2), qos, 1);
+    if (!qos && !run->options.subscribers) die("at QoS 0 only a subscriber can tell that a message arrived");
+    if (run->options.window >= PACKET_ID_MAX) die("--window is larger than there are packet identifiers");
+    for (uint64_t i = 0; i < run->options.subscribers; i++) {
+        struct conn *conn = log_in(run, &run->consumers, lasts);
+        add_packet(run, &conn->out, SUBSCRIBE, 2, S("\0\1"), slice_between(request, end));
+        await_answer(conn, read_suback);
+        conn->expected = cycle;
+        conn->read = qos ? read_and_acknowledge : conn_read_expected;
+    }
+    struct conn *producer = log_in(run, &run->producers, false);
+    producer->read = read_pubacks;
+    producer->expected = cycle;
+    producer->compose = qos ? compose_publish : NULL;
+    producer->requests = qos ? NULL : cycle;
+}
+
+/* Nothing answers a publish at QoS 0, so the first subscriber's receipt stands for that. */
+static void read_for_producer(struct conn *conn, slice *in) {
+    conn_read_expected(conn, in);
+    conn->run->producers.at[0]->done = conn->done;
+}
+
+static void open_qos0(struct run *run) {
+    open_clients(run, 0, false);
+    run->consumers.at[0]->read = read_for_producer;
+}
+
+static void open_qos1(struct run *run) { open_clients(run, 1, false); }
+
+static void open_lasting(struct run *run) { open_clients(run, 1, true); }
+
+const struct workload mqtt_workloads[] = {
+    {"mqtt-qos0", open_qos0, NULL, ONE_PRODUCER, "PUBLISH at QoS 0, to subscribers"},
+    {"mqtt-qos1", open_qos1, NULL, ONE_PRODUCER, "PUBLISH at QoS 1, to subscribers with clean sessions"},
+    {"mqtt-lasting", open_lasting, NULL, ONE_PRODUCER, "the same, to lasting sessions"},
+    {0},
+};
