@@ -7,16 +7,20 @@ from harness import MIB
 from mqtt_clients import (
     NO_LOCAL,
     NO_RETAINED,
+    PINGREQ,
+    PINGRESP,
     PUBACK,
     PUBCOMP,
     PUBREC,
     PUBREL,
     RETAIN_AS_PUBLISHED,
     RETAINED_IF_NEW,
+    SUBACK,
     Paho,
     device,
     lasting,
     numbered,
+    packet,
 )
 
 either_session = pytest.mark.parametrize("session", [device, lasting])
@@ -178,6 +182,15 @@ def test_retain_handling(weir, session):
     client.subscribe("t", 1 | RETAINED_IF_NEW).ping()
     assert client.subscribe("t", 1).take().retain
     client.subscribe("$share/g/t", 1).ping()
+
+
+def test_each_filter_of_one_subscribe_brings_its_retained_messages_before_the_next_answer(weir):
+    topics = [f"{site}/{number}" for site in "abc" for number in range(50)]
+    device(weir).publish_all(((topic, b"m") for topic in topics), retain=True)
+    client = device(weir)
+    client.write(client.subscription({"a/+": 0, "b/7": 0, "c/#": 0}) + packet(PINGREQ)).expect(SUBACK)
+    assert {client.take().topic for _ in range(101)} == {*topics[:50], "b/7", *topics[100:]}
+    client.expect(PINGRESP)
 
 
 def test_stored_and_retained_messages_age(weir):

@@ -132,7 +132,7 @@ static bool check_first_byte(struct mqtt_client *client, const struct packet *pa
 
 static size_t take_packet(struct visitor *visitor, slice input) {
     struct mqtt_client *client = client_of(&visitor->conn);
-    if (input.len < 2) return 0;
+    if ((client->owed.data && !mqtt_offer_owed(client)) || input.len < 2) return 0;
     struct packet packet = {(enum packet_type)((uint8_t)input.ptr[0] >> 4), input.ptr[0] & 15};
     slice head = {input.ptr + 1, MIN(input.len, PACKET_HEAD_MAX) - 1};
     uint64_t rest, limit = client->mailbox ? client->mqtt->options.packet_max : CONNECT_MAX;
@@ -183,6 +183,7 @@ static void end(struct conn *conn) {
     struct mqtt_client *client = client_of(conn);
     mqtt_leave(client);
     mqtt_forget_aliases(client);
+    buf_free(mqtt_env(client), &client->owed);
     visitor_end(&client->visitor);
 }
 

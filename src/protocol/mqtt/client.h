@@ -27,6 +27,7 @@ struct mqtt_client {
     const struct filter *sole_filter; /* If it has just one, to which it listens. */
     struct intake *intake;
     struct buf aliases; /* Of slices: the channels that they stand for. */
+    struct buf owed;    /* Of filters, whose retained messages it has yet to be offered. */
     uint64_t lifetime_ms;
     uint64_t heard_number; /* Of the last publication, which several filters may match. */
     uint32_t packet_max;
@@ -85,6 +86,7 @@ void mqtt_forget_aliases(struct mqtt_client *client);
 void mqtt_on_subscribe(struct mqtt_client *client, struct packet *packet);
 void mqtt_on_unsubscribe(struct mqtt_client *client, struct packet *packet);
 void mqtt_resume_filters(struct mqtt_client *client);
+bool mqtt_offer_owed(struct mqtt_client *client); /* If false, take no packet: the connection gets another turn. */
 
 /* delivering.c */
 enum match { MATCH_NONE, MATCH_GRANTED = 1, MATCH_STORED = 2 /* A bit: it is in the inbox, granted or not. */ };

@@ -4,6 +4,8 @@
 enum option { OPTION_QOS = 3, NO_LOCAL = 4, RETAIN_AS_PUBLISHED = 8, RETAIN_HANDLING_SHIFT = 4 };
 enum retain_handling { SEND_RETAINED, SEND_RETAINED_IF_NEW, SEND_NO_RETAINED };
 
+enum { SEARCHED_AT_ONCE_MAX = 64 };
+
 static enum channel_kind kind_of(const struct filter *filter) {
     for (size_t i = 0; i < filter->pattern.len; i++)
         if (strchr("*#\\", filter->pattern.ptr[i])) return CHANNEL_WORDS;
@@ -76,9 +78,8 @@ static void send_reply(struct mqtt_client *client, enum packet_type type, struct
     buf_free(mqtt_env(client), reply);
 }
 
-/* Every subscription is let in here. Returns the QoS granted, or why not. Notes the filter in `owed_retained`. */
-static unsigned subscribe(struct mqtt_client *client, slice name, unsigned options, uint32_t identifier,
-                          struct buf *owed_retained) {
+/* Every subscription is let in here. Returns the QoS granted, or why not. */
+static unsigned subscribe(struct mqtt_client *client, slice name, unsigned options, uint32_t identifier) {
     struct mqtt_name room;
     slice pattern;
     bool is_shared, is_new = !filter_find(client->mailbox, name);
@@ -91,24 +92,40 @@ static unsigned subscribe(struct mqtt_client *client, slice name, unsigned optio
     start(client, filter);
     unsigned handling = options >> RETAIN_HANDLING_SHIFT;
     if (!is_shared && (handling == SEND_RETAINED || (handling == SEND_RETAINED_IF_NEW && is_new)))
-        BUF_PUSH(mqtt_env(client), owed_retained, struct filter *, filter);
+        BUF_PUSH(mqtt_env(client), &client->owed, struct filter *, filter);
     return filter->options.quality;
+}
+
+/* A wildcard may have to pass every retained message, so the others get a turn after each. */
+bool mqtt_offer_owed(struct mqtt_client *client) {
+    struct conn *conn = mqtt_conn(client);
+    for (bool has_searched = false; buf_len(&client->owed) > 0 && conn_is_open(conn);) {
+        if (has_searched) {
+            visitor_read(&client->visitor, READ_AGAIN);
+            return false;
+        }
+        const struct filter *filter = *BUF_ITEMS(&client->owed, struct filter *);
+        buf_consume(&client->owed, sizeof(void *));
+        mqtt_offer_retained(client, filter);
+        has_searched =
+            kind_of(filter) == CHANNEL_WORDS && client->mailbox->space->retained.count > SEARCHED_AT_ONCE_MAX;
+    }
+    buf_free(mqtt_env(client), &client->owed);
+    return conn_is_open(conn);
 }
 
 void mqtt_on_subscribe(struct mqtt_client *client, struct packet *packet) {
     struct mqtt_properties properties;
-    struct buf reply = {0}, owed_retained = {0};
+    struct buf reply = {0};
     if (!read_request(client, packet, &properties, &reply)) return;
     while (packet->in.rest.len > 0) {
         slice name = take_sized(&packet->in, 2);
-        unsigned code = subscribe(client, name, (unsigned)take_be(&packet->in, 1),
-                                  mqtt_number(&properties, SUBSCRIPTION_ID, 0), &owed_retained);
+        unsigned code =
+            subscribe(client, name, (unsigned)take_be(&packet->in, 1), mqtt_number(&properties, SUBSCRIPTION_ID, 0));
         add_be(mqtt_env(client), &reply, client->version == MQTT_5 ? code : MIN(code, FIRST_FAILURE), 1);
     }
     send_reply(client, SUBACK, &reply);
-    for (size_t i = 0; i < BUF_COUNT(&owed_retained, struct filter *) && conn_is_open(mqtt_conn(client)); i++)
-        mqtt_offer_retained(client, BUF_ITEMS(&owed_retained, struct filter *)[i]);
-    buf_free(mqtt_env(client), &owed_retained);
+    if (buf_len(&client->owed) > 0) conn_resume(mqtt_conn(client)); /* Should its turn end here. */
 }
 
 void mqtt_on_unsubscribe(struct mqtt_client *client, struct packet *packet) {
