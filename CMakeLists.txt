@@ -26,9 +26,10 @@ endif()
 find_package(Threads REQUIRED)
 find_package(PkgConfig REQUIRED)
 set(broker_modules inih jansson libevent_core libisal libsodium libxxhash
-  libprotobuf-c liblz4 libzstd zlib snappy libmurmurhash openssl)
+  libprotobuf-c liblz4 libzstd zlib snappy libmurmurhash openssl libpcre2-8)
 pkg_check_modules(LIBRARIES REQUIRED IMPORTED_TARGET ${broker_modules})
 find_program(PROTOC_C protoc-c REQUIRED)
+find_library(HTTP_PARSER http_parser REQUIRED) # It has no pkg-config file.
 
 file(GLOB_RECURSE cli_sources CONFIGURE_DEPENDS src/cli/*.c)
 file(GLOB_RECURSE embed_sources CONFIGURE_DEPENDS src/embed/*.c)
@@ -50,14 +51,16 @@ target_include_directories(protos SYSTEM PUBLIC ${generated})
 
 add_library(broker STATIC ${broker_sources})
 target_include_directories(broker PUBLIC src)
-target_link_libraries(broker PUBLIC protos PkgConfig::LIBRARIES Threads::Threads m)
+target_link_libraries(broker PUBLIC protos PkgConfig::LIBRARIES Threads::Threads http_parser m)
+set_source_files_properties(src/http/v1/status.c PROPERTIES OBJECT_DEPENDS ${CMAKE_SOURCE_DIR}/docs/openapi.yaml
+  COMPILE_DEFINITIONS OPENAPI_PATH="${CMAKE_SOURCE_DIR}/docs/openapi.yaml")
 
 add_executable(weir ${cli_sources})
 target_link_libraries(weir PRIVATE broker)
 install(TARGETS weir)
 
 weir_library(weir "A message broker inside your program" SOURCES ${embed_sources} ARCHIVES broker
-  REQUIRES ${broker_modules})
+  REQUIRES ${broker_modules} LINKS http_parser)
 add_subdirectory(src/inbox)
 weir_install_package()
 add_subdirectory(examples)

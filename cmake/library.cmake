@@ -1,13 +1,15 @@
 # weir_library(NAME DESCRIPTION SOURCES ... [ARCHIVES ...] [EXPOSES ...] REQUIRES ...): the shared libNAME and the
 # static libNAME_static, which export only NAME_*, with NAME.h and a pkg-config file. ARCHIVES are our own, and become
 # part of both. REQUIRES are pkg-config modules, and so are EXPOSES, which NAME.h includes and its users link too.
+# LINKS are libraries that have no such module.
 function(weir_library name description)
-  cmake_parse_arguments(ARG "" "" "SOURCES;ARCHIVES;EXPOSES;REQUIRES" ${ARGN})
+  cmake_parse_arguments(ARG "" "" "SOURCES;ARCHIVES;EXPOSES;REQUIRES;LINKS" ${ARGN})
   pkg_check_modules(${name}_needs REQUIRED QUIET ${ARG_EXPOSES} ${ARG_REQUIRES})
   if(ARG_EXPOSES)
     pkg_check_modules(${name}_exposes REQUIRED QUIET ${ARG_EXPOSES})
   endif()
-  set(needs ${${name}_needs_LDFLAGS} -pthread -lm)
+  list(TRANSFORM ARG_LINKS PREPEND -l)
+  set(needs ${${name}_needs_LDFLAGS} ${ARG_LINKS} -pthread -lm)
 
   add_library(${name}_objects OBJECT ${ARG_SOURCES})
   target_include_directories(${name}_objects PRIVATE ${PROJECT_SOURCE_DIR}/include ${PROJECT_SOURCE_DIR}/src)

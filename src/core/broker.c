@@ -25,6 +25,7 @@ void broker_init(struct broker *broker, struct env *env, struct disk *disk, stru
     list_init(&broker->signalled);
     list_init(&broker->retention.due);
     list_init(&broker->dispatchers_due);
+    list_init(&broker->laden_trays);
     converter_init(&broker->converter, env);
     object_begin(&broker->store, &broker->object, &broker_class, OBJECT_BROKER);
     broker->default_namespace = namespace_begin(broker, S("default"), OBJECT_DEFAULT_NAMESPACE);
@@ -33,6 +34,7 @@ void broker_init(struct broker *broker, struct env *env, struct disk *disk, stru
 static void start_topic(struct topic *topic) {
     if (topic->queue) queue_start(topic->queue);
     MAP_EACH (subscription, &topic->subscriptions, struct subscription) {
+        subscription->fates_known_from = subscription->taken_count ? topic->backlog.end : subscription->next;
         if (subscription->dispatched) dispatcher_for(subscription);
         warden_appoint(subscription);
     }
@@ -66,6 +68,7 @@ void broker_free(struct broker *broker) {
     reader_release(&broker->store, &broker->retention.reader);
     MAP_DRAIN (space, &broker->namespaces, struct namespace) namespace_destroy(space);
     object_end(&broker->store, &broker->object);
+    buf_free(broker->env, &broker->fates.kept);
     buf_free(broker->env, &broker->routing.topics);
     buf_free(broker->env, &broker->routing.exchanges);
     buf_free(broker->env, &broker->routing.head);

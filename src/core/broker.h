@@ -5,6 +5,7 @@
 #pragma once
 
 #include "base/timers.h"
+#include "core/fates.h"
 #include "core/format/message.h"
 #include "core/namespace.h"
 #include "core/queue/rules.h"
@@ -30,6 +31,8 @@ struct broker {
     struct map namespaces;
     struct namespace *default_namespace;
     struct link dispatchers_due;
+    struct link laden_trays; /* Those that hold something. */
+    struct fates fates;
     struct converter converter;
     struct {
         uint64_t count;
@@ -39,7 +42,7 @@ struct broker {
     struct retention retention;
     bool memory_full;
     struct {
-        uint64_t appended, delivered, acknowledged, published;
+        uint64_t appended, delivered, redelivered, acknowledged, published;
         uint64_t trimmed, trimmed_unconsumed;
         uint64_t refused, unroutable, dead_lettered;
         uint64_t dropped; /* By a queue, because its policy or a client said so. */

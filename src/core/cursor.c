@@ -74,5 +74,5 @@ void subscription_deliver(struct consumer *consumer, struct span span, bool need
                            (struct pending){.id = entry.id, .offset = offset, .delivered_ms = now_ms, .deliveries = 1});
     }
     subscription_move(subscription, position);
-    topic_broker(topic)->stats.delivered += span.count;
+    TALLY(subscription, delivered, span.count);
 }

@@ -4,17 +4,20 @@
 #include "core/mailbox/will.h"
 #include "core/routing/exchange.h"
 
-enum { BROKER_ADD_NAMESPACE = RECORD_OWN_FIRST }; /* {id} {name} */
+enum { BROKER_ADD_NAMESPACE = RECORD_OWN_FIRST }; /* {id, deleted} {name} */
 
 static void save(struct unit *unit, struct store *store) {
     struct namespace *space = CONTAINER_OF(unit, struct namespace, object.unit);
     if (space->object.id != OBJECT_DEFAULT_NAMESPACE)
-        store_save(store, OBJECT_BROKER, RECORD(BROKER_ADD_NAMESPACE, {space->object.id}, {node_name(&space->node)}));
+        store_save(store, OBJECT_BROKER,
+                   RECORD(BROKER_ADD_NAMESPACE, {space->object.id, space->deleted}, {node_name(&space->node)}));
 }
 
 static bool apply(struct object *object, const struct record *record) {
     struct namespace *space = CONTAINER_OF(object, struct namespace, object);
+    space->deleted = record->type == NAMESPACE_SET_DELETED && record->word[0];
     switch (record->type) {
+    case NAMESPACE_SET_DELETED: return true;
     case NAMESPACE_ADD_TOPIC: return topic_apply_create(space, record);
     case NAMESPACE_ADD_EXCHANGE: return exchange_apply_create(space, record);
     case NAMESPACE_ADD_MAILBOX: return mailbox_apply_create(space, record);
@@ -30,6 +33,11 @@ struct namespace *namespace_find(const struct broker *broker, slice name) {
     return MAP_FIND(&broker->namespaces, hash_name(broker->env, name), struct namespace);
 }
 
+struct namespace *namespace_find_listed(const struct broker *broker, slice name) {
+    struct namespace *space = namespace_find(broker, name);
+    return space && !space->deleted ? space : NULL;
+}
+
 struct namespace *namespace_begin(struct broker *broker, slice name, uint64_t id) {
     struct namespace *space = MAP_ADD(broker->env, &broker->namespaces, hash_name(broker->env, name), struct namespace);
     space->broker = broker;
@@ -41,15 +49,20 @@ struct namespace *namespace_begin(struct broker *broker, slice name, uint64_t id
 }
 
 bool namespace_apply_create(struct broker *broker, const struct record *record) {
-    return record->type == BROKER_ADD_NAMESPACE && object_id_is_free(&broker->store, record->word[0]) &&
-           !namespace_find(broker, record->text[0]) && namespace_begin(broker, record->text[0], record->word[0]);
+    if (record->type != BROKER_ADD_NAMESPACE || !object_id_is_free(&broker->store, record->word[0]) ||
+        namespace_find(broker, record->text[0]))
+        return false;
+    namespace_begin(broker, record->text[0], record->word[0])->deleted = record->word[1];
+    return true;
 }
 
 struct namespace *namespace_open(struct broker *broker, slice name) {
     if (!namespace_find(broker, name) && broker->namespaces.count < NAMESPACES_MAX)
         store_change(&broker->store, &broker->object,
                      RECORD(BROKER_ADD_NAMESPACE, {object_new_id(&broker->store)}, {name}));
-    return namespace_find(broker, name);
+    struct namespace *space = namespace_find(broker, name);
+    if (space && space->deleted) store_change(&broker->store, &space->object, RECORD(NAMESPACE_SET_DELETED));
+    return space;
 }
 
 void namespace_destroy(struct namespace *space) {

@@ -10,6 +10,7 @@ struct namespace {
     struct object object;
     struct map_node node;
     struct broker *broker;
+    bool deleted; /* Connections may still point at it, so it stays, empty, until it is used again or weir restarts. */
     struct map topics;   /* Those that are listed. */
     struct map durables; /* The topics of durable subscribers. */
     struct link all_topics;
@@ -24,6 +25,7 @@ struct namespace {
 };
 
 struct namespace *namespace_find(const struct broker *broker, slice name);
+struct namespace *namespace_find_listed(const struct broker *broker, slice name); /* Unless it is deleted. */
 struct namespace *namespace_open(struct broker *broker,
                                  slice name); /* Made on first use; NULL if there are too many. */
 
@@ -34,6 +36,8 @@ enum namespace_record {
     NAMESPACE_ADD_MAILBOX,
     NAMESPACE_ADD_WILL,
     NAMESPACE_ADD_RETAINED,
+    NAMESPACE_SET_DELETED, /* {whether} */
+    NAMESPACE_ADD_POLICY,
 };
 
 struct namespace *namespace_begin(struct broker *broker, slice name, uint64_t id);

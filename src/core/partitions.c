@@ -12,7 +12,7 @@ uint64_t partition_count(const struct topic *topic) {
     return note ? note->number : 0;
 }
 
-static struct topic *partition_of(struct topic *whole, uint64_t number) {
+struct topic *partition_of(struct topic *whole, uint64_t number) {
     struct env *env = topic_broker(whole)->env;
     struct buf name = {0};
     buf_add(env, &name, node_name(&whole->node));

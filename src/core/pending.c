@@ -201,7 +201,7 @@ void pending_forget_between(struct subscription *subscription, uint64_t from, ui
 
 bool pending_acknowledge(struct subscription *subscription, struct message_id id) {
     bool was_pending = pending_forget(subscription, id);
-    topic_broker(subscription->topic)->stats.acknowledged += was_pending;
+    TALLY(subscription, acknowledged, was_pending);
     return was_pending;
 }
 

@@ -2,6 +2,7 @@
  * Its consumers compete for the messages. */
 #pragma once
 
+#include "core/tally.h"
 #include "core/topic.h"
 #include "store/offsets.h"
 #include "store/view.h"
@@ -51,6 +52,9 @@ struct subscription {
     struct table pending; /* By id. */
     struct view by_consumer, by_time, by_hold;
     uint64_t held[HOLDS], release_turns;
+    struct tally tally;
+    struct meter delivery_meter, acknowledgement_meter;
+    uint64_t fates_known_from; /* What it has finished with from here on was acknowledged, unless fates.h says not. */
 
     /* Only a dispatcher uses these. It moves `next` past what is taken, and leaves last_id alone. */
     struct table taken; /* Live offsets from `next` on that it has finished with, or made pending. */

@@ -190,6 +190,10 @@ uint64_t topic_room(const struct topic *topic) {
     return MIN(own, queued);
 }
 
+bool topic_limits_length(const struct topic *topic) {
+    return topic->queue && topic->queue->dispatcher && policy_limits_length(topic->queue->dispatcher->policy);
+}
+
 bool topic_refuses(const struct topic *topic, size_t size) {
     const struct dispatcher *queue = refusing_queue(topic);
     return topic_room(topic) == 0 || (queue && dispatcher_ready_bytes(queue) + size > queue->policy->bytes_max);

@@ -3,6 +3,7 @@
 
 #include "core/broker.h"
 #include "core/format/message.h"
+#include "core/tally.h"
 #include "store/backlog.h"
 
 /* These numbers are on disk. */
@@ -31,7 +32,8 @@ struct topic {
     struct map subscriptions, notes;
     uint64_t added_bias; /* A client may set the count of messages ever added. */
     struct message_id max_deleted_id;
-    uint64_t capacity;     /* It refuses more unacknowledged messages than this; 0 is no limit. */
+    uint64_t capacity; /* It refuses more unacknowledged messages than this; 0 is no limit. */
+    struct meter append_meter;
     struct dedupe *dedupe; /* NULL until it is used. */
     struct topic_retention *retention;
     uint64_t append_batch;       /* Of its newest message; 0 if that need not be waited for. */
@@ -79,7 +81,8 @@ void topic_delete_if_unwanted(struct topic *topic); /* See TOPIC_MADE_AS_QUEUE. 
 bool topic_next_id(const struct topic *topic, struct message_id *id);
 uint64_t topic_unconsumed(const struct topic *topic); /* By the subscription that is furthest behind, or all. */
 void topic_set_capacity(struct topic *topic, uint64_t capacity);
-uint64_t topic_room(const struct topic *topic); /* For how many more messages; UINT64_MAX if it never refuses. */
+uint64_t topic_room(const struct topic *topic);      /* For how many more messages; UINT64_MAX if it never refuses. */
+bool topic_limits_length(const struct topic *topic); /* Then call broker_dispatch after each append. */
 bool topic_refuses(const struct topic *topic, size_t size); /* It or its queue is full, and keeps what it has. */
 void topic_append(struct topic *topic, const struct appended *appended);
 void topic_append_here(struct topic *topic, const struct appended *appended); /* With no regard to partitions. */

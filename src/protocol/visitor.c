@@ -1,5 +1,9 @@
 #include "protocol/visitor.h"
 
+#include <stdio.h>
+
+#include "core/queue/receivers.h"
+
 enum { UNBLOCK_CHECK_US = 100000, CHECKS_PER_PROBE = 20 };
 
 void visitor_disconnect(struct visitor *visitor, const char *why) {
@@ -8,6 +12,11 @@ void visitor_disconnect(struct visitor *visitor, const char *why) {
     env_log(visitor->broker->env, LOG_WARNING, "disconnected the %s client %s: %s", conn->protocol->name,
             conn_peer(conn).text, why);
     conn_abort(conn);
+}
+
+void visitor_describe(const struct visitor *visitor, slice name, struct holder *holder) {
+    *holder = (struct holder){visitor->conn.protocol->name, name};
+    snprintf(holder->address, sizeof holder->address, "%s", conn_peer(&visitor->conn).text);
 }
 
 enum admission visitor_admit(struct visitor *visitor, enum demand demand) {

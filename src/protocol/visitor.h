@@ -28,6 +28,9 @@ void visitor_end(struct visitor *visitor);
 void visitor_set_pulse(struct visitor *visitor, uint64_t ms);      /* 0 stops it. */
 void visitor_disconnect(struct visitor *visitor, const char *why); /* Logs it, and sends no more. */
 
+struct holder;
+void visitor_describe(const struct visitor *visitor, slice name, struct holder *holder); /* For tray_calls. */
+
 /* With ADMIT_LATER the frame will be repeated. A refusal is the caller's to report. */
 enum admission visitor_admit(struct visitor *visitor, enum demand demand);
 

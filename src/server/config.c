@@ -67,6 +67,12 @@ static const struct setting settings[] = {
     {"store.disk_reserve", &size, AT(broker.store.disk_reserve), MIB, INT64_MAX},
     {"store.checkpoint_size", &size, AT(broker.store.checkpoint_bytes), MIB, 16 * GIB},
     {"memory.limit", &size, AT(broker.memory_limit), 16 * MIB, INT64_MAX},
+    {"http.port", &number, AT(http.port), 0, 65535},
+    {"http.tls_port", &number, AT(tls_ports.http), 0, 65535},
+    {"http.max_body", &size, AT(http.body_max), KIB, GIB},
+    {"http.hosts", NULL, AT(http.hosts)},
+    {"http.origins", NULL, AT(http.origins)},
+    {"http.definitions", NULL, AT(http.definitions)},
     {"redis.port", &number, AT(redis_port), 0, 65535},
     {"redis.tls_port", &number, AT(tls_ports.redis), 0, 65535},
     {"redis.max_request", &size, AT(request_max), 64 * KIB, GIB},
@@ -127,6 +133,7 @@ void config_init(struct config *config, struct env *env) {
         .amqp_port = 5672,
         .amqp = {.message_max = 128 * MIB, .consumer_timeout_ms = 1800000},
         .pulsar_port = 6650,
+        .http = {.port = 8080, .body_max = 64 * MIB, .hosts = "", .origins = ""},
         .pulsar = {.message_max = 5 * MIB},
         .stomp_port = 61613,
         .stomp = {.message_max = 128 * MIB},
@@ -140,7 +147,7 @@ void config_init(struct config *config, struct env *env) {
                    .consumed_bytes = 8 * MIB},
         .net = {.connections_max = 100000, .subscriber_max = 32 * MIB},
         .bind.count = 1,
-        .tls_ports = {.redis = 6380, .amqp = 5671, .pulsar = 6651, .stomp = 61614, .mqtt = 8883},
+        .tls_ports = {.redis = 6380, .amqp = 5671, .pulsar = 6651, .stomp = 61614, .mqtt = 8883, .http = 8443},
     };
     endpoint_parse("127.0.0.1", 0, config->bind.at);
     set_path(config, S("weir-data"));

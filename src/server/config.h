@@ -3,6 +3,7 @@
 
 #include "base/buf.h"
 #include "core/broker.h"
+#include "http/http.h"
 #include "net/tls.h"
 #include "protocol/amqp/amqp.h"
 #include "protocol/mqtt/mqtt.h"
@@ -24,6 +25,7 @@ struct config {
     struct pulsar_options pulsar;
     struct stomp_options stomp;
     struct mqtt_options mqtt;
+    struct http_options http;
     uint64_t request_max;
     struct broker_options broker;
     struct net_options net;
@@ -34,7 +36,7 @@ struct config {
     struct tls_options tls;
     uint64_t tls_only;
     struct {
-        uint64_t redis, amqp, pulsar, stomp, mqtt;
+        uint64_t redis, amqp, pulsar, stomp, mqtt, http;
     } tls_ports;
     struct buf given;                     /* Of struct given, in the order in which they were set. */
     struct buf rules, subscription_rules; /* The broker's. */

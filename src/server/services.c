@@ -12,6 +12,7 @@ void services_init(struct services *services, const struct config *config, struc
     pulsar_init(&services->pulsar, broker, &config->pulsar);
     stomp_init(&services->stomp, broker, &config->stomp);
     mqtt_init(&services->mqtt, broker, &config->mqtt);
+    http_init(&services->http, keyspace, net, &services->pulsar, &config->http);
 }
 
 void services_free(struct services *services) {
@@ -20,6 +21,7 @@ void services_free(struct services *services) {
     pulsar_free(&services->pulsar);
     stomp_free(&services->stomp);
     mqtt_free(&services->mqtt);
+    http_free(&services->http);
 }
 
 static bool open_pulsar_listeners(struct pulsar *pulsar, const struct config *config, struct net *net,
@@ -44,6 +46,7 @@ bool services_listen(struct services *services, const struct config *config, str
         {"pulsar", config->pulsar_port, &pulsar_protocol, &services->pulsar, config->tls_ports.pulsar},
         {"stomp", config->stomp_port, &stomp_protocol, &services->stomp, config->tls_ports.stomp},
         {"mqtt", config->mqtt_port, &mqtt_protocol, &services->mqtt, config->tls_ports.mqtt},
+        {"http", config->http.port, &http_protocol, &services->http, config->tls_ports.http},
     };
     for (const struct door *door = doors; door < doors + COUNT_OF(doors); door++)
         if (!door_open(*door, config, net, addresses, fault)) return false;

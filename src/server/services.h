@@ -10,6 +10,7 @@ struct services {
     struct pulsar pulsar;
     struct stomp stomp;
     struct mqtt mqtt;
+    struct http http;
 };
 
 /* The config, the keyspace and the net must outlive them. */

@@ -1,5 +1,7 @@
 /* dead_letter.c: where a message goes when its queue is done with it undelivered, and the history that it carries.
  * The caller takes it off the queue in the same command, so the move is atomic. */
+#include "core/census.h"
+#include "core/notes.h"
 #include "core/queue/dispatcher.h"
 #include "core/routing/schedule.h"
 
@@ -7,10 +9,11 @@
  * tell that, because clients copy it into what they publish. */
 #define TRAIL S("died-in")
 
-static const char *const reasons[] = {[DIED_REJECTED] = "rejected",
-                                      [DIED_EXPIRED] = "expired",
-                                      [DIED_OF_LENGTH] = "maxlen",
-                                      [DIED_OF_DELIVERIES] = "delivery_limit"};
+const char *const death_reasons[] = {[DIED_REJECTED] = "rejected",
+                                     [DIED_GIVEN_UP] = "rejected",
+                                     [DIED_EXPIRED] = "expired",
+                                     [DIED_OF_LENGTH] = "maxlen",
+                                     [DIED_OF_DELIVERIES] = "delivery_limit"};
 
 static bool text_is(slice table, slice name, slice text) {
     struct value value = fields_find(table, name);
@@ -100,7 +103,7 @@ static struct letter record_death(const struct dispatcher *dispatcher, const str
                                   struct buf *room) {
     struct obituary obituary = {topic_broker(dispatcher->subscription->topic)->env, letter,
                                 .queue = node_name(&dispatcher->subscription->topic->node),
-                                .reason = slice_of(reasons[death])};
+                                .reason = slice_of(death_reasons[death])};
     properties_parse(letter->properties, &obituary.properties);
     slice headers = obituary.properties.of[HEADERS];
     bool died_before = fields_find(headers, S("x-first-death-queue")).type;
@@ -128,7 +131,7 @@ static slice note_death(const struct dispatcher *dispatcher, slice notes, enum d
     struct env *env = dispatcher_broker(dispatcher)->env;
     struct value bcc = fields_find(notes, S("BCC"));
     if (bcc.type && !dispatcher->policy->dead_letter_key.type) add_field(env, out, S("BCC"), bcc);
-    if (death != DIED_REJECTED) {
+    if (death != DIED_REJECTED && death != DIED_GIVEN_UP) {
         size_t trail = open_field(env, out, TRAIL, 'A');
         buf_add(env, out, fields_find(notes, TRAIL).bytes);
         add_value(env, out, (struct value){'S', node_name(&dispatcher->subscription->topic->node)});
@@ -138,28 +141,29 @@ static slice note_death(const struct dispatcher *dispatcher, slice notes, enum d
 }
 
 /* What that queue's own policy has put out is dropped: taking it back would never end. */
-static void post_to_last_resort(struct namespace *space, const struct letter *letter) {
+static struct topic *post_to_last_resort(struct namespace *space, const struct letter *letter) {
     struct topic *topic = topic_find(space, hash_name(space->broker->env, DEAD_LETTER_QUEUE));
-    if (topic && death_would_repeat(letter, topic))
+    if (topic && death_would_repeat(letter, topic)) {
         space->broker->stats.dropped++;
-    else
-        post_to_topic(topic && !queue_was_deleted(topic)
-                          ? topic
-                          : queue_declare(space, DEAD_LETTER_QUEUE, QUEUE_DURABLE, S(""))->topic,
-                      letter);
+        return NULL;
+    }
+    if (!topic || queue_was_deleted(topic))
+        topic = queue_declare(space, DEAD_LETTER_QUEUE, QUEUE_DURABLE, S(""))->topic;
+    post_to_topic(topic, letter);
+    return topic;
 }
 
 bool keeps_dead(const struct dispatcher *dispatcher, enum death death) {
-    return dispatcher->policy->dead_letter_exchange.type || death == DIED_OF_DELIVERIES ||
+    return dispatcher->policy->dead_letter_exchange.type || death == DIED_OF_DELIVERIES || death == DIED_GIVEN_UP ||
            dispatcher->subscription->topic->delays_for;
 }
 
-void dead_letter(struct dispatcher *dispatcher, const struct letter *letter,
-                 enum death death) { // NOLINT(misc-no-recursion): see post
+struct topic *dead_letter(struct dispatcher *dispatcher, const struct letter *letter,
+                          enum death death) { // NOLINT(misc-no-recursion): see post
     struct namespace *space = dispatcher->subscription->topic->space;
     struct store *store = topic_store(dispatcher->subscription->topic);
     const struct policy *policy = dispatcher->policy;
-    if (!keeps_dead(dispatcher, death)) return;
+    if (!keeps_dead(dispatcher, death)) return NULL;
     struct buf room = {0}, notes = {0};
     struct posting posting = {record_death(dispatcher, letter, death, &room), .has_died = true,
                               .after_batch = journal_begin_batch(&store->journal)};
@@ -173,10 +177,13 @@ void dead_letter(struct dispatcher *dispatcher, const struct letter *letter,
         properties_parse(posting.letter.properties, &posting.properties);
         if (posting.exchange || posting.letter.exchange.len == 0) posted = post(space, &posting);
     }
-    if (posted.refused || !(posted.stored || posted.heard)) post_to_last_resort(space, &posting.letter);
-    space->broker->stats.dead_lettered++;
+    struct topic *kept_in = posted.last_stored;
+    if (posted.refused || !(posted.stored || posted.heard)) kept_in = post_to_last_resort(space, &posting.letter);
+    if (kept_in) note_open(kept_in, DEAD_LETTERS_NOTE, S(""));
+    TALLY(dispatcher->subscription, dead_lettered, 1);
     buf_free(store->env, &notes);
     buf_free(store->env, &room);
+    return kept_in;
 }
 
 /* Its delay is made negative, so that it is not delayed again should it come back. */
@@ -194,19 +201,21 @@ static void release_delayed(struct exchange *exchange, struct letter letter) {
     buf_free(store->env, &room);
 }
 
-void dead_letter_entry(struct dispatcher *dispatcher, const struct entry *entry, enum death death) {
+struct topic *dead_letter_entry(struct dispatcher *dispatcher, const struct entry *entry, enum death death) {
     struct env *env = topic_broker(dispatcher->subscription->topic)->env;
     struct buf room = {0};
+    struct topic *kept_in = NULL;
     struct entry copy = entry_alone(*entry); /* It may be posted to the block that it is in. */
     copy.payload = mem_copy(env, copy.payload);
     struct letter letter = topic_letter(dispatcher->subscription->topic, &copy, &room);
     struct exchange *delayer = dispatcher->subscription->topic->delays_for;
     if (!delayer)
-        dead_letter(dispatcher, &letter, death);
+        kept_in = dead_letter(dispatcher, &letter, death);
     else if (!schedule_made(&letter))
         release_delayed(delayer, letter);
     else if (!schedule_release(delayer->space, &letter, entry->due_ms))
         post_to_last_resort(delayer->space, &letter);
     mem_free(env, copy.payload.ptr);
     buf_free(env, &room);
+    return kept_in;
 }

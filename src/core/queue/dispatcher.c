@@ -124,6 +124,9 @@ void dispatcher_seek(struct dispatcher *dispatcher, uint64_t offset) {
     keyed_end(dispatcher);
     table_clear(&dispatcher->out);
     dispatcher->out_count = dispatcher->out_bytes = 0;
+    trays_disown(dispatcher->subscription);
+    fates_forget(dispatcher->subscription, offset);
+    fate_note(dispatcher->subscription, (struct fate){0, dispatcher->subscription->next, offset, "skipped"});
     subscription_reset(dispatcher->subscription, offset);
     expiry_free(dispatcher);
     start_scanning(dispatcher);

@@ -116,11 +116,14 @@ enum read_result dispatcher_choose(struct dispatcher *dispatcher, struct reader 
 /* dead_letter.c */
 #define DEATH_SUBSCRIPTION_HEADER S("x-last-death-subscription")
 
-enum death { DIED_REJECTED, DIED_EXPIRED, DIED_OF_LENGTH, DIED_OF_DELIVERIES };
+enum death { DIED_REJECTED, DIED_EXPIRED, DIED_OF_LENGTH, DIED_OF_DELIVERIES, DIED_GIVEN_UP };
+
+extern const char *const death_reasons[];
 
 bool keeps_dead(const struct dispatcher *dispatcher, enum death death); /* Otherwise they are dropped, and counted. */
-void dead_letter(struct dispatcher *dispatcher, const struct letter *letter, enum death death);
-void dead_letter_entry(struct dispatcher *dispatcher, const struct entry *entry, enum death death);
+/* These return the topic that it was last stored in, if any. */
+struct topic *dead_letter(struct dispatcher *dispatcher, const struct letter *letter, enum death death);
+struct topic *dead_letter_entry(struct dispatcher *dispatcher, const struct entry *entry, enum death death);
 bool death_would_repeat(const struct letter *letter, const struct topic *topic); /* With no client having had a say. */
 
 /* settling.c */
@@ -129,6 +132,7 @@ enum outcome {
     RETURNED,
     RETURNED_UNTRIED, /* Its client had only fetched it ahead, so this delivery does not count. */
     REJECTED,
+    GIVEN_UP,  /* Rejected, but kept as a dead letter even if the policy names no place for those. */
     FORGOTTEN, /* The subscription no longer thinks of it as out. */
 };
 
@@ -203,6 +207,9 @@ size_t selection_take_turn(struct receiver *receiver, struct taking *taking); /*
 void selections_resume(struct dispatcher *dispatcher);
 void selections_note_release(struct dispatcher *dispatcher, const struct pending *pending);
 bool receiver_selects(const struct receiver *receiver, const struct entry *entry);
+
+/* tray.c */
+void trays_disown(const struct subscription *subscription); /* Settling what they hold of it will do nothing. */
 
 /* keyed.c */
 static inline bool keyed_is_in_charge(const struct dispatcher *dispatcher) {

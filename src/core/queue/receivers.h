@@ -16,6 +16,7 @@ struct tray {
     uint64_t credit;     /* For all its receivers together; 0 is no limit. */
     uint64_t pushed;     /* Of what it holds. */
     uint64_t timeout_ms; /* Unless the policy or the receiver has its own. */
+    struct link laden;   /* In the broker. */
     struct link resting; /* Receivers that wait for the tray, not for credit of their own. */
     struct timer timer;
     const struct tray_calls *calls;
@@ -60,6 +61,13 @@ struct handover {
     const uint64_t *members; /* A bit for each member of a batch that is handed over; NULL if all are. */
 };
 
+/* Who has a message, for a person to read. */
+struct holder {
+    const char *protocol;
+    slice name;
+    char address[64];
+};
+
 struct tray_calls {
     bool (*is_congested)(struct tray *tray); /* If so, call tray_resume when it no longer is. */
     void (*deliver)(struct receiver *receiver, const struct handover *handover);
@@ -68,10 +76,15 @@ struct tray_calls {
     void (*overdue)(struct tray *tray, uint64_t tag, uint64_t timeout_ms);
     void (*release)(struct receiver *receiver);                /* It was dismissed, and now nothing points at it. */
     void (*activated)(struct receiver *receiver, bool active); /* Optional. */
+    void (*describe)(struct tray *tray, struct receiver *receiver /* or NULL */, struct holder *holder);
 };
 
 void tray_init(struct tray *tray, struct broker *broker, const struct tray_calls *calls, uint64_t timeout_ms);
 void tray_free(struct tray *tray, enum outcome outcome); /* Dismiss its receivers first. */
+struct holder tray_holder(struct tray *tray, struct receiver *receiver);
+/* Searches every tray. Returns whether one has that message of the subscription. */
+bool trays_find_holder(const struct subscription *subscription, uint64_t offset, struct holder *holder,
+                       uint64_t *since_ms);
 void tray_resume(struct tray *tray);
 const struct delivery *tray_find(const struct tray *tray, uint64_t tag); /* The first that it holds from that tag on. */
 bool tray_holds(const struct tray *tray, uint64_t tag);
@@ -83,6 +96,10 @@ uint64_t tray_settle(struct tray *tray, uint64_t first_tag, uint64_t last_tag,
 struct handover tray_hand_over(struct tray *tray, struct dispatcher *dispatcher, struct receiver *receiver,
                                const struct delivery *delivery, const struct entry *entry, bool needs_ack,
                                struct taking *taking);
+
+static inline struct holder consumer_as_holder(const struct consumer *consumer) {
+    return (struct holder){"Redis", node_name(&consumer->node)};
+}
 
 /* Fill in the first group of members before these. */
 const char *receiver_conflict(const struct receiver *receiver,

@@ -70,11 +70,22 @@ static struct pending pending_for(const struct delivery *delivery) {
     return (struct pending){.id = delivery->id, .offset = delivery->offset, .deliveries = delivery->earlier + 1};
 }
 
+static void tally_delivery(struct subscription *subscription, const struct delivery *delivery, bool needs_ack) {
+    TALLY(subscription, delivered, delivery->count);
+    if (delivery->earlier) TALLY(subscription, redelivered, delivery->count);
+    if (!needs_ack) TALLY(subscription, acknowledged, delivery->count);
+}
+
+static void tally_drop(struct subscription *subscription, uint64_t from, uint32_t count, const char *reason) {
+    TALLY(subscription, dropped, count);
+    fate_note(subscription, (struct fate){0, from, from + count, reason});
+}
+
 uint64_t dispatcher_hand_out(struct dispatcher *dispatcher, const struct delivery *delivery, bool needs_ack,
                              struct taking *taking) {
     struct subscription *subscription = dispatcher->subscription;
     struct broker *broker = dispatcher_broker(dispatcher);
-    broker->stats.delivered += delivery->count;
+    tally_delivery(subscription, delivery, needs_ack);
     if (!needs_ack) taking_add(taking, dispatcher, delivery);
     if (!delivery->has_pending) {
         make_out(dispatcher, delivery);
@@ -91,7 +102,7 @@ void dispatcher_assign(struct dispatcher *dispatcher, const struct delivery *del
                        bool needs_ack) {
     struct pending pending = pending_for(delivery);
     pending.delivered_ms = dispatcher_broker(dispatcher)->env->now_ms;
-    dispatcher_broker(dispatcher)->stats.delivered++;
+    tally_delivery(dispatcher->subscription, delivery, needs_ack);
     if (needs_ack) pending_assign(consumer, pending);
     if (!needs_ack && delivery->has_pending) pending_forget(dispatcher->subscription, delivery->id);
     if (delivery->has_pending) return;
@@ -138,8 +149,9 @@ static void keep_pending(struct dispatcher *dispatcher, const struct delivery *d
     pending.deliveries -= outcome == RETURNED_UNTRIED;
     if (outcome == RETURNED) {
         dispatcher_take_back(dispatcher, pending, rank, delivery->expires_ms);
-    } else if (outcome == REJECTED) {
-        pending_hold(dispatcher->subscription, pending, HELD_DOOMED, DIED_REJECTED);
+    } else if (outcome == REJECTED || outcome == GIVEN_UP) {
+        pending_hold(dispatcher->subscription, pending, HELD_DOOMED,
+                     outcome == REJECTED ? DIED_REJECTED : DIED_GIVEN_UP);
     } else {
         pending_hold(dispatcher->subscription, pending, HELD_RELEASED, rank);
         expiry_schedule(dispatcher, pending.offset, delivery->expires_ms);
@@ -150,11 +162,13 @@ static void keep_pending(struct dispatcher *dispatcher, const struct delivery *d
 
 void dispatcher_settle(struct dispatcher *dispatcher, const struct delivery *delivery, enum outcome outcome,
                        struct taking *taking) {
-    struct broker *broker = dispatcher_broker(dispatcher);
     if (delivery->has_pending && !is_still_ours(dispatcher, delivery)) return;
     if (dispatcher->policy->type == QUEUE_STREAM) outcome = ACKNOWLEDGED;
     if (outcome == ACKNOWLEDGED || (outcome == REJECTED && !keeps_dead(dispatcher, DIED_REJECTED))) {
-        *(outcome == ACKNOWLEDGED ? &broker->stats.acknowledged : &broker->stats.dropped) += delivery->count;
+        if (outcome == ACKNOWLEDGED)
+            TALLY(dispatcher->subscription, acknowledged, delivery->count);
+        else
+            tally_drop(dispatcher->subscription, delivery->offset, delivery->count, death_reasons[DIED_REJECTED]);
         if (delivery->has_pending) pending_forget(dispatcher->subscription, delivery->id);
     } else {
         for (struct delivery one = *delivery; one.count > 0; one = delivery_after(one, 1))
@@ -172,10 +186,14 @@ void dispatcher_acknowledge(struct dispatcher *dispatcher, uint64_t from, uint64
 
 void dispatcher_bury(struct dispatcher *dispatcher, const struct delivery *delivery, const struct entry *entry,
                      enum death death) {
-    if (keeps_dead(dispatcher, death))
-        dead_letter_entry(dispatcher, entry, death);
-    else
-        dispatcher_broker(dispatcher)->stats.dropped++;
+    if (keeps_dead(dispatcher, death)) {
+        const struct topic *to = dead_letter_entry(dispatcher, entry, death);
+        fate_note(dispatcher->subscription,
+                  (struct fate){0, delivery->offset, delivery->offset + 1, death_reasons[death], .is_kept = true,
+                                to ? to->object.id : 0, to ? to->backlog.end - 1 : 0});
+    } else {
+        tally_drop(dispatcher->subscription, delivery->offset, 1, death_reasons[death]);
+    }
     if (delivery->has_pending) {
         pending_forget(dispatcher->subscription, delivery->id);
         return;
@@ -186,12 +204,17 @@ void dispatcher_bury(struct dispatcher *dispatcher, const struct delivery *deliv
 uint64_t dispatcher_purge(struct dispatcher *dispatcher) {
     struct subscription *subscription = dispatcher->subscription;
     uint64_t count = dispatcher_ready(dispatcher), end = dispatcher_backlog(dispatcher)->end;
-    for (uint64_t from = 0; (from = dispatcher_next_fresh(dispatcher, from)) < end;)
-        subscription_take(subscription, from, MIN(end, offsets_next_in(&dispatcher->out, from)));
+    for (uint64_t from = 0; (from = dispatcher_next_fresh(dispatcher, from)) < end;) {
+        uint64_t to = dispatcher_fresh_until(dispatcher, from);
+        fate_note(subscription, (struct fate){0, from, to, "purged"});
+        subscription_take(subscription, from, to);
+    }
     dispatcher_set_ready_bytes(dispatcher, 0);
     for (const struct pending *pending; (pending = pending_first_held(subscription, HELD_RELEASED)) ||
-                                        (pending = pending_first_held(subscription, HELD_BACKING_OFF));)
+                                        (pending = pending_first_held(subscription, HELD_BACKING_OFF));) {
+        fate_note(subscription, (struct fate){0, pending->offset, pending->offset + 1, "purged"});
         pending_forget(subscription, pending->id);
-    dispatcher_broker(dispatcher)->stats.dropped += count;
+    }
+    TALLY(subscription, dropped, count);
     return count;
 }

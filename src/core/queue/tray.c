@@ -32,6 +32,7 @@ void tray_init(struct tray *tray, struct broker *broker, const struct tray_calls
     *tray = (struct tray){.broker = broker, .timeout_ms = timeout_ms, .timer = {on_timer}, .calls = calls};
     table_init(&tray->held, &broker->store, &held_shape, NULL);
     list_init(&tray->resting);
+    list_init(&tray->laden);
 }
 
 void tray_free(struct tray *tray, enum outcome outcome) {
@@ -61,6 +62,7 @@ struct handover tray_hand_over(struct tray *tray, struct dispatcher *dispatcher,
                         tray->broker->env->now_ms,
                         timeout_for(tray, dispatcher, receiver)};
     table_put(&tray->held, &held);
+    if (!link_listed(&tray->laden)) list_append(&tray->broker->laden_trays, &tray->laden);
     if (deadline_of(&held) < timer_due(&tray->broker->timers, &tray->timer))
         timer_set(&tray->broker->timers, &tray->timer, deadline_of(&held));
     if (receiver) receiver->unsettled += delivery->count;
@@ -87,6 +89,33 @@ uint64_t tray_tag_of(const struct tray *tray, uint64_t topic_id, struct message_
         if (!subscription || subscription->topic->object.id == topic_id) return held->last_tag;
     }
     return 0;
+}
+
+struct holder tray_holder(struct tray *tray, struct receiver *receiver) {
+    struct holder holder = {"library"};
+    if (tray->calls->describe) tray->calls->describe(tray, receiver, &holder);
+    return holder;
+}
+
+bool trays_find_holder(const struct subscription *subscription, uint64_t offset, struct holder *holder,
+                       uint64_t *since_ms) {
+    struct place at;
+    LIST_EACH (tray, &topic_broker(subscription->topic)->laden_trays, struct tray, laden)
+        TABLE_EACH (held, at, &tray->held, const struct held) {
+            if (held->subscription != subscription->object.id || offset - held->delivery.offset >= held->delivery.count)
+                continue;
+            *holder = tray_holder(tray, held->receiver);
+            *since_ms = held->since_ms;
+            return true;
+        }
+    return false;
+}
+
+void trays_disown(const struct subscription *subscription) {
+    struct place at;
+    LIST_EACH (tray, &topic_broker(subscription->topic)->laden_trays, struct tray, laden)
+        TABLE_EACH (held, at, &tray->held, struct held)
+            if (held->subscription == subscription->object.id) held->subscription = 0;
 }
 
 static void return_credit(struct tray *tray, struct receiver *receiver, uint32_t count) {
@@ -128,6 +157,7 @@ uint64_t tray_settle(struct tray *tray, uint64_t first_tag, uint64_t last_tag, e
         if (held->receiver) return_credit(tray, held->receiver, held->delivery.count);
         count += held->delivery.count;
     }
+    if (tray->held.rows == 0) link_remove(&tray->laden);
     struct dispatcher *last = taking.dispatcher;
     taking_flush(&taking);
     if (last && list_empty(&last->receivers) && outcome != ACKNOWLEDGED) dispatcher_unmark(last);

@@ -85,7 +85,7 @@ static void store_in(struct broker *broker, const struct posting *posting, struc
         if (topic->queue && topic->queue->selector &&
             !selector_matches_letter(topic->queue->selector, &posting->letter))
             continue;
-        posted->limited |= topic->queue && policy_limits_length(&topic->queue->policy);
+        posted->limited |= topic_limits_length(topic);
         if (topic_refuses(topic, posting->letter.body.len) ||
             (posting->has_died && death_would_repeat(&posting->letter, topic)) ||
             !topic_next_id(topic, &copies.appended.id)) {
@@ -94,6 +94,7 @@ static void store_in(struct broker *broker, const struct posting *posting, struc
         }
         append_copy(topic, &copies, headers);
         posted->stored++;
+        posted->last_stored = topic;
     }
     posted->durable = copies.journaled;
     broker->stats.refused += posted->refused;

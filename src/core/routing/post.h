@@ -8,6 +8,7 @@ struct posting {
     struct exchange *exchange; /* NULL: the default one, where the routing key names a topic. */
     struct properties properties;
 
+    struct topic *topic;  /* Instead of an exchange: it goes there alone, whatever its address says. */
     bool is_scheduled;    /* See schedule.h. */
     bool has_died;        /* It is a dead letter: it must not go round for ever, nor make more dead letters. */
     uint64_t after_batch; /* As for a publication, should it reach a channel. */
@@ -17,6 +18,7 @@ struct posted {
     uint32_t stored, refused; /* Topics. */
     uint32_t dead_lettered;   /* Of those that refused it. */
     bool heard;               /* By a channel's listener. */
+    struct topic *last_stored;
     bool durable;
     bool limited; /* A queue's limits must be applied, by broker_dispatch, before it is given more. */
 };
@@ -46,4 +48,13 @@ struct posted post_to_channel(struct namespace *space, slice channel, const stru
 
 /* route.c. Leaves the topics that it reaches in `topics`, and returns whether it passed amq.topic. */
 bool route(struct namespace *space, const struct posting *posting, struct buf *topics);
+
+/* A step of a route: by a binding, or with none to the alternate exchange. */
+struct hop {
+    const struct exchange *source;
+    const struct binding *binding;
+};
+
+/* The same as if no delay were asked for, and with no effect but to leave the steps in `hops`. */
+bool route_explain(struct namespace *space, const struct posting *posting, struct buf *topics, struct buf *hops);
 uint64_t letter_delay_ms(slice headers); /* What x-delay asks for, or 0. */

@@ -11,6 +11,7 @@ struct routing {
     struct buf *topics, *exchanges;
     uint64_t number;
     bool matched;
+    struct buf *hops; /* If it is only being explained. */
 };
 
 static void arrive(struct routing *routing, struct destination *destination) {
@@ -25,8 +26,17 @@ static void arrive(struct routing *routing, struct destination *destination) {
         BUF_PUSH(env, routing->topics, struct topic *, CONTAINER_OF(destination, struct queue, as_destination)->topic);
 }
 
+static void note_hop(struct routing *routing, struct hop hop) {
+    if (routing->hops) BUF_PUSH(routing->space->broker->env, routing->hops, struct hop, hop);
+}
+
+static void follow(struct routing *routing, const struct binding *binding) {
+    note_hop(routing, (struct hop){binding->source, binding});
+    arrive(routing, binding->destination);
+}
+
 static void on_key_matched(struct word_filing *filing, void *routing) {
-    arrive(routing, CONTAINER_OF(filing, struct binding, filing)->destination);
+    follow(routing, CONTAINER_OF(filing, struct binding, filing));
 }
 
 static void match_key(struct routing *routing, struct exchange *exchange, slice key) {
@@ -89,20 +99,21 @@ static slice hashed_part(const struct exchange *exchange, const struct posting *
 static void match_hash(struct routing *routing, const struct exchange *exchange) {
     slice part = hashed_part(exchange, routing->posting);
     uint64_t hash = XXH3_64bits(part.ptr, part.len);
-    struct destination *best = NULL;
+    const struct binding *best = NULL;
     double best_score = -1;
     MAP_EACH (binding, &exchange->bindings, struct binding) {
         uint64_t weight = 1, lot = XXH3_64bits_withSeed(&hash, sizeof hash, binding->destination->object.id);
         parse_u64(binding->key, &weight);
         double score = (double)weight / -log(((double)(lot >> 12) + 0.5) * 0x1p-52);
-        if (score > best_score) best = binding->destination;
+        if (score > best_score) best = binding;
         best_score = MAX(best_score, score);
     }
-    if (best) arrive(routing, best);
+    if (best) follow(routing, best);
 }
 
 static bool must_wait(const struct routing *routing, const struct exchange *exchange) {
-    return exchange->type == EXCHANGE_DELAYED && letter_delay_ms(routing->posting->properties.of[HEADERS]) > 0;
+    return exchange->type == EXCHANGE_DELAYED && !routing->hops &&
+           letter_delay_ms(routing->posting->properties.of[HEADERS]) > 0;
 }
 
 static void pass_through(struct routing *routing, struct exchange *exchange) {
@@ -120,24 +131,31 @@ static void pass_through(struct routing *routing, struct exchange *exchange) {
         MAP_EACH (binding, &exchange->bindings, struct binding)
             if (exchange->matching == EXCHANGE_FANOUT ||
                 headers_match(binding->arguments, routing->posting->properties.of[HEADERS]))
-                arrive(routing, binding->destination);
+                follow(routing, binding);
     }
     if (routing->matched || !exchange->alternate.type) return;
     struct exchange *alternate = exchange_find(routing->space, exchange->alternate.bytes);
+    note_hop(routing, (struct hop){exchange});
     if (alternate) arrive(routing, &alternate->as_destination);
     if (exchange->alternate.bytes.len == 0) match_keys(routing, NULL);
 }
 
-bool route(struct namespace *space, const struct posting *posting, struct buf *topics) {
-    struct routing routing = {space, posting, topics, &space->broker->routing.exchanges,
-                              ++space->broker->routing.count};
+bool route_explain(struct namespace *space, const struct posting *posting, struct buf *topics, struct buf *hops) {
+    struct routing routing = {
+        space, posting, topics, &space->broker->routing.exchanges, ++space->broker->routing.count, .hops = hops};
     buf_clear(topics);
     buf_clear(routing.exchanges);
-    if (posting->exchange)
+    if (posting->topic)
+        BUF_PUSH(space->broker->env, topics, struct topic *, posting->topic);
+    else if (posting->exchange)
         arrive(&routing, &posting->exchange->as_destination);
     else
         match_keys(&routing, NULL);
     for (size_t i = 0; i < BUF_COUNT(routing.exchanges, struct exchange *); i++)
         pass_through(&routing, BUF_ITEMS(routing.exchanges, struct exchange *)[i]);
     return space->channel_exchange && space->channel_exchange->as_destination.last_route == routing.number;
+}
+
+bool route(struct namespace *space, const struct posting *posting, struct buf *topics) {
+    return route_explain(space, posting, topics, NULL);
 }

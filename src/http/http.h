@@ -1,0 +1,31 @@
+/* http.h: the service that HTTP clients reach: weir's own API, metrics, and the admin APIs of RabbitMQ and Pulsar. */
+#pragma once
+
+#include "keyspace/keyspace.h"
+#include "net/net.h"
+
+struct pulsar;
+
+struct http_options {
+    uint64_t port; /* Before the offset. */
+    uint64_t body_max;
+    const char *hosts, *origins; /* Lists, by comma, of those that are let in beside the broker's own. See guard.c. */
+    const char *definitions;     /* A file to import at the start, or NULL. */
+};
+
+struct http {
+    struct broker *broker;
+    struct keyspace *keyspace;
+    struct net *net;
+    struct http_options options;
+    const struct pulsar *pulsar; /* For lookups. */
+    uint64_t started_ms;
+    struct map leases;
+    struct buf converted; /* For the message that is being shown. */
+};
+
+extern const struct protocol http_protocol;
+
+void http_init(struct http *http, struct keyspace *keyspace, struct net *net, const struct pulsar *pulsar,
+               const struct http_options *options);
+void http_free(struct http *http); /* After the connections. */

@@ -1,0 +1,135 @@
+#include "http/operations.h"
+
+#include "core/declaring.h"
+#include "core/naming.h"
+#include "core/partitions.h"
+#include "core/steering.h"
+
+enum { DELETED_PER_TURN = 256 };
+
+static enum http_status unless_different(const struct form *form, const char *kind, slice name, const char *what) {
+    if (!what) return HTTP_STATUS_NO_CONTENT;
+    form_fail(form, "the %s '%.*s' was declared with another value of '%s'", kind, SHOWN(name), what);
+    return HTTP_STATUS_CONFLICT;
+}
+
+static bool check_name(const struct form *form, const char *kind, slice name) {
+    if (name.len == 0 || name.len > SHORT_TEXT_MAX)
+        return form_fail(form, "the name of a new %s takes 1 to %d bytes", kind, SHORT_TEXT_MAX);
+    return !name_is_reserved(name) || form_fail(form, "the name of a new %s cannot start with 'amq.'", kind);
+}
+
+bool check_new_name(struct request *request, const char *kind, slice name) {
+    struct form form = request_form_of(request, NULL);
+    check_name(&form, kind, name);
+    return request_is_sound(request);
+}
+
+enum http_status declare_queue(struct namespace *space, slice name, const struct form *form) {
+    unsigned flags = (form_flag(form, "durable", true) ? QUEUE_DURABLE : 0) |
+                     (form_flag(form, "auto_delete", false) ? QUEUE_AUTO_DELETE : 0);
+    slice arguments = form_table(form, "arguments");
+    struct policy policy;
+    struct fault fault;
+    const char *culprit;
+    if (!policy_parse(arguments, &policy, &culprit, &fault))
+        form_fail(form, "invalid argument '%s': %s", culprit, fault.text);
+    else if ((culprit = queue_forbidden_property(&policy, flags)))
+        form_fail(form, "a %s queue cannot be %s", queue_type_names[policy.type], culprit);
+    if (!form_is_sound(form)) return HTTP_STATUS_BAD_REQUEST;
+    const struct topic *topic = topic_find_recent(space, name);
+    if (topic && topic->queue)
+        return unless_different(
+            form, "queue", name,
+            topic->queue->flags & QUEUE_EXCLUSIVE ? "exclusive" : queue_difference(topic->queue, flags, arguments));
+    if (!check_name(form, "queue", name)) return HTTP_STATUS_BAD_REQUEST;
+    queue_declare(space, name, flags, arguments);
+    return HTTP_STATUS_CREATED;
+}
+
+enum http_status declare_exchange(struct namespace *space, slice name, const struct form *form) {
+    unsigned flags = (form_flag(form, "durable", true) ? EXCHANGE_DURABLE : 0) |
+                     (form_flag(form, "auto_delete", false) ? EXCHANGE_AUTO_DELETE : 0) |
+                     (form_flag(form, "internal", false) ? EXCHANGE_INTERNAL : 0);
+    slice arguments = form_table(form, "arguments"), type_name = form_text(form, "type");
+    enum exchange_type type = EXCHANGE_DIRECT;
+    if (type_name.ptr && !exchange_type_named(type_name, &type))
+        form_fail(form, "unknown exchange type '%.*s'", SHOWN(type_name));
+    if (!form_is_sound(form) || !exchange_check(type, arguments, form->fault)) return HTTP_STATUS_BAD_REQUEST;
+    exchanges_provide(space);
+    const struct exchange *exchange = exchange_find(space, name);
+    if (exchange)
+        return unless_different(form, "exchange", name, exchange_difference(exchange, type, flags, arguments));
+    if (!check_name(form, "exchange", name)) return HTTP_STATUS_BAD_REQUEST;
+    exchange_create(space, name, type, flags, arguments);
+    return HTTP_STATUS_CREATED;
+}
+
+static struct destination *find_destination(struct namespace *space, slice name, bool is_exchange, bool binds) {
+    struct exchange *exchange = is_exchange ? exchange_find(space, name) : NULL;
+    struct topic *topic = is_exchange ? NULL : topic_find_recent(space, name);
+    if (exchange) return &exchange->as_destination;
+    return topic && (binds || topic->queue) ? &topic_as_queue(topic)->as_destination : NULL;
+}
+
+enum http_status change_binding_of(struct exchange *source, const struct form *form, bool binds) {
+    slice name = form_name(form, "destination"), type = form_text(form, "destination_type"),
+          key = form_short_text(form, "routing_key"), arguments = form_table(form, "arguments");
+    bool is_exchange = slice_equal(type, S("exchange"));
+    if (type.ptr && !is_exchange && !slice_equal(type, S("queue")))
+        form_fail(form, "'destination_type' must be queue or exchange");
+    if (!form_is_sound(form) || !binding_check(source, key, arguments, form->fault)) return HTTP_STATUS_BAD_REQUEST;
+    struct destination *destination = find_destination(source->space, name, is_exchange, binds);
+    if (!destination) {
+        form_fail(form, "there is no %s '%.*s'", is_exchange ? "exchange" : "queue", SHOWN(name));
+        return HTTP_STATUS_NOT_FOUND;
+    }
+    uint32_t count = source->bindings.count;
+    (binds ? exchange_bind : exchange_unbind)(source, destination, key, arguments);
+    return binds && source->bindings.count > count ? HTTP_STATUS_CREATED : HTTP_STATUS_NO_CONTENT;
+}
+
+void answer_with(struct request *request, enum http_status status) {
+    if (status >= HTTP_STATUS_BAD_REQUEST)
+        request_fail(request, status, "%s", request->asked.fault.text);
+    else
+        request->asked.status = status;
+}
+
+bool check_unlocked(struct request *request, const struct topic *topic) {
+    return !topic->queue || !topic->queue->owner ||
+           request_fail(request, HTTP_STATUS_CONFLICT, "the queue '%.*s' is exclusive to another connection",
+                        SHOWN(node_name(&topic->node)));
+}
+
+/* The key of the Redis stream that it is, or NULL. */
+static struct key *owner_of(struct http *http, const struct topic *topic) {
+    struct key *key = MAP_FIND(&http->keyspace->databases[0].keys, node_hashed(&topic->node), struct key);
+    return key && key->type == KEY_STREAM && key->stream == topic ? key : NULL;
+}
+
+bool delete_topic(struct request *request, struct topic *topic) {
+    struct key *key = owner_of(request->http, topic);
+    if (partition_whole(topic) != topic)
+        return request_fail(request, HTTP_STATUS_CONFLICT, "a partition goes only with the whole topic '%.*s'",
+                            SHOWN(node_name(&partition_whole(topic)->node)));
+    if (key)
+        key_delete(key);
+    else
+        topic_retire(topic);
+    return true;
+}
+
+bool delete_exchange(struct request *request, struct exchange *exchange) {
+    if (name_is_reserved(node_name(&exchange->node)))
+        return request_fail(request, HTTP_STATUS_FORBIDDEN, "the exchanges named amq.* cannot be deleted");
+    exchange_delete(exchange);
+    return true;
+}
+
+void delete_namespace(struct request *request) {
+    if (request->space == request_broker(request)->default_namespace)
+        request_fail(request, HTTP_STATUS_FORBIDDEN, "the default namespace cannot be deleted");
+    else if (!namespace_delete(request->space, DELETED_PER_TURN))
+        request_yield(request);
+}

@@ -1,0 +1,7 @@
+/* routes.h: the tables of routes. router.c lists them. */
+#pragma once
+
+#include "http/request.h"
+
+extern const struct route publishing_routes[], fetching_routes[], browsing_routes[];
+extern const struct route topic_routes[], subscription_routes[], exchange_routes[], status_routes[];
