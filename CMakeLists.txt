@@ -32,10 +32,11 @@ find_program(PROTOC_C protoc-c REQUIRED)
 find_library(HTTP_PARSER http_parser REQUIRED) # It has no pkg-config file.
 
 file(GLOB_RECURSE cli_sources CONFIGURE_DEPENDS src/cli/*.c)
+file(GLOB_RECURSE cluster_sources CONFIGURE_DEPENDS src/cluster/*.c)
 file(GLOB_RECURSE embed_sources CONFIGURE_DEPENDS src/embed/*.c)
 file(GLOB_RECURSE inbox_sources CONFIGURE_DEPENDS src/inbox/*.c)
 file(GLOB_RECURSE broker_sources CONFIGURE_DEPENDS src/*.c)
-list(REMOVE_ITEM broker_sources ${cli_sources} ${embed_sources} ${inbox_sources})
+list(REMOVE_ITEM broker_sources ${cli_sources} ${cluster_sources} ${embed_sources} ${inbox_sources})
 
 file(GLOB_RECURSE protos CONFIGURE_DEPENDS RELATIVE ${CMAKE_SOURCE_DIR}/src src/*.proto)
 set(generated ${CMAKE_BINARY_DIR}/generated)
@@ -55,8 +56,15 @@ target_link_libraries(broker PUBLIC protos PkgConfig::LIBRARIES Threads::Threads
 set_source_files_properties(src/http/v1/status.c PROPERTIES OBJECT_DEPENDS ${CMAKE_SOURCE_DIR}/docs/openapi.yaml
   COMPILE_DEFINITIONS OPENAPI_PATH="${CMAKE_SOURCE_DIR}/docs/openapi.yaml")
 
+# Only the program has this, since libraft cannot go into a shared library. See scripts/install-raft.
+find_path(RAFT_INCLUDES raft.h HINTS ${PROJECT_SOURCE_DIR}/build/raft/usr/include REQUIRED)
+find_library(RAFT raft HINTS ${PROJECT_SOURCE_DIR}/build/raft/usr/lib/${CMAKE_LIBRARY_ARCHITECTURE} REQUIRED)
+add_library(cluster STATIC ${cluster_sources})
+target_include_directories(cluster SYSTEM PUBLIC ${RAFT_INCLUDES})
+target_link_libraries(cluster PUBLIC broker ${RAFT})
+
 add_executable(weir ${cli_sources})
-target_link_libraries(weir PRIVATE broker)
+target_link_libraries(weir PRIVATE cluster)
 install(TARGETS weir)
 
 weir_library(weir "A message broker inside your program" SOURCES ${embed_sources} ARCHIVES broker

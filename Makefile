@@ -42,8 +42,9 @@ bench: all build/python/ready
 clean:
 	rm -rf build
 
-build/packages-ready: scripts/install-packages
+build/packages-ready: scripts/install-packages scripts/install-raft
 	@scripts/install-packages build
+	@scripts/install-raft build/raft
 	@mkdir -p build && touch $@
 
 build/build.ninja: build/packages-ready

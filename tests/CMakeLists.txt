@@ -3,6 +3,7 @@ add_custom_target(test-programs)
 add_custom_target(thread-tests) # Those of them that ThreadSanitizer runs.
 add_dependencies(test-programs thread-tests)
 include_directories(.)
+add_subdirectory(cluster_sim)
 add_subdirectory(embed)
 
 file(GLOB simulation_sources CONFIGURE_DEPENDS sim/*.c)

@@ -22,7 +22,7 @@ bool file_number(const char *name, const char *prefix, uint64_t *number) {
            strcmp(name, file_numbered(prefix, *number).text) == 0;
 }
 
-static bool holds_data(const char *name) {
+bool file_holds_data(const char *name) {
     uint64_t number;
     return strcmp(name, STATE_FILE) == 0 || file_number(name, JOURNAL_PREFIX, &number) ||
            file_number(name, PACK_PREFIX, &number);
@@ -30,7 +30,7 @@ static bool holds_data(const char *name) {
 
 static void note_data(void *found, const char *name, uint64_t size) {
     (void)size;
-    *(bool *)found |= holds_data(name);
+    *(bool *)found |= file_holds_data(name);
 }
 
 bool files_exist(struct disk *disk) {
@@ -69,7 +69,7 @@ static int copy_into(struct copying *copying, int source, const char *name, uint
 
 static void copy_file(void *context, const char *name, uint64_t size) {
     struct copying *copying = context;
-    if (copying->failed || !holds_data(name)) return;
+    if (copying->failed || !file_holds_data(name)) return;
     int source, error = copying->from->open(copying->from, name, DISK_READ_ONCE, &source);
     if (!error) {
         error = copy_into(copying, source, name, size);

@@ -39,43 +39,6 @@ static void on_log(struct env *env, enum log_level level, const char *line) {
     if (CONTAINER_OF(env, struct sim, env)->verbose) printf("%d %s\n", level, line);
 }
 
-static void submit(struct workers *workers, enum crew crew, struct job *job) {
-    list_append(&CONTAINER_OF(workers, struct sim, workers)->submitted[crew], &job->link);
-}
-
-static void run_a_job(struct sim *sim) {
-    size_t crew = below(&sim->dice, CREW_COUNT);
-    struct job *job = LIST_FRONT(&sim->submitted[crew], struct job, link);
-    if (!job || sim->crew_busy[crew]) return;
-    link_remove(&job->link);
-    sim->crew_busy[crew] = true;
-    job->run(job);
-    sim->crew_busy[crew] = false;
-    list_append(&sim->finished, &job->link);
-}
-
-/* Other threads get on with their jobs between any two calls to the disk. */
-static void interleave(void *context) {
-    struct sim *sim = context;
-    if (one_in(&sim->dice, 4)) run_a_job(sim);
-}
-
-static void finish_a_job(struct sim *sim) {
-    struct job *job = LIST_FRONT(&sim->finished, struct job, link);
-    if (!job) return;
-    link_remove(&job->link);
-    job->done(job);
-}
-
-static void wait_for_job(struct workers *workers) {
-    struct sim *sim = CONTAINER_OF(workers, struct sim, workers);
-    for (int tries = 0; list_empty(&sim->finished); tries++) {
-        CHECK(sim, tries < 1000);
-        run_a_job(sim);
-    }
-    finish_a_job(sim);
-}
-
 static void note_batches(struct sim *sim) {
     while (sim->last_batch < sim->broker.store.journal.cut) {
         CHECK(sim, ++sim->last_batch - sim->first_batch < BATCHES_MAX);
@@ -94,7 +57,7 @@ static void close_broker(struct sim *sim) {
 }
 
 static bool open_broker(struct sim *sim, struct inspector *inspector) {
-    broker_init(&sim->broker, &sim->env, &sim->disk.disk, &sim->workers, &sim->options);
+    broker_init(&sim->broker, &sim->env, &sim->disk.disk, &sim->workers.workers, &sim->options);
     keyspace_init(&sim->keyspace, &sim->broker);
     queues_begin_life(sim);
     if (broker_recover(&sim->broker, inspector)) return true;
@@ -144,8 +107,8 @@ static void step(struct sim *sim) {
     if (one_in(dice, 40)) sim->disk.capacity = GIB;
     broker_work(&sim->broker);
     note_batches(sim);
-    for (uint64_t left = below(dice, 12); left > 0; left--) run_a_job(sim);
-    for (uint64_t left = below(dice, 6); left > 0; left--) finish_a_job(sim);
+    for (uint64_t left = below(dice, 12); left > 0; left--) fake_workers_run_one(&sim->workers);
+    for (uint64_t left = below(dice, 6); left > 0; left--) fake_workers_finish_one(&sim->workers);
 }
 
 /* Returns the last batch that must survive. */
@@ -266,8 +229,8 @@ static void run_seed(struct sim *sim, uint64_t seed, const char *ignored_sync) {
     };
     fake_disk_init(&sim->disk, dice);
     sim->disk.ignored_sync = ignored_sync;
-    sim->disk.on_call = interleave;
-    sim->disk.context = sim;
+    sim->disk.on_call = fake_workers_interleave;
+    sim->disk.context = &sim->workers;
     sim->first_batch = sim->last_batch = 0;
     sim->history[0] = (struct model){0};
     memset(sim->sightings, 0, sizeof sim->sightings);
@@ -287,7 +250,7 @@ static void run_seed(struct sim *sim, uint64_t seed, const char *ignored_sync) {
 }
 
 int main(int argc, char **argv) {
-    static struct sim sim = {.workers = {submit, wait_for_job}};
+    static struct sim sim;
     uint64_t first, count;
     if (argc < 3 || !parse_u64(slice_of(argv[1]), &first) || !parse_u64(slice_of(argv[2]), &count)) {
         fputs("usage: simulation FIRST_SEED COUNT [verbose | without-sync=journal|pack|state|folder]\n", stderr);
@@ -295,8 +258,7 @@ int main(int argc, char **argv) {
     }
     const char *ignored_sync = argc > 3 ? strchr(argv[3], '=') : NULL;
     sim.verbose = argc > 3 && !ignored_sync;
-    list_init(&sim.finished);
-    for (size_t i = 0; i < CREW_COUNT; i++) list_init(&sim.submitted[i]);
+    fake_workers_init(&sim.workers, &sim.dice);
     signal(SIGABRT, on_abort);
     for (uint64_t seed = first; seed < first + count; seed++)
         run_seed(&sim, seed, ignored_sync ? ignored_sync + 1 : NULL);

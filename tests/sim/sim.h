@@ -3,6 +3,7 @@
 
 #include "core/queue/receivers.h"
 #include "fake_disk.h"
+#include "fake_workers.h"
 #include "keyspace/keyspace.h"
 
 enum {
@@ -88,9 +89,7 @@ struct sim {
     bool verbose;
     struct env env;
     struct fake_disk disk;
-    struct workers workers;
-    struct link submitted[CREW_COUNT], finished;
-    bool crew_busy[CREW_COUNT];
+    struct fake_workers workers;
 
     struct broker_options options;
     struct broker broker;
