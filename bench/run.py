@@ -15,12 +15,13 @@ import amqp_rows
 import mqtt_rows
 import pulsar_rows
 import rows
+import stomp_rows
 import tls_rows
 from rows import RATE, Measure, Row, Settings
-from servers import MOSQUITTO_PATH, RABBITMQ, REDIS, WEIR, BenchError, Kind, fresh_server
+from servers import ACTIVEMQ, MOSQUITTO_PATH, RABBITMQ, REDIS, WEIR, BenchError, Kind, fresh_server
 
-SPEED = rows.SPEED | amqp_rows.SPEED | pulsar_rows.SPEED | mqtt_rows.SPEED | tls_rows.SPEED
-STORAGE = rows.STORAGE | amqp_rows.STORAGE
+SPEED = rows.SPEED | amqp_rows.SPEED | pulsar_rows.SPEED | stomp_rows.SPEED | mqtt_rows.SPEED | tls_rows.SPEED
+STORAGE = rows.STORAGE | amqp_rows.STORAGE | stomp_rows.STORAGE
 ROWS = SPEED | STORAGE
 
 Samples = dict[tuple[str, str], list[float]]  # By label and unit.
@@ -114,6 +115,7 @@ def main() -> int:
     for program, found in (
         ("redis-server", REDIS),
         ("rabbitmq-server", RABBITMQ.installed()),
+        ("activemq", ACTIVEMQ.installed()),
         ("mosquitto", MOSQUITTO_PATH),
     ):
         if not found:

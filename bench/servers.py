@@ -19,13 +19,15 @@ from pathlib import Path
 BUILD = Path(__file__).resolve().parent.parent / "build"
 DATA = BUILD / "bench-data"  # Not the temporary folder, which is often in memory.
 REDIS = shutil.which("redis-server", path=Path(sys.executable).parent) or shutil.which("redis-server")
+ACTIVEMQ_JAR = Path("/usr/share/activemq/bin/activemq.jar")  # Debian's.
 MOSQUITTO_PATH = shutil.which("mosquitto") or shutil.which("mosquitto", path="/usr/sbin")
 DEFAULT_PORT = 6379
 AMQP_SHIFT = 5672 - DEFAULT_PORT  # From a server's port to its AMQP port.
 PULSAR_SHIFT = 6650 - DEFAULT_PORT
+STOMP_SHIFT = 61613 - DEFAULT_PORT
 MQTT_SHIFT = 1883 - DEFAULT_PORT
-SHIFTS = {"amqp": AMQP_SHIFT, "pulsar": PULSAR_SHIFT, "mqtt": MQTT_SHIFT}
-TLS_SHIFTS = {"amqp": -1, "mqtt": 7000, "pulsar": 1, "redis": 1}  # From a protocol's port to its TLS port.
+SHIFTS = {"amqp": AMQP_SHIFT, "pulsar": PULSAR_SHIFT, "stomp": STOMP_SHIFT, "mqtt": MQTT_SHIFT}
+TLS_SHIFTS = {"amqp": -1, "mqtt": 7000, "pulsar": 1, "redis": 1, "stomp": 1}  # From a protocol's port to its TLS port.
 PR_SET_PDEATHSIG = 1
 
 libc = ctypes.CDLL(None)
@@ -49,6 +51,12 @@ def weir_command(port: int) -> list[str]:
     return [str(BUILD / "weir"), "serve", "--data", "data", "--port-offset", str(port - DEFAULT_PORT)]
 
 
+def activemq_command(port: int) -> list[str]:
+    broker = f"broker:(stomp://127.0.0.1:{port + STOMP_SHIFT})?useJmx=false&dataDirectory=data"
+    folders = [f"-Dactivemq.home={ACTIVEMQ_JAR.parent.parent}", "-Dactivemq.base=.", "-Dactivemq.data=data"]
+    return ["java", "-Xms1G", "-Xmx1G", *folders, "-jar", str(ACTIVEMQ_JAR), "start", broker]
+
+
 def redis_tls(port: int) -> list[str]:
     files = ["--tls-cert-file", "../tls.pem", "--tls-key-file", "../tls.key"]  # From its data folder.
     return ["--tls-port", str(port + TLS_SHIFTS["redis"]), "--tls-auth-clients", "no", *files]
@@ -70,6 +78,7 @@ WEIR = Kind("weir", weir_command, tls_options=lambda _: ["--set=tls.certificate=
 VOLATILE = redis("no persistence")
 DURABLE = redis("appendfsync always", "--appendonly", "yes", "--appendfsync", "always")
 RABBITMQ = Kind("RabbitMQ", lambda _: ["rabbitmq-server"], lambda: shutil.which("rabbitmq-server"))
+ACTIVEMQ = Kind("ActiveMQ", activemq_command, ACTIVEMQ_JAR.exists)
 MOSQUITTO = Kind("Mosquitto", lambda _: [str(MOSQUITTO_PATH), "-c", "mosquitto.conf"], lambda: MOSQUITTO_PATH)
 
 
@@ -85,6 +94,7 @@ def free_port() -> int:
             socket.create_server(("127.0.0.1", port := DEFAULT_PORT + random.randrange(2000, 3900))),
             socket.create_server(("127.0.0.1", port + AMQP_SHIFT)),
             socket.create_server(("127.0.0.1", port + PULSAR_SHIFT)),
+            socket.create_server(("127.0.0.1", port + STOMP_SHIFT)),
             socket.create_server(("127.0.0.1", port + MQTT_SHIFT)),
         ):
             return port
@@ -256,6 +266,15 @@ class RabbitServer(Server):
         return b"Server startup complete" in (self.folder / "log").read_bytes()
 
 
+class ActiveMqServer(Server):
+    def is_serving(self) -> bool:
+        time.sleep(0.05)
+        with suppress(ConnectionError), socket.create_connection(("127.0.0.1", self.port + STOMP_SHIFT)) as link:
+            link.sendall(b"CONNECT\n\n\0")
+            return link.recv(1024).startswith(b"CONNECTED")
+        return False
+
+
 class MosquittoServer(Server):
     """Without the limits at which it would drop messages or hold them back. Changing user would let it outlive us."""
 
@@ -274,7 +293,8 @@ class MosquittoServer(Server):
 def fresh_server(kind: Kind, *, tls: bool = False) -> Iterator[Server]:
     DATA.mkdir(exist_ok=True)
     with tempfile.TemporaryDirectory(dir=DATA) as folder:
-        server = {RABBITMQ: RabbitServer, MOSQUITTO: MosquittoServer}.get(kind, Server)(kind, Path(folder), tls=tls)
+        special = {RABBITMQ: RabbitServer, ACTIVEMQ: ActiveMqServer, MOSQUITTO: MosquittoServer}
+        server = special.get(kind, Server)(kind, Path(folder), tls=tls)
         try:
             wait_until(server.is_ready, "the start", limit_s=60)
             yield server

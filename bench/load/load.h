@@ -73,7 +73,7 @@ struct workload {
     const char *summary;
 };
 
-extern const struct workload resp_workloads[], amqp_workloads[], pulsar_workloads[],
+extern const struct workload resp_workloads[], amqp_workloads[], pulsar_workloads[], stomp_workloads[],
     mqtt_workloads[]; /* Each up to a nameless one. */
 
 #define die(...) errx(1, __VA_ARGS__)

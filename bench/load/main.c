@@ -21,11 +21,12 @@ static const struct number_option {
     {"--producers", AT(producers), 1, 10000, "connections that send (1)"},
     {"--window", AT(window), 1, GIB, "in flight for each (1 MiB's worth, up to 8192); one in all reports latency"},
     {"--subscribers", AT(subscribers), 0, 10000,
-     "for publish and MQTT, queues for amqp-fanout, or Pulsar consumers (1)"},
+     "for publish, STOMP and MQTT, queues for amqp-fanout, or Pulsar consumers (1)"},
     {"--patterns", AT(patterns), 0, 1000000, "for publish and amqp-topic: patterns that match nothing (0)"},
     {"--batch", AT(batch), 1, 1000000, "messages that one read of a stream asks for, or in a Pulsar batch (1000)"},
     {"--reads", AT(reads), 1, 1000, "reads in flight for a group (4)"},
-    {"--prefetch", AT(prefetch), 1, 65535, "an AMQP consumer's prefetch, or a Pulsar consumer's permits (1000)"},
+    {"--prefetch", AT(prefetch), 1, 65535,
+     "an AMQP or STOMP consumer's prefetch, or a Pulsar consumer's permits (1000)"},
     {"--held", AT(held), 0, INT64_MAX, "messages that an AMQP queue must hold at the start (0)"},
     {"--keys", AT(keys), 0, 10000000, "that Pulsar messages carry, taken in turn (0)"},
     {"--count", AT(count), 1, INT64_MAX, "stop after this many messages"},
@@ -33,7 +34,8 @@ static const struct number_option {
     {"--pause-ms", AT(pause_ms), 0, 60000, "between messages, when one is in flight (0)"},
 };
 
-static const struct workload *const protocols[] = {resp_workloads, amqp_workloads, pulsar_workloads, mqtt_workloads};
+static const struct workload *const protocols[] = {resp_workloads, amqp_workloads, pulsar_workloads, stomp_workloads,
+                                                   mqtt_workloads};
 
 static _Noreturn void usage(void) {
     puts("usage: load WORKLOAD --port N [OPTION]...\nPrints one line of JSON, or fails.\n");

@@ -1,0 +1,161 @@
+/* stomp.c: workloads for STOMP 1.2. No body holds a zero byte, so that is where a frame ends. */
+#include "load.h"
+
+enum { RARITY = 1000 }; /* One in so many of a backlog is marked. */
+
+struct plan {
+    const char *prefix; /* Of the destination. */
+    bool is_stored;     /* Then each message asks for a receipt. */
+    enum { AUTO, CUMULATIVE, SINGLE } acks;
+    bool competing; /* Its consumers share the messages, and the first counts for all. */
+    const char *selector;
+};
+
+static const struct plan *plan_of(const struct run *run) { return run->state; }
+
+static bool starts_with(slice text, slice prefix) {
+    return text.len >= prefix.len && memcmp(text.ptr, prefix.ptr, prefix.len) == 0;
+}
+
+static bool take_frame(slice *in, slice *frame) {
+    while (in->len > 0 && in->ptr[0] == '\n') *in = slice_after(*in, 1);
+    const char *end = in->len ? memchr(in->ptr, '\0', in->len) : NULL;
+    if (!end) return false;
+    *frame = slice_between(in->ptr, end);
+    *in = slice_after(*in, frame->len + 1);
+    return true;
+}
+
+static void read_answers(struct conn *conn, slice *in) {
+    for (slice frame; take_frame(in, &frame); conn->done++)
+        if (!starts_with(frame, S("RECEIPT\n")) && !starts_with(frame, S("CONNECTED\n")))
+            die("unexpected frame: %.*s", SHOWN(frame));
+}
+
+static void acknowledge(struct conn *conn, slice frame) {
+    const char *name = memmem(frame.ptr, frame.len, "\nack:", 5);
+    if (!name) die("a message has no ack header: %.*s", SHOWN(frame));
+    buf_add(&conn->run->env, &conn->out, S("ACK\nid:"));
+    buf_add(&conn->run->env, &conn->out, slice_between(name + 5, rawmemchr(name + 5, '\n')));
+    buf_add(&conn->run->env, &conn->out, S("\n\n\0"));
+}
+
+static void read_messages(struct conn *conn, slice *in) {
+    struct run *run = conn->run;
+    const struct plan *plan = plan_of(run);
+    struct conn *counter = plan->competing ? run->consumers.at[0] : conn;
+    slice frame = {0};
+    while (take_frame(in, &frame)) {
+        if (starts_with(frame, S("RECEIPT\n"))) {
+            conn->state = conn;
+            frame = (slice){0};
+            continue;
+        }
+        if (!starts_with(frame, S("MESSAGE\n")) || frame.len < run->body.len + 2 ||
+            frame.ptr[frame.len - run->body.len - 1] != '\n')
+            die("unexpected frame: %.*s", SHOWN(frame));
+        if (plan->acks == SINGLE) acknowledge(conn, frame);
+        counter->done += plan->selector ? RARITY : 1;
+    }
+    if (plan->acks == CUMULATIVE && frame.len > 0) acknowledge(conn, frame);
+    if (!plan->is_stored && run->producers.count)
+        run->producers.at[0]->done = MAX(run->producers.at[0]->done, conn->done);
+}
+
+static struct conn *connect_as(struct run *run, struct conns *role) {
+    struct conn *conn = conn_open(run, role, read_answers);
+    buf_add(&run->env, &conn->out, S("CONNECT\naccept-version:1.2\nhost:localhost\n\n\0"));
+    conn_await(conn, 1);
+    conn->done = 0;
+    return conn;
+}
+
+static void open_consumer(struct run *run, struct conns *role) {
+    const struct plan *plan = plan_of(run);
+    struct conn *conn = connect_as(run, role);
+    conn->read = read_messages;
+    buf_printf(&run->env, &conn->out,
+               "SUBSCRIBE\nid:0\ndestination:%s%s\nack:%s\nactivemq.prefetchSize:%" PRIu64 "\n%s%s%sreceipt:s\n\n%c",
+               plan->prefix, run->options.name, (const char *[]){"auto", "client", "client-individual"}[plan->acks],
+               run->options.prefetch, plan->selector ? "selector:" : "", plan->selector ? plan->selector : "",
+               plan->selector ? "\n" : "", 0);
+    while (!plan->selector && !conn->state) conns_turn(run);
+}
+
+static void add_send(struct run *run, struct buf *to, slice header) {
+    const struct plan *plan = plan_of(run);
+    buf_printf(&run->env, to, "SEND\ndestination:%s%s\n%.*s%scontent-length:%zu\n\n", plan->prefix, run->options.name,
+               SHOWN(header), plan->is_stored ? "persistent:true\nreceipt:r\n" : "persistent:false\n", run->body.len);
+    buf_add(&run->env, to, run->body);
+    buf_add(&run->env, to, S("\0"));
+}
+
+static void encode_send(struct run *run, struct buf *to, uint64_t topic) {
+    (void)topic;
+    add_send(run, to, S(""));
+}
+
+/* In a cycle of --topics frames. */
+static void encode_grouped(struct run *run, struct buf *to, uint64_t group) {
+    add_send(run, to, TEXT("JMSXGroupID:%06" PRIu64 "\n", group));
+}
+
+static void compose_marked(struct conn *conn) {
+    add_send(conn->run, &conn->out, conn->composed % RARITY == RARITY - 1 ? S("kind:rare\n") : S("kind:common\n"));
+}
+
+static void open_plan(struct run *run, const struct plan *plan) {
+    run->state = (void *)plan;
+    for (uint64_t i = 0; i < run->options.subscribers; i++)
+        open_consumer(run, plan->competing && i > 0 ? NULL : &run->consumers);
+    const struct cycle *sends = cycle_new(run, run->options.topics > 1 ? encode_grouped : encode_send);
+    for (uint64_t i = 0; i < run->options.producers; i++) connect_as(run, &run->producers)->requests = sends;
+}
+
+static void open_stored(struct run *run) {
+    static const struct plan plan = {"/queue/", true, CUMULATIVE, true};
+    open_plan(run, &plan);
+}
+
+static void open_single_acks(struct run *run) {
+    static const struct plan plan = {"/queue/", true, SINGLE, true};
+    open_plan(run, &plan);
+}
+
+static void open_unstored(struct run *run) {
+    static const struct plan plan = {"/queue/"};
+    if (run->options.subscribers != 1) die("stomp-unstored takes one subscriber");
+    open_plan(run, &plan);
+}
+
+static void open_topic(struct run *run) {
+    static const struct plan plan = {"/topic/"};
+    if (run->options.subscribers == 0) die("stomp-topic needs a subscriber");
+    open_plan(run, &plan);
+}
+
+static void open_fill(struct run *run) {
+    static const struct plan plan = {"/queue/", true};
+    run->state = (void *)&plan;
+    connect_as(run, &run->producers)->compose = compose_marked;
+}
+
+/* Each message that comes stands for the thousand that were looked at. */
+static void open_selection(struct run *run) {
+    static const struct plan plan = {"/queue/", true, SINGLE, .selector = "kind = 'rare'"};
+    if (!run->options.held || run->options.held % RARITY) die("--held must be a multiple of %d", RARITY);
+    run->state = (void *)&plan;
+    run->sent = run->options.count = run->options.held;
+    open_consumer(run, &run->consumers);
+}
+
+const struct workload stomp_workloads[] = {
+    {"stomp-stored", open_stored, NULL, 0, "a queue, with receipts and cumulative acks; --topics are message groups"},
+    {"stomp-single-acks", open_single_acks, NULL, 0, "the same, with an ack for each message"},
+    {"stomp-unstored", open_unstored, NULL, ONE_TOPIC | ONE_PRODUCER, "a queue, persistent:false, no receipts or acks"},
+    {"stomp-topic", open_topic, NULL, ONE_TOPIC | ONE_PRODUCER, "a topic, to --subscribers"},
+    {"stomp-fill", open_fill, NULL, ONE_TOPIC | ONE_PRODUCER, "fills a queue, and marks one message in a thousand"},
+    {"stomp-selection", open_selection, NULL, ONE_TOPIC,
+     "selects the marked ones from the --held that stomp-fill left"},
+    {0},
+};
