@@ -1,4 +1,4 @@
-add_executable(load load/main.c load/conn.c load/tunnel.c load/run.c load/resp.c load/amqp.c load/pulsar.c load/mqtt.c)
+add_executable(load load/main.c load/conn.c load/tunnel.c load/run.c load/resp.c load/amqp.c load/pulsar.c load/stomp.c load/mqtt.c)
 target_link_libraries(load PRIVATE broker)
 
 add_executable(inbox_bench inbox.c)
