@@ -72,7 +72,7 @@ static void send_behind(struct node *node, const struct fellow *to) {
 static void send_owed(struct node *node, struct fellow *to) {
     if (to->next < to->end && to->next < log_first(node)) {
         send_behind(node, to);
-        to->end = to->next;
+        to->end = to->next = log_first(node); /* The heartbeat asks whether it has got that far after all. */
     }
     slice body;
     while (to->next < to->end && !node->host->is_congested(node->host, &to->address) &&

@@ -98,10 +98,11 @@ static struct fellow *receive_status(struct node *node, const struct message *me
     struct fellow *fellow = meet(node, member_node(message->sender), &address);
     if (!fellow) return NULL;
     if (!node_hears(node, fellow) || fellow->status.member != status.member) node->status_ms = 0;
-    if (fellow->status.member != status.member) fellow->next = fellow->end = fellow->short_since_ms = 0;
+    if (fellow->status.member != status.member) fellow->next = fellow->end = fellow->short_statuses = 0;
     fellow->address = address;
     fellow->status = status;
     *slice_copy(fellow->doors, message->record.text[1]) = '\0';
+    if (node->life.leads) membership_note_status(node, fellow);
     if (node->standing == STANDING_MEMBER || node->standing == STANDING_SINGLE || status.leader != status.member)
         return fellow;
     node->identity.cluster = message->cluster;

@@ -71,6 +71,7 @@ void log_free(struct node *node);
 
 /* membership.c */
 void membership_work(struct node *node);
+void membership_note_status(struct node *node, struct fellow *fellow);
 bool membership_allows_serving(const struct node *node);
 void founding_work(struct node *node);
 

@@ -4,7 +4,7 @@
 
 enum {
     CAUGHT_UP_BATCHES = 32, /* Under load a follower is never level. */
-    SHORT_MS = 1000,        /* A status can be older than a confirmation, but not by this much. */
+    SHORT_STATUSES = 10,    /* A confirmation on a new connection can overtake a few. */
 };
 
 static bool may_change(const struct node *node) {
@@ -82,12 +82,9 @@ static void seat_newcomers(struct node *node) {
     }
 }
 
-static bool has_lost_batches(struct node *node, struct fellow *fellow) {
-    if (fellow->status.last >= consensus_match(node, fellow->status.member))
-        fellow->short_since_ms = 0;
-    else if (!fellow->short_since_ms)
-        fellow->short_since_ms = node->now_ms;
-    return fellow->short_since_ms && node->now_ms - fellow->short_since_ms >= SHORT_MS;
+void membership_note_status(struct node *node, struct fellow *fellow) {
+    bool is_short = fellow->status.last < consensus_match(node, fellow->status.member);
+    fellow->short_statuses = is_short ? fellow->short_statuses + 1 : 0;
 }
 
 /* One at a time, and only while the others are a quorum without it. */
@@ -96,7 +93,7 @@ static void order_repairs(struct node *node) {
     if (node->damaged || seating->count > seating_nodes(seating)) return;
     EACH_CHAIR (chair, seating) {
         struct fellow *fellow = present(node, chair);
-        if (!fellow || !(fellow->status.damaged || has_lost_batches(node, fellow))) continue;
+        if (!fellow || !(fellow->status.damaged || fellow->short_statuses >= SHORT_STATUSES)) continue;
         if (!chair->votes || voters_present(node, seating) - 1 > seating_voters(seating) / 2)
             fellow_send(node, fellow, RECORD(MESSAGE_REBUILD, {node->identity.term, chair->member}), (slice){0});
         return;

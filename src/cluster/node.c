@@ -81,7 +81,7 @@ void life_end(struct node *node) {
     EACH_FELLOW (fellow, node) {
         log_forget_reader(node, fellow);
         lending_end(node, fellow);
-        fellow->next = fellow->end = fellow->short_since_ms = 0;
+        fellow->next = fellow->end = fellow->short_statuses = 0;
         fellow->owed_heartbeat = false;
     }
     scrub_end(node);

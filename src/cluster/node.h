@@ -66,7 +66,7 @@ struct fellow {
     /* A leader's. */
     uint64_t next, end; /* The batches that libraft wants sent to it. */
     bool owed_heartbeat;
-    uint64_t short_since_ms; /* It has had less than it once confirmed. */
+    uint64_t short_statuses; /* In a row, that showed less than it has confirmed. */
     struct rereading *rereading;
     struct lending *lending;
 };

@@ -3,8 +3,8 @@ target_link_libraries(cluster_simulation PRIVATE cluster)
 add_dependencies(test-programs cluster_simulation)
 add_test(NAME cluster_simulation COMMAND cluster_simulation 1 20)
 
-# A planted bug: the journal, or the file with the node's vote, is not really synced.
-foreach(what journal cluster)
-  add_test(NAME cluster_simulation_misses_${what}_sync COMMAND cluster_simulation 1 100 without-sync=${what})
-  set_tests_properties(cluster_simulation_misses_${what}_sync PROPERTIES PASS_REGULAR_EXPRESSION "FAILED with seed")
+# Planted bugs: the journal is not really synced, or clients are answered once one node has their batch.
+foreach(what sync quorum)
+  add_test(NAME cluster_simulation_without_${what} COMMAND cluster_simulation 1 100 without-${what})
+  set_tests_properties(cluster_simulation_without_${what} PROPERTIES PASS_REGULAR_EXPRESSION "FAILED with seed")
 endforeach()

@@ -82,8 +82,8 @@ static void acknowledge(struct machine *machine) {
 void clients_act(struct machine *machine) {
     struct dice *dice = &machine->world->dice;
     if (machine->promise_count > PROMISES_MAX / 2) return;
-    if (one_in(dice, 8)) produce(machine);
-    if (machine->held_count > 0 && one_in(dice, 6)) acknowledge(machine);
+    if (one_in(dice, 2)) produce(machine);
+    if (machine->held_count > 0 && one_in(dice, 2)) acknowledge(machine);
 }
 
 static void keep(struct machine *machine, const struct promise *promise) {
@@ -101,9 +101,11 @@ static void keep(struct machine *machine, const struct promise *promise) {
 }
 
 void clients_hear(struct machine *machine) {
+    const struct journal *journal = &machine->broker.store.journal;
+    uint64_t gate = machine->world->skips_quorum ? journal->written : journal->committed;
     size_t waiting = 0;
     for (size_t i = 0; i < machine->promise_count; i++) {
-        if (machine->promises[i].batch <= store_committed(&machine->broker.store))
+        if (machine->promises[i].batch <= gate)
             keep(machine, &machine->promises[i]);
         else
             machine->promises[waiting++] = machine->promises[i];

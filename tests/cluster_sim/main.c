@@ -1,7 +1,7 @@
 /* main.c: for each seed a cluster lives through storms of faults. Nothing that a client was told may be taken back, and
  * after each storm every member must have it all, and vote.
  *
- * usage: cluster_simulation FIRST_SEED COUNT [verbose | without-sync=journal|cluster] */
+ * usage: cluster_simulation FIRST_SEED COUNT [verbose | without-sync | without-quorum] */
 #include <inttypes.h>
 #include <signal.h>
 #include <sodium/randombytes.h>
@@ -85,7 +85,7 @@ static void change_members(struct world *world, struct machine *leader) {
 static void cause_trouble(struct world *world) {
     struct dice *dice = &world->dice;
     struct machine *target = leader_or_any(world), *other = any_machine(world);
-    uint64_t kind = below(dice, 20);
+    uint64_t kind = below(dice, 28);
     if (world->verbose)
         printf("%" PRIu64 " trouble %" PRIu64 " for %u, %u\n", world->now_ms, kind, target->id, other->id);
     world->totals.faults += kind < 14;
@@ -113,7 +113,10 @@ static void cause_trouble(struct world *world) {
     case 13: change_members(world, target); break;
     case 14:
     case 15:
-    case 16: mend_wires(world); break;
+    case 16:
+    case 17:
+    case 18:
+    case 19: mend_wires(world); break;
     default:
         for (size_t i = 0; i <= world->founders; i++) machine_start(&world->machines[i]);
     }
@@ -221,12 +224,13 @@ int main(int argc, char **argv) {
     struct world *world = &the_world;
     uint64_t first, count;
     if (argc < 3 || !parse_u64(slice_of(argv[1]), &first) || !parse_u64(slice_of(argv[2]), &count)) {
-        fputs("usage: cluster_simulation FIRST_SEED COUNT [verbose | without-sync=journal|cluster]\n", stderr);
+        fputs("usage: cluster_simulation FIRST_SEED COUNT [verbose | without-sync | without-quorum]\n", stderr);
         return 2;
     }
-    const char *equals = argc > 3 ? strchr(argv[3], '=') : NULL;
-    world->ignored_sync = equals ? equals + 1 : NULL;
-    world->verbose = argc > 3 && !equals;
+    const char *mode = argc > 3 ? argv[3] : "";
+    world->verbose = strcmp(mode, "verbose") == 0;
+    world->ignored_sync = strcmp(mode, "without-sync") == 0 ? "journal" : NULL;
+    world->skips_quorum = strcmp(mode, "without-quorum") == 0;
     randombytes_set_implementation(&seeded);
     signal(SIGABRT, on_abort);
     for (uint64_t seed = first; seed < first + count; seed++) run_seed(world, seed);

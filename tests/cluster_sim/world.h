@@ -47,7 +47,8 @@ struct world {
     struct dice dice;
     struct env env;
     bool verbose;
-    const char *ignored_sync;
+    const char *ignored_sync; /* These two plant a bug. */
+    bool skips_quorum;
     struct broker_options options;
     size_t founders;
     struct machine machines[MACHINES];
