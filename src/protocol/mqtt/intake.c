@@ -92,14 +92,34 @@ static void on_seat_released(struct receiver *receiver) {
     mem_free(receiver->tray->broker->env, CONTAINER_OF(receiver, struct group_seat, receiver));
 }
 
-static const struct tray_calls inbox_calls = {.is_congested = is_inbox_congested,
-                                              .deliver = on_inbox_delivery,
-                                              .cancelled = on_cancelled,
-                                              .release = on_inbox_released};
-static const struct tray_calls group_calls = {.is_congested = is_group_congested,
-                                              .deliver = on_group_delivery,
-                                              .cancelled = on_cancelled,
-                                              .release = on_seat_released};
+static void describe(struct mqtt_client *client, struct holder *holder) {
+    visitor_describe(&client->visitor, node_name(&client->mailbox->node), holder);
+}
+
+static void describe_for_inbox(struct tray *tray, struct receiver *receiver, struct holder *holder) {
+    (void)receiver;
+    describe(CONTAINER_OF(tray, struct intake, inbox_tray)->client, holder);
+}
+
+static void describe_for_group(struct tray *tray, struct receiver *receiver, struct holder *holder) {
+    (void)receiver;
+    describe(CONTAINER_OF(tray, struct intake, group_tray)->client, holder);
+}
+
+static const struct tray_calls inbox_calls = {
+    .is_congested = is_inbox_congested,
+    .deliver = on_inbox_delivery,
+    .cancelled = on_cancelled,
+    .release = on_inbox_released,
+    .describe = describe_for_inbox,
+};
+static const struct tray_calls group_calls = {
+    .is_congested = is_group_congested,
+    .deliver = on_group_delivery,
+    .cancelled = on_cancelled,
+    .release = on_seat_released,
+    .describe = describe_for_group,
+};
 
 static struct intake *open_intake(struct mqtt_client *client) {
     if (client->intake) return client->intake;

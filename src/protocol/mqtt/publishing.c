@@ -43,6 +43,7 @@ static bool read_publish(struct mqtt_client *client, struct packet *packet, stru
     publish->flags = packet->flags;
     publish->qos = packet->flags >> 1 & 3;
     publish->id = 0;
+    publish->channel = publish->body = (slice){0}; /* The rest is large, and is not cleared. */
     if (publish->qos == 3 || (publish->qos == 0 && packet->flags & PUBLISH_DUP))
         return mqtt_fail(client, MALFORMED_PACKET, "PUBLISH must not have the flags %u", packet->flags);
     slice topic = take_sized(&packet->in, 2);
