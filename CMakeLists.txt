@@ -26,10 +26,11 @@ endif()
 find_package(Threads REQUIRED)
 find_package(PkgConfig REQUIRED)
 set(broker_modules inih jansson libevent_core libisal libsodium libxxhash
-  libprotobuf-c liblz4 libzstd zlib snappy libmurmurhash openssl libpcre2-8)
+  libprotobuf-c liblz4 libzstd zlib snappy libmurmurhash openssl libpcre2-8 luajit)
 pkg_check_modules(LIBRARIES REQUIRED IMPORTED_TARGET ${broker_modules})
 find_program(PROTOC_C protoc-c REQUIRED)
 find_library(HTTP_PARSER http_parser REQUIRED) # It has no pkg-config file.
+find_library(CJSON lua5.1-cjson REQUIRED)     # Its pkg-config file would link another Lua.
 
 file(GLOB_RECURSE cli_sources CONFIGURE_DEPENDS src/cli/*.c)
 file(GLOB_RECURSE cluster_sources CONFIGURE_DEPENDS src/cluster/*.c)
@@ -52,7 +53,7 @@ target_include_directories(protos SYSTEM PUBLIC ${generated})
 
 add_library(broker STATIC ${broker_sources})
 target_include_directories(broker PUBLIC src)
-target_link_libraries(broker PUBLIC protos PkgConfig::LIBRARIES Threads::Threads http_parser m)
+target_link_libraries(broker PUBLIC protos lua5.1-cjson PkgConfig::LIBRARIES Threads::Threads http_parser m)
 set_source_files_properties(src/http/v1/status.c PROPERTIES OBJECT_DEPENDS ${CMAKE_SOURCE_DIR}/docs/openapi.yaml
   COMPILE_DEFINITIONS OPENAPI_PATH="${CMAKE_SOURCE_DIR}/docs/openapi.yaml")
 
@@ -68,7 +69,7 @@ target_link_libraries(weir PRIVATE cluster)
 install(TARGETS weir)
 
 weir_library(weir "A message broker inside your program" SOURCES ${embed_sources} ARCHIVES broker
-  REQUIRES ${broker_modules} LINKS http_parser)
+  REQUIRES ${broker_modules} LINKS http_parser lua5.1-cjson)
 add_subdirectory(src/inbox)
 weir_install_package()
 add_subdirectory(examples)

@@ -1,224 +1,286 @@
-#include "keyspace/deque.h"
-
-#include "store/store.h"
+/* deque.c: what changes a list, and saving it. */
+#include "keyspace/deque_chunk.h"
+#include "keyspace/keyspace.h"
 
 enum {
     DEQUE_INSERT = RECORD_OWN_FIRST, /* {index} {value} */
     DEQUE_REMOVE,                    /* {index, count} */
-    DEQUE_CHUNK,                     /* {place among the chunks, count} {elements} */
+    DEQUE_CHUNK,                     /* {place among the chunks, count, form, lowest offset} {elements} */
+    DEQUE_SPILL,                     /* {index, count, form} */
 };
 
-/* An element is | length: u32 | bytes | length: u32 |, so that it can be passed in either direction. */
-#define FRAMING (2 * sizeof(uint32_t))
+enum { CHUNK_EFFORT = 16 }; /* Freeing one, beside freeing a member of a hash. */
 
-struct chunk {
-    struct unit unit;
-    struct deque *deque;
-    struct buf elements;
-    uint32_t count;
-    uint32_t saved_place; /* Its place when the deque was last saved. */
-};
+static struct store *store_of(const struct deque *deque) { return deque->value.store; }
 
-static struct chunk **chunks_of(const struct deque *deque) { return BUF_ITEMS(&deque->chunks, struct chunk *); }
+static struct env *env_of(const struct deque *deque) { return store_of(deque)->env; }
 
-static size_t chunk_count(const struct deque *deque) { return BUF_COUNT(&deque->chunks, struct chunk *); }
-
-static size_t length_at(const struct chunk *chunk, size_t position) {
-    uint32_t length;
-    memcpy(&length, buf_slice(&chunk->elements).ptr + position, sizeof length);
-    return length;
+static void count_held(struct deque *deque, size_t added, size_t removed) {
+    deque->held_bytes += added - removed;
+    deque->value.keyspace->list_bytes += added - removed;
 }
 
-static size_t position_after(const struct chunk *chunk, size_t position) {
-    return position + length_at(chunk, position) + FRAMING;
-}
-
-static size_t position_before(const struct chunk *chunk, size_t position) {
-    return position - length_at(chunk, position - sizeof(uint32_t)) - FRAMING;
-}
-
-static size_t position_of(const struct chunk *chunk, size_t index) {
-    size_t position = 0;
-    if (index <= chunk->count / 2) {
-        while (index-- > 0) position = position_after(chunk, position);
-        return position;
+static struct backlog *backlog_of(struct deque *deque) {
+    if (!deque->backlog) {
+        deque->backlog = mem_alloc(env_of(deque), sizeof *deque->backlog);
+        backlog_init(deque->backlog, store_of(deque), &deque->value.object);
     }
-    for (position = buf_len(&chunk->elements); index < chunk->count; index++)
-        position = position_before(chunk, position);
-    return position;
-}
-
-/* Moves the finger to the chunk that holds `index`, from whichever of the finger and the ends is nearest. */
-static struct chunk *locate(struct deque *deque, size_t index) {
-    struct chunk **chunks = chunks_of(deque);
-    size_t chunk = deque->finger.chunk, first = deque->finger.index, last = chunk_count(deque) - 1;
-    if (index < first / 2) {
-        chunk = first = 0;
-    } else if (index > first && deque->length - index < index - first) {
-        chunk = last;
-        first = deque->length - chunks[last]->count;
-    }
-    while (index < first) first -= chunks[--chunk]->count;
-    while (chunk < last && index >= first + chunks[chunk]->count) first += chunks[chunk++]->count;
-    deque->finger.chunk = chunk;
-    deque->finger.index = first;
-    return chunks[chunk];
-}
-
-struct deque_cursor deque_seek(struct deque *deque, size_t index) {
-    const struct chunk *chunk = locate(deque, index);
-    return (struct deque_cursor){deque, deque->finger.chunk, position_of(chunk, index - deque->finger.index)};
-}
-
-slice deque_value(const struct deque_cursor *cursor) {
-    const struct chunk *chunk = chunks_of(cursor->deque)[cursor->chunk];
-    return (slice){buf_slice(&chunk->elements).ptr + cursor->position + sizeof(uint32_t),
-                   length_at(chunk, cursor->position)};
-}
-
-void deque_step(struct deque_cursor *cursor, bool backward) {
-    struct chunk **chunks = chunks_of(cursor->deque);
-    if (backward) {
-        if (cursor->position == 0 && cursor->chunk == 0) return;
-        if (cursor->position == 0) cursor->position = buf_len(&chunks[--cursor->chunk]->elements);
-        cursor->position = position_before(chunks[cursor->chunk], cursor->position);
-        return;
-    }
-    cursor->position = position_after(chunks[cursor->chunk], cursor->position);
-    if (cursor->position == buf_len(&chunks[cursor->chunk]->elements))
-        *cursor = (struct deque_cursor){cursor->deque, cursor->chunk + 1, 0};
+    return deque->backlog;
 }
 
 static void save_chunk(struct unit *unit, struct store *store) {
-    struct chunk *chunk = CONTAINER_OF(unit, struct chunk, unit);
-    unit_touch(store, &chunk->deque->object.unit);
-    store_save(store, chunk->deque->object.id,
-               RECORD(DEQUE_CHUNK, {chunk->saved_place, chunk->count}, {buf_slice(&chunk->elements)}));
+    const struct chunk *chunk = CONTAINER_OF(unit, struct chunk, unit);
+    struct collection *value = &chunk->deque->value;
+    if (!collection_is_wanted(value)) return;
+    unit_touch(store, &value->object.unit);
+    store_save(store, value->object.id,
+               RECORD(DEQUE_CHUNK, {chunk->saved_place, chunk->count, chunk->form, chunk->lowest},
+                      {buf_slice(&chunk->elements)}));
 }
 
-static const struct unit_class chunk_class = {.save = save_chunk};
-
 static struct chunk *add_chunk(struct deque *deque, size_t place) {
-    struct chunk *chunk = mem_zalloc(deque->store->env, sizeof *chunk);
+    static const struct unit_class chunk_class = {.save = save_chunk};
+    struct chunk *chunk = mem_zalloc(env_of(deque), sizeof *chunk);
     chunk->deque = deque;
-    unit_begin(deque->store, &chunk->unit, &chunk_class);
-    buf_open_gap(deque->store->env, &deque->chunks, place * sizeof(void *), sizeof(void *));
+    unit_begin(store_of(deque), &chunk->unit, &chunk_class);
+    buf_open_gap(env_of(deque), &deque->chunks, place * sizeof(void *), sizeof(void *));
     return chunks_of(deque)[place] = chunk;
 }
 
 static void remove_chunk(struct deque *deque, size_t place) {
     struct chunk *chunk = chunks_of(deque)[place];
-    unit_end(deque->store, &chunk->unit);
-    buf_free(deque->store->env, &chunk->elements);
-    mem_free(deque->store->env, chunk);
+    unit_end(store_of(deque), &chunk->unit);
+    count_held(deque, 0, buf_len(&chunk->elements));
+    buf_free(env_of(deque), &chunk->elements);
+    mem_free(env_of(deque), chunk);
     buf_close_gap(&deque->chunks, place * sizeof(void *), sizeof(void *));
 }
 
-/* Makes `at` of the finger's chunk the start of a new chunk. */
-static void split(struct deque *deque, struct chunk *chunk, size_t at) {
+/* Makes `index` the start of a chunk, and returns that chunk's place. The finger is left there or just before. */
+static size_t cut(struct deque *deque, size_t index) {
+    struct chunk *chunk = deque_locate(deque, index);
+    size_t at = index - deque->finger.index;
+    if (at == 0 || at == chunk->count) return deque->finger.chunk + (at > 0);
+    unit_touch(store_of(deque), &chunk->unit);
     struct chunk *rest = add_chunk(deque, deque->finger.chunk + 1);
-    size_t position = position_of(chunk, at);
-    buf_add(deque->store->env, &rest->elements, slice_after(buf_slice(&chunk->elements), position));
-    rest->count = chunk->count - (uint32_t)at;
-    buf_close_gap(&chunk->elements, position, buf_len(&rest->elements));
-    chunk->count = (uint32_t)at;
+    rest->form = chunk->form;
+    rest->count = chunk->count - at;
+    if (chunk->form == CHUNK_HELD) {
+        size_t position = chunk_position(chunk, at);
+        buf_add(env_of(deque), &rest->elements, slice_after(buf_slice(&chunk->elements), position));
+        buf_close_gap(&chunk->elements, position, buf_len(&rest->elements));
+    } else {
+        rest->lowest = run_offset(chunk, at, rest->count);
+        chunk->lowest = run_offset(chunk, 0, at);
+    }
+    chunk->count = at;
+    return deque->finger.chunk + 1;
+}
+
+static bool has_room(const struct chunk *chunk, size_t size) {
+    return chunk->form == CHUNK_HELD &&
+           buf_len(&chunk->elements) + size <= store_of(chunk->deque)->options.block_bytes / 16;
 }
 
 /* Leaves the finger on a chunk that has room for `size` bytes at `index`. */
 static struct chunk *chunk_with_room(struct deque *deque, size_t index, size_t size) {
-    size_t size_max = deque->store->options.block_bytes / 16;
     if (chunk_count(deque) == 0) return add_chunk(deque, 0);
-    struct chunk *chunk = locate(deque, index);
-    unit_touch(deque->store, &chunk->unit);
-    size_t at = index - deque->finger.index;
-    if (buf_len(&chunk->elements) + size > size_max && at > 0 && at < chunk->count) split(deque, chunk, at);
-    if (buf_len(&chunk->elements) + size <= size_max) return chunk;
-    deque->finger.chunk += at > 0;
-    deque->finger.index = index;
-    return add_chunk(deque, deque->finger.chunk);
+    struct chunk *chunk = deque_locate(deque, index);
+    if (has_room(chunk, size)) return chunk;
+    size_t place = cut(deque, index);
+    struct chunk *before = place > 0 ? chunks_of(deque)[place - 1] : NULL;
+    bool joins = before && has_room(before, size);
+    deque->finger.chunk = place - joins;
+    deque->finger.index = index - (joins ? before->count : 0);
+    return joins ? before : add_chunk(deque, place);
 }
 
 static void apply_insert(struct deque *deque, size_t index, slice value) {
     struct chunk *chunk = chunk_with_room(deque, index, value.len + FRAMING);
+    unit_touch(store_of(deque), &chunk->unit);
     uint32_t length = (uint32_t)value.len;
-    char *to = buf_open_gap(deque->store->env, &chunk->elements, position_of(chunk, index - deque->finger.index),
+    char *to = buf_open_gap(env_of(deque), &chunk->elements, chunk_position(chunk, index - deque->finger.index),
                             value.len + FRAMING);
     memcpy(slice_copy(mempcpy(to, &length, sizeof length), value), &length, sizeof length);
     chunk->count++;
-    deque->length++;
+    deque->value.length++;
+    count_held(deque, value.len + FRAMING, 0);
+}
+
+/* From a run, only at one of its ends. */
+static void shorten(struct deque *deque, struct chunk *chunk, size_t at, size_t count) {
+    unit_touch(store_of(deque), &chunk->unit);
+    if (chunk->form == CHUNK_HELD) {
+        size_t from = chunk_position(chunk, at), bytes = chunk_position(chunk, at + count) - from;
+        buf_close_gap(&chunk->elements, from, bytes);
+        count_held(deque, 0, bytes);
+    } else {
+        uint64_t from = run_offset(chunk, at, count);
+        backlog_apply_remove(backlog_of(deque), from, from + count);
+        if (from == chunk->lowest) chunk->lowest += count;
+    }
+    chunk->count -= count;
+    deque->value.length -= count;
 }
 
 static void apply_remove(struct deque *deque, size_t index, size_t count) {
-    while (count > 0) {
-        struct chunk *chunk = locate(deque, index);
-        size_t at = index - deque->finger.index, taken = MIN(count, chunk->count - at);
-        count -= taken;
-        deque->length -= taken;
-        if (taken == chunk->count) {
-            remove_chunk(deque, deque->finger.chunk);
-            if (deque->finger.chunk > 0) deque->finger.index -= chunks_of(deque)[--deque->finger.chunk]->count;
-            continue;
-        }
-        unit_touch(deque->store, &chunk->unit);
-        size_t from = position_of(chunk, at);
-        buf_close_gap(&chunk->elements, from, position_of(chunk, at + taken) - from);
-        chunk->count -= (uint32_t)taken;
+    for (size_t taken; count > 0; count -= taken) {
+        struct chunk *chunk = deque_locate(deque, index);
+        size_t at = index - deque->finger.index;
+        taken = MIN(count, chunk->count - at);
+        if (chunk->form != CHUNK_HELD && at > 0) cut(deque, index + taken);
+        deque_locate(deque, index);
+        shorten(deque, chunk, at, taken);
+        if (chunk->count > 0) continue;
+        remove_chunk(deque, deque->finger.chunk);
+        if (deque->finger.chunk > 0) deque->finger.index -= chunks_of(deque)[--deque->finger.chunk]->count;
+    }
+}
+
+/* The run that takes the elements whose chunks were at `place`: the one before them in its direction, or a new one. */
+static struct chunk *run_for(struct deque *deque, size_t place, enum chunk_form form, uint64_t lowest) {
+    size_t beside = place - (form == CHUNK_RISING);
+    struct chunk *run = beside < chunk_count(deque) ? chunks_of(deque)[beside] : NULL;
+    if (run && run->form == form && run->lowest + run->count == lowest) return run;
+    run = add_chunk(deque, place);
+    run->form = form;
+    run->lowest = lowest;
+    return run;
+}
+
+static bool apply_spill(struct deque *deque, size_t index, size_t count, uint64_t form) {
+    if (count == 0 || (form != CHUNK_RISING && form != CHUNK_FALLING)) return false;
+    size_t first = cut(deque, index), end = cut(deque, index + count);
+    for (size_t place = first; place < end; place++)
+        if (chunks_of(deque)[place]->form != CHUNK_HELD) return false;
+    struct backlog *backlog = backlog_of(deque);
+    struct deque_cursor cursor = deque_seek(deque, form == CHUNK_RISING ? index : index + count - 1);
+    for (size_t left = count; left > 0; left--, deque_step(&cursor, form == CHUNK_FALLING))
+        backlog_apply_append(backlog, deque_value(&cursor));
+    while (end > first) remove_chunk(deque, --end);
+    struct chunk *run = run_for(deque, first, (enum chunk_form)form, backlog->end - count);
+    unit_touch(store_of(deque), &run->unit);
+    run->count += count;
+    deque->finger.chunk = deque->finger.index = 0;
+    return true;
+}
+
+static bool apply_chunk(struct deque *deque, const struct record *record) {
+    if (record->word[0] >= chunk_count(deque) || record->word[2] > CHUNK_FALLING) return false;
+    struct chunk *chunk = chunks_of(deque)[record->word[0]];
+    chunk->count = record->word[1];
+    chunk->form = (enum chunk_form)record->word[2];
+    chunk->lowest = record->word[3];
+    if (record->text[0].len) buf_add(env_of(deque), &chunk->elements, record->text[0]);
+    count_held(deque, record->text[0].len, 0);
+    deque->value.length += chunk->count;
+    return true;
+}
+
+/* A salvage removes the offsets of a damaged block. Going backward, what has been passed is all that moves. */
+static void apply_loss(struct deque *deque, uint64_t from, uint64_t to) {
+    for (size_t end = deque->value.length; end > 0;) {
+        const struct chunk *chunk = deque_locate(deque, end - 1);
+        uint64_t low = MAX(from, chunk->lowest), high = MIN(to, chunk->lowest + chunk->count);
+        end = deque->finger.index;
+        if (chunk->form == CHUNK_HELD || low >= high) continue;
+        size_t at = chunk->form == CHUNK_RISING ? low - chunk->lowest : chunk->lowest + chunk->count - high;
+        apply_remove(deque, end + at, high - low);
     }
 }
 
 static bool apply(struct object *object, const struct record *record) {
-    struct deque *deque = CONTAINER_OF(object, struct deque, object);
-    uint64_t index = record->word[0], count = record->word[1];
-    if (record->type == DEQUE_INSERT && index <= deque->length) {
+    struct deque *deque = CONTAINER_OF(object, struct deque, value.object);
+    uint64_t index = record->word[0], count = record->word[1], from, to;
+    bool within = index <= deque->value.length && count <= deque->value.length - index;
+    if (record->type == DEQUE_INSERT && within)
         apply_insert(deque, index, record->text[0]);
-    } else if (record->type == DEQUE_REMOVE && index <= deque->length && count <= deque->length - index) {
+    else if (record->type == DEQUE_REMOVE && within)
         apply_remove(deque, index, count);
-    } else if (record->type == DEQUE_CHUNK && index < chunk_count(deque)) {
-        buf_add(deque->store->env, &chunks_of(deque)[index]->elements, record->text[0]);
-        chunks_of(deque)[index]->count = (uint32_t)count;
-        deque->length += count;
-    } else {
-        return false;
-    }
+    else if (record->type == DEQUE_SPILL && within)
+        return apply_spill(deque, index, count, record->word[2]);
+    else if (record->type == DEQUE_CHUNK)
+        return apply_chunk(deque, record);
+    else if (backlog_record_removes(record, &from, &to))
+        apply_loss(deque, from, to);
+    else
+        return record->type < RECORD_OWN_FIRST && backlog_apply(backlog_of(deque), record);
     return true;
 }
 
 static void save(struct unit *unit, struct store *store) {
-    struct deque *deque = CONTAINER_OF(unit, struct deque, object.unit);
+    struct deque *deque = CONTAINER_OF(unit, struct deque, value.object.unit);
     for (size_t i = 0; i < chunk_count(deque); i++) chunks_of(deque)[i]->saved_place = (uint32_t)i;
-    store_save(store, OBJECT_KEYSPACE, RECORD(KEYSPACE_ADD_DEQUE, {deque->object.id, chunk_count(deque)}));
+    store_save(store, OBJECT_KEYSPACE, RECORD(KEYSPACE_ADD_DEQUE, {deque->value.object.id, chunk_count(deque)}));
+    if (deque->backlog) backlog_save(deque->backlog);
 }
 
-const struct unit_class deque_class = {.save = save, .apply = apply};
+static void describe(struct object *object, struct buf *out) {
+    const struct deque *deque = CONTAINER_OF(object, struct deque, value.object);
+    slice name = deque->key ? node_name(&deque->key->node) : S("without a name");
+    buf_printf(env_of(deque), out, "list %.*s", SHOWN(name));
+}
 
-bool deque_apply_create(struct store *store, const struct record *record) {
-    if (!object_id_is_free(store, record->word[0])) return false;
-    struct deque *deque = mem_zalloc(store->env, sizeof *deque);
-    deque->store = store;
-    object_begin(store, &deque->object, &deque_class, record->word[0]);
+static bool shed(struct collection *value, size_t effort) {
+    struct deque *deque = CONTAINER_OF(value, struct deque, value);
+    for (; effort > 0 && chunk_count(deque) > 0; effort -= MIN(effort, (size_t)CHUNK_EFFORT)) remove_chunk(deque, 0);
+    if (chunk_count(deque) > 0) return false;
+    buf_free(env_of(deque), &deque->chunks);
+    mem_free(env_of(deque), deque);
+    return true;
+}
+
+static bool is_small(const struct collection *value) {
+    return chunk_count(CONTAINER_OF(value, const struct deque, value)) <= 8;
+}
+
+const struct collection_class deque_class = {{.save = save, .apply = apply, .describe = describe}, shed, is_small};
+
+bool deque_apply_create(struct keyspace *keyspace, const struct record *record) {
+    struct deque *deque = collection_begin(keyspace, &deque_class, record->word[0], sizeof *deque);
+    if (!deque) return false;
+    list_init(&deque->link);
     for (size_t i = 0; i < record->word[1]; i++) add_chunk(deque, i);
     return true;
 }
 
-void deque_destroy(struct deque *deque) {
-    struct store *store = deque->store;
-    unit_touch(store, &deque->object.unit);
-    while (chunk_count(deque) > 0) remove_chunk(deque, 0);
-    object_end(store, &deque->object);
-    buf_free(store->env, &deque->chunks);
-    mem_free(store->env, deque);
+void deque_retire(struct deque *deque) {
+    unit_touch(store_of(deque), &deque->value.object.unit);
+    if (deque->backlog) backlog_free(deque->backlog);
+    mem_free(env_of(deque), deque->backlog);
+    link_remove(&deque->link);
+    collection_retire(&deque->value);
 }
 
-struct deque *deque_create(struct store *store, struct object *keyspace) {
+struct deque *deque_create(struct keyspace *keyspace) {
+    struct store *store = &keyspace->broker->store;
     uint64_t id = object_new_id(store);
-    store_change(store, keyspace, RECORD(KEYSPACE_ADD_DEQUE, {id}));
-    return OBJECT_FIND(store, id, &deque_class, struct deque);
+    store_change(store, &keyspace->object, RECORD(KEYSPACE_ADD_DEQUE, {id}));
+    return CONTAINER_OF(object_find(store, id, NULL), struct deque, value.object);
+}
+
+static void change(struct deque *deque, const struct record *record) {
+    store_change(store_of(deque), &deque->value.object, record);
+}
+
+/* Lists share as much memory as new blocks may have, and beyond that each keeps a little. */
+static void spill_behind(struct deque *deque, bool left) {
+    const struct store_options *options = &store_of(deque)->options;
+    if (deque->value.keyspace->list_bytes <= options->new_bytes || deque->held_bytes <= options->block_bytes / 4)
+        return;
+    const struct chunk *behind = chunks_of(deque)[left ? 1 : chunk_count(deque) - 2];
+    if (behind->form != CHUNK_HELD) return;
+    size_t index = left ? 1 : deque->value.length - 1 - behind->count;
+    change(deque, RECORD(DEQUE_SPILL, {index, behind->count, left ? CHUNK_FALLING : CHUNK_RISING}));
 }
 
 void deque_insert(struct deque *deque, size_t index, slice value) {
-    store_change(deque->store, &deque->object, RECORD(DEQUE_INSERT, {index}, {value}));
+    size_t chunks_before = chunk_count(deque);
+    change(deque, RECORD(DEQUE_INSERT, {index}, {value}));
+    if (chunk_count(deque) > chunks_before && chunks_before >= 2 && (index == 0 || index == deque->value.length - 1))
+        spill_behind(deque, index == 0);
 }
 
 void deque_remove(struct deque *deque, size_t index, size_t count) {
-    if (count > 0) store_change(deque->store, &deque->object, RECORD(DEQUE_REMOVE, {index, count}));
+    if (count > 0) change(deque, RECORD(DEQUE_REMOVE, {index, count}));
 }

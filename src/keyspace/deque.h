@@ -1,17 +1,37 @@
-/* deque.h: the value of a list key: byte strings in order, packed in chunks. Work at either end takes constant time. */
+/* deque.h: the value of a list key: byte strings in order, in chunks. Work at either end takes constant time.
+ *
+ * A chunk holds its elements in memory, or is a run of offsets in the list's backlog. When lists take too much memory,
+ * a chunk that a push leaves behind is spilled to the backlog, where it joins the run beside it. So a long queue is a
+ * few chunks at each end and one run between. Elements are never brought back: they are read, and removed, in place. */
 #pragma once
 
-#include "store/object.h"
+#include "keyspace/collection.h"
+#include "store/backlog.h"
 
 struct deque {
-    struct object object;
-    struct store *store;
+    struct collection value;
     struct buf chunks;
-    size_t length;
+    size_t held_bytes;       /* In memory. */
+    struct backlog *backlog; /* NULL until it first spills. */
     struct {
         size_t chunk, index;
-    } finger; /* A chunk near the last access, and the index of its first element. */
+    } finger;         /* A chunk near the last access, and the index of its first element. */
+    struct link link; /* In the keyspace's lists, once it has a key. */
+    const struct key *key;
 };
+
+extern const struct collection_class deque_class;
+
+struct deque *deque_create(struct keyspace *keyspace);
+void deque_insert(struct deque *deque, size_t index, slice value);
+void deque_remove(struct deque *deque, size_t index, size_t count);
+
+static inline uint64_t deque_bytes(const struct deque *deque) {
+    return deque->held_bytes + (deque->backlog ? deque->backlog->bytes : 0);
+}
+
+/* deque_read.c. As with a backlog, elements must be fetched before they are read. */
+enum read_result deque_fetch(struct deque *deque, struct reader *reader, size_t index, size_t count);
 
 /* Good until the next change. */
 struct deque_cursor {
@@ -19,18 +39,12 @@ struct deque_cursor {
     size_t chunk, position;
 };
 
-extern const struct unit_class deque_class;
-
-enum { KEYSPACE_ADD_DEQUE = RECORD_OWN_FIRST }; /* {id, chunks to come} */
-
-struct deque *deque_create(struct store *store, struct object *keyspace);
-void deque_insert(struct deque *deque, size_t index, slice value);
-void deque_remove(struct deque *deque, size_t index, size_t count);
-
 struct deque_cursor deque_seek(struct deque *deque, size_t index); /* Below the length. */
 slice deque_value(const struct deque_cursor *cursor);
 void deque_step(struct deque_cursor *cursor, bool backward); /* A cursor that leaves the deque must not be used. */
 
+bool deque_fetch_passing(const struct deque_cursor *cursor); /* See backlog_fetch_passing. */
+
 /* Effects, for the keyspace's `apply`. */
-bool deque_apply_create(struct store *store, const struct record *record);
-void deque_destroy(struct deque *deque);
+bool deque_apply_create(struct keyspace *keyspace, const struct record *record);
+void deque_retire(struct deque *deque);

@@ -1,17 +1,7 @@
 #include "keyspace/keyspace.h"
 
 #include "core/waiting.h"
-
-/* word[0] is the database and text[0] the key's name. */
-enum {
-    KEY_SET = KEYSPACE_ADD_DEQUE + 1, /* {.., type, expiry, id of the value's object} {.., string} */
-    KEY_DELETE,
-    KEY_EXPIRE, /* {.., expiry} */
-    KEY_MOVE,   /* {.., new database} {.., new name} */
-    KEY_WRITE,  /* {.., offset} {.., bytes} */
-    DATABASE_FLUSH,
-    DATABASE_SWAP, /* {.., the other} */
-};
+#include "keyspace/long_string.h"
 
 static struct broker *broker_of(const struct database *database) { return database->keyspace->broker; }
 
@@ -33,7 +23,7 @@ void database_signal_change(struct database *database, struct hashed name) {
 static void signal_key(struct key *key) { database_signal_change(key->database, node_hashed(&key->node)); }
 
 static struct object *value_object(const struct key *key) {
-    return key->type == KEY_LIST ? &key->list->object : key->type == KEY_STREAM ? &key->stream->object : NULL;
+    return key->type == KEY_STRING ? NULL : key->type == KEY_STREAM ? &key->stream->object : &key->value->object;
 }
 
 static void save_key(struct unit *unit, struct store *store) {
@@ -41,15 +31,16 @@ static void save_key(struct unit *unit, struct store *store) {
     struct object *value = value_object(key);
     if (value) unit_touch(store, &value->unit);
     store_save(store, OBJECT_KEYSPACE,
-               RECORD(KEY_SET, {key->database->number, key->type, key->expires_ms, value ? value->id : 0},
-                      {node_name(&key->node), value ? (slice){0} : key_string(key)}));
+               RECORD(KEY_PUT, {key->database->number, key->type, key->expires_ms, value ? value->id : 0},
+                      {node_name(&key->node), value || string_is_long(key) ? (slice){0} : key_string(key)}));
+    if (string_is_long(key)) long_string_save(key);
 }
 
 static const struct unit_class key_class = {.save = save_key};
 
 static void expire(struct key *key) {
     key->database->keyspace->expired_count++;
-    key_delete(key);
+    key_discard(key, EVENT_EXPIRED, "expired");
 }
 
 static void on_expiry(struct timer *timer) { expire(CONTAINER_OF(timer, struct key, expiry)); }
@@ -62,11 +53,18 @@ static void take_expiry(struct key *key, uint64_t expires_ms) {
 
 static void free_value(struct key *key) {
     if (key->type == KEY_LIST)
-        deque_destroy(key->list);
+        deque_retire(key->list);
     else if (key->type == KEY_STREAM)
         topic_destroy(key->stream);
+    else if (key->type == KEY_STRING)
+        string_free(key);
     else
-        mem_free(broker_of(key->database)->env, key->string);
+        collection_retire(key->value);
+}
+
+static void take_list(struct key *key) {
+    key->list->key = key;
+    list_move_last(&key->database->keyspace->lists, &key->list->link);
 }
 
 static void remove_key(struct key *key, bool with_value) {
@@ -99,18 +97,22 @@ static struct key *vacate(struct database *database, struct hashed name, uint64_
 static bool apply_set(struct database *database, struct hashed name, const struct record *record) {
     struct store *store = store_of(database);
     uint64_t type = record->word[1];
-    struct object *value = object_find(store, record->word[3], type == KEY_LIST ? &deque_class : &topic_class);
-    if (type > KEY_STREAM || (type != KEY_STRING && !value)) return false;
+    struct object *value = object_find(store, record->word[3],
+                                       type == KEY_STREAM ? &topic_class
+                                       : type == KEY_LIST ? &deque_class.unit
+                                                          : &dict_class.unit);
+    if (type > KEY_ZSET || (type != KEY_STRING && !value)) return false;
     slice string = type == KEY_STRING ? mem_copy(store->env, record->text[1]) : (slice){0};
     struct key *key = vacate(database, name, record->word[2]);
     key->type = (enum key_type)type;
     key->string_len = (uint32_t)string.len;
-    if (type == KEY_LIST)
-        key->list = CONTAINER_OF(value, struct deque, object);
+    if (type == KEY_STRING)
+        key->string = (char *)string.ptr;
     else if (type == KEY_STREAM)
         key->stream = CONTAINER_OF(value, struct topic, object);
     else
-        key->string = (char *)string.ptr;
+        key->value = CONTAINER_OF(value, struct collection, object);
+    if (type == KEY_LIST) take_list(key);
     return true;
 }
 
@@ -120,16 +122,13 @@ static void apply_move(struct key *key, struct database *database, slice name) {
     moved->type = key->type;
     moved->string_len = key->string_len;
     moved->string = key->string; /* Whichever pointer it is. */
+    if (key->type == KEY_LIST) take_list(moved);
     if (key->type == KEY_STREAM) topic_rename(key->stream, name, database->number == 0);
     remove_key(key, false);
 }
 
 static void apply_write(struct key *key, size_t offset, slice bytes) {
-    if (offset + bytes.len > key->string_len) {
-        key->string = mem_resize(broker_of(key->database)->env, key->string, offset + bytes.len);
-        if (offset > key->string_len) memset(key->string + key->string_len, 0, offset - key->string_len);
-        key->string_len = (uint32_t)(offset + bytes.len);
-    }
+    string_prepare_write(key, offset, bytes.len);
     slice_copy(key->string + offset, bytes);
 }
 
@@ -178,7 +177,8 @@ static bool apply_to_key(struct key *key, const struct record *record) {
 
 static bool apply(struct object *object, const struct record *record) {
     struct keyspace *keyspace = CONTAINER_OF(object, struct keyspace, object);
-    if (record->type == KEYSPACE_ADD_DEQUE) return deque_apply_create(&keyspace->broker->store, record);
+    if (record->type == KEYSPACE_ADD_DEQUE) return deque_apply_create(keyspace, record);
+    if (record->type == KEYSPACE_ADD_DICT) return dict_apply_create(keyspace, record);
     if (record->word[0] >= DATABASE_COUNT) return false;
     struct database *database = &keyspace->databases[record->word[0]];
     if (record->type == DATABASE_FLUSH) {
@@ -190,7 +190,7 @@ static bool apply(struct object *object, const struct record *record) {
         return true;
     }
     struct hashed name = hash_name(keyspace->broker->env, record->text[0]);
-    if (record->type == KEY_SET) return apply_set(database, name, record);
+    if (record->type == KEY_PUT) return apply_set(database, name, record);
     struct key *key = MAP_FIND(&database->keys, name, struct key);
     return key && apply_to_key(key, record);
 }
@@ -205,6 +205,9 @@ void keyspace_init(struct keyspace *keyspace, struct broker *broker) {
     *keyspace = (struct keyspace){.broker = broker, .space = broker->default_namespace};
     for (unsigned i = 0; i < DATABASE_COUNT; i++)
         keyspace->databases[i] = (struct database){.keyspace = keyspace, .number = i};
+    list_init(&keyspace->lists);
+    list_init(&keyspace->retired);
+    list_init(&keyspace->string_sweeps);
     object_begin(&broker->store, &keyspace->object, &keyspace_class, OBJECT_KEYSPACE);
 }
 
@@ -213,13 +216,22 @@ void keyspace_free(struct keyspace *keyspace) {
     for (unsigned i = 0; i < DATABASE_COUNT; i++) apply_flush(&keyspace->databases[i]);
     object_end(store, &keyspace->object);
 
-    /* A recovery that stopped halfway can leave lists whose keys it had not reached. */
+    /* A recovery that stopped halfway can leave values whose keys it had not reached. */
     struct buf strays = {0};
     MAP_EACH (object, &store->objects, struct object)
-        if (object->unit.class == &deque_class) BUF_PUSH(store->env, &strays, struct object *, object);
-    for (size_t i = 0; i < BUF_COUNT(&strays, struct object *); i++)
-        deque_destroy(CONTAINER_OF(BUF_ITEMS(&strays, struct object *)[i], struct deque, object));
+        if (object->unit.class == &deque_class.unit || object->unit.class == &dict_class.unit)
+            BUF_PUSH(store->env, &strays, struct object *, object);
+    for (size_t i = 0; i < BUF_COUNT(&strays, struct object *); i++) {
+        struct object *object = BUF_ITEMS(&strays, struct object *)[i];
+        if (object->unit.class == &deque_class.unit)
+            deque_retire(CONTAINER_OF(object, struct deque, value.object));
+        else
+            collection_retire(CONTAINER_OF(object, struct collection, object));
+    }
     buf_free(store->env, &strays);
+    while (!list_empty(&keyspace->retired)) collections_shed(keyspace, SIZE_MAX);
+    timer_set(&keyspace->broker->timers, &keyspace->shedding, NEVER);
+    long_strings_abandon(keyspace);
 }
 
 bool key_expired(const struct key *key) {
@@ -228,8 +240,13 @@ bool key_expired(const struct key *key) {
 
 struct key *key_find(struct database *database, struct hashed name) {
     struct key *key = MAP_FIND(&database->keys, name, struct key);
-    if (!key || !key_expired(key)) return key;
-    expire(key);
+    if (!key) return NULL;
+    if (key_expired(key))
+        expire(key);
+    else if (key->type != KEY_STRING && key->type != KEY_STREAM && key->value->length == 0)
+        key_delete(key); /* Only a salvage leaves one. */
+    else
+        return key;
     return NULL;
 }
 
@@ -239,18 +256,31 @@ struct topic *foreign_topic(const struct database *database, struct hashed name)
     return key && key->type == KEY_STREAM ? NULL : topic;
 }
 
+static void put(struct database *database, const struct record *record) {
+    size_t before = database->keys.count;
+    change(database, record);
+    if (database->keys.count > before) database_notify(database, EVENT_NEW, "new", record->text[0]);
+}
+
 void key_set_string(struct database *database, slice name, slice value, uint64_t expires_ms) {
-    change(database, RECORD(KEY_SET, {database->number, KEY_STRING, expires_ms}, {name, value}));
+    put(database, RECORD(KEY_PUT, {database->number, KEY_STRING, expires_ms}, {name, value}));
 }
 
 static struct key *create(struct database *database, struct hashed name, enum key_type type,
                           const struct object *value) {
-    change(database, RECORD(KEY_SET, {database->number, type, 0, value->id}, {name.name}));
+    put(database, RECORD(KEY_PUT, {database->number, type, 0, value->id}, {name.name}));
     return MAP_FIND(&database->keys, name, struct key);
 }
 
-struct key *key_create_list(struct database *database, struct hashed name) {
-    return create(database, name, KEY_LIST, &deque_create(store_of(database), &database->keyspace->object)->object);
+struct key *key_set_value(struct database *database, struct hashed name, enum key_type type, struct collection *value) {
+    return create(database, name, type, &value->object);
+}
+
+struct key *key_create(struct database *database, struct hashed name, enum key_type type) {
+    struct keyspace *keyspace = database->keyspace;
+    return key_set_value(database, name, type,
+                         type == KEY_LIST ? &deque_create(keyspace)->value
+                                          : &dict_create(keyspace, type == KEY_ZSET)->value);
 }
 
 struct key *key_create_stream(struct database *database, struct hashed name) {
@@ -273,6 +303,26 @@ void key_set_expiry(struct key *key, uint64_t expires_ms) {
 
 void key_delete(struct key *key) {
     change(key->database, RECORD(KEY_DELETE, {key->database->number}, {node_name(&key->node)}));
+}
+
+void key_discard(struct key *key, enum event_class class, const char *event) {
+    database_notify(key->database, class, event, node_name(&key->node));
+    key_delete(key);
+}
+
+void key_notify(const struct key *key, const char *event) {
+    static const enum event_class classes[] = {
+        [KEY_STRING] = EVENT_STRING, [KEY_LIST] = EVENT_LIST, [KEY_STREAM] = EVENT_STREAM,
+        [KEY_HASH] = EVENT_HASH,     [KEY_SET] = EVENT_SET,   [KEY_ZSET] = EVENT_ZSET};
+    database_notify(key->database, classes[key->type], event, node_name(&key->node));
+}
+
+void key_changed(struct key *key, const char *event) {
+    key_notify(key, event);
+    if (key->value->length == 0)
+        key_discard(key, EVENT_GENERIC, "del");
+    else
+        signal_key(key);
 }
 
 void database_flush(struct database *database) {

@@ -76,6 +76,7 @@ static const struct setting settings[] = {
     {"redis.port", &number, AT(redis_port), 0, 65535},
     {"redis.tls_port", &number, AT(tls_ports.redis), 0, 65535},
     {"redis.max_request", &size, AT(request_max), 64 * KIB, GIB},
+    {"redis.script_timeout", &duration, AT(resp.script_timeout_ms), 1, 3600000},
     {"amqp.port", &number, AT(amqp_port), 0, 65535},
     {"amqp.tls_port", &number, AT(tls_ports.amqp), 0, 65535},
     {"amqp.max_message", &size, AT(amqp.message_max), KIB, GIB},
@@ -141,6 +142,7 @@ void config_init(struct config *config, struct env *env) {
         .mqtt = {.packet_max = 16 * MIB, .backlog_max = GIB},
         .texts = {env},
         .request_max = 512 * MIB,
+        .resp = {.script_timeout_ms = 5000},
         .broker = {.store = STORE_DEFAULTS,
                    .memory_limit = machine_memory() / 2,
                    .consumed_age_ms = 600000,
@@ -319,6 +321,10 @@ bool config_set(struct config *config, slice name, slice value, struct fault *fa
     }
     if (slice_is(name, "server.bind")) return set_bind(config, value, fault);
     if (slice_is(name, "store.sync")) return set_sync(config, value, fault);
+    if (slice_is(name, "redis.notify_keyspace_events"))
+        return events_parse(value, &config->resp.events) ||
+               fail(fault, "redis.notify_keyspace_events takes the letters A" EVENT_LETTERS ", not '%.*s'",
+                    SHOWN(value));
     if (slice_is(name, "store.data")) {
         if (memmem(value.ptr, value.len, "\u00a0", 2))
             return fail(fault, "store.data holds a no-break space (U+00A0); type an ordinary one, or none");

@@ -8,6 +8,7 @@
 #include "protocol/amqp/amqp.h"
 #include "protocol/mqtt/mqtt.h"
 #include "protocol/pulsar/pulsar.h"
+#include "protocol/resp/resp.h"
 #include "protocol/stomp/stomp.h"
 
 enum { BIND_MAX = 16 };
@@ -27,6 +28,7 @@ struct config {
     struct mqtt_options mqtt;
     struct http_options http;
     uint64_t request_max;
+    struct resp_options resp;
     struct broker_options broker;
     struct net_options net;
     struct {

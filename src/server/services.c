@@ -7,7 +7,7 @@
 void services_init(struct services *services, const struct config *config, struct keyspace *keyspace, struct net *net) {
     struct broker *broker = keyspace->broker;
     resp_init(&services->resp, keyspace, net, (uint16_t)(config->redis_port + config->net.port_offset),
-              config->request_max);
+              config->request_max, &config->resp);
     amqp_init(&services->amqp, broker, &config->amqp);
     pulsar_init(&services->pulsar, broker, &config->pulsar);
     stomp_init(&services->stomp, broker, &config->stomp);

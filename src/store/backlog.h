@@ -89,6 +89,10 @@ enum read_result backlog_fetch(struct backlog *backlog, struct reader *reader, u
 struct entry backlog_entry(struct backlog *backlog,
                            uint64_t offset); /* Live and fetched. Good until the next change. */
 
+/* For going through any amount within one command: reads the block of a live offset in place, and lets the cache drop
+ * whatever was fetched before. Returns false if it cannot be read. */
+bool backlog_fetch_passing(struct backlog *backlog, uint64_t offset);
+
 /* Whether it needs no fetch, being in the block that was last read from. */
 static inline bool backlog_is_at_hand(const struct backlog *backlog, uint64_t offset) {
     return backlog->recent && offset >= backlog->recent->first && offset < backlog->recent->end;

@@ -32,6 +32,15 @@ enum read_result backlog_fetch(struct backlog *backlog, struct reader *reader, u
     return result;
 }
 
+bool backlog_fetch_passing(struct backlog *backlog, uint64_t offset) {
+    struct store *store = backlog->blocks.store;
+    struct reader reader = {.in_place = true};
+    cache_shrink(store, store->options.clean_bytes);
+    bool sound = backlog_fetch(backlog, &reader, offset, offset + 1, READ_HERE) == READ_OK;
+    reader_release(store, &reader);
+    return sound;
+}
+
 struct entry backlog_entry(struct backlog *backlog, uint64_t offset) {
     struct block *block = backlog->recent;
     if (!backlog_is_at_hand(backlog, offset)) {

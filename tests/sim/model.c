@@ -33,11 +33,31 @@ void check_entry(struct sim *sim, struct topic *topic, const struct model_messag
     CHECK(sim, is_body(entry.payload, message->body));
 }
 
-static void check_list(struct sim *sim, struct deque *list, const struct model_key *model) {
-    CHECK(sim, list->length == model->count);
+static size_t check_list(struct sim *sim, struct deque *list, const struct model_key *model) {
+    CHECK(sim, list->value.length == model->count);
     struct deque_cursor cursor = deque_seek(list, 0);
-    for (size_t i = 0; i < model->count; i++, deque_step(&cursor, false))
-        CHECK(sim, is_body(deque_value(&cursor), model->elements[i]));
+    size_t unreadable = 0;
+    for (size_t i = 0; i < model->count; i++, deque_step(&cursor, false)) {
+        if (deque_fetch_passing(&cursor))
+            CHECK(sim, is_body(deque_value(&cursor), model->elements[i]));
+        else
+            unreadable++;
+    }
+    return unreadable;
+}
+
+static void check_dict(struct sim *sim, const struct dict *dict, const struct model_key *model) {
+    CHECK(sim, dict_length(dict) == model->count);
+    for (size_t i = 0; i < ELEMENTS_MAX; i++) {
+        const struct member *member = dict_find(dict, (slice){&(char){(char)i}, 1});
+        CHECK(sim, (member != NULL) == (model->elements[i] != 0));
+        if (member && !dict->ranked) CHECK(sim, is_body(member_value(member), model->elements[i]));
+        if (!member || !dict->ranked) continue;
+        size_t rank = 0;
+        for (size_t other = 0; other < ELEMENTS_MAX; other++)
+            rank += model->elements[other] && model->elements[other] < model->elements[i] + (size_t)(other < i);
+        CHECK(sim, member_score(member) == model->elements[i] && dict_rank(dict, member) == rank);
+    }
 }
 
 static void check_group(struct sim *sim, struct subscription *group, struct model_group *model) {
@@ -101,7 +121,8 @@ size_t check_against_model(struct sim *sim) {
         if (model->type == MODEL_NONE) continue;
         CHECK(sim, key->expires_ms == model->expires_ms);
         if (key->type == KEY_STRING) CHECK(sim, is_body(key_string(key), model->elements[0]));
-        if (key->type == KEY_LIST) check_list(sim, key->list, model);
+        if (key->type == KEY_LIST) unreadable += check_list(sim, key->list, model);
+        if (key->type == KEY_HASH || key->type == KEY_ZSET) check_dict(sim, key->dict, model);
         if (key->type != KEY_STREAM) continue;
         CHECK(sim, (topic_find(sim->keyspace.space, name) == key->stream) == (i < NAMES));
         unreadable += check_stream(sim, key->stream, model);

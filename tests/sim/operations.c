@@ -39,7 +39,7 @@ static void set_string(struct target *t) {
 
 static void insert_elements(struct target *t) {
     struct model_key *model = t->model;
-    if (!t->key) t->key = key_create_list(t->database, t->name);
+    if (!t->key) t->key = key_create(t->database, t->name, KEY_LIST);
     model->type = MODEL_LIST;
     for (uint64_t left = 1 + below(t->dice, 6); left > 0 && model->count < ELEMENTS_MAX; left--) {
         size_t at = one_in(t->dice, 3) ? below(t->dice, model->count + 1) : one_in(t->dice, 2) ? 0 : model->count;
@@ -59,6 +59,35 @@ static void remove_elements(struct target *t) {
     deque_remove(t->key->list, at, count);
     REMOVE_AT(t->model->elements, t->model->count, at, count);
     if (t->model->count == 0) delete_key(t);
+}
+
+static void write_into_string(struct target *t) {
+    t->model->elements[0] = new_body(t);
+    char buffer[BODY_MAX];
+    slice body = body_of(t->model->elements[0], buffer);
+    if (body.len < t->key->string_len) key_set_string(t->database, t->name.name, S(""), t->model->expires_ms);
+    size_t middle = below(t->dice, body.len + 1);
+    key_write_string(t->key, middle, slice_after(body, middle));
+    key_write_string(t->key, 0, (slice){body.ptr, middle});
+}
+
+/* The model's element N is the value of the member called N, or 0 if there is none. A score is that seed. */
+static void change_members(struct target *t) {
+    struct model_key *model = t->model;
+    if (!t->key) t->key = key_create(t->database, t->name, one_in(t->dice, 2) ? KEY_HASH : KEY_ZSET);
+    model->type = t->key->type == KEY_HASH ? MODEL_HASH : MODEL_ZSET;
+    bool removes = model->count > 0 && one_in(t->dice, 3);
+    for (uint64_t left = 1 + below(t->dice, 24); left > 0; left--) {
+        char number = (char)below(t->dice, ELEMENTS_MAX), buffer[BODY_MAX];
+        body_seed *element = &model->elements[(size_t)number];
+        bool existed = *element != 0;
+        *element = removes ? 0 : new_body(t) | 1;
+        double score = *element;
+        slice name = {&number, 1}, value = model->type == MODEL_ZSET ? score_bytes(&score) : body_of(*element, buffer);
+        CHECK(t->sim, existed == (removes ? dict_remove(t->key->dict, name) : !dict_put(t->key->dict, name, value)));
+        model->count += (size_t)(!removes - existed);
+    }
+    if (model->count == 0) delete_key(t);
 }
 
 static void set_expiry(struct target *t) {
@@ -232,7 +261,8 @@ enum {
     STRING = 1 << MODEL_STRING,
     LIST = 1 << MODEL_LIST,
     STREAM = 1 << MODEL_STREAM,
-    GROUP = 16
+    DICT = 1 << MODEL_HASH | 1 << MODEL_ZSET,
+    GROUP = 1 << 8
 };
 
 static const struct operation {
@@ -243,12 +273,14 @@ static const struct operation {
     {append, NOTHING | STREAM, 60, true},
     {insert_elements, NOTHING | LIST, 20, true},
     {set_string, NOTHING | STRING, 10, true},
-    {set_string, LIST | STREAM, 1, true},
+    {set_string, LIST | STREAM | DICT, 1, true},
+    {write_into_string, STRING, 10, true},
+    {change_members, NOTHING | DICT, 15, true},
     {remove_elements, LIST, 15},
     {delete_key, STRING, 20},
-    {delete_key, LIST | STREAM, 1},
+    {delete_key, LIST | STREAM | DICT, 1},
     {set_expiry, STRING | LIST | STREAM, 1},
-    {move_key, STRING | LIST | STREAM, 2},
+    {move_key, STRING | LIST | STREAM | DICT, 2},
     {change_database, NOTHING | STRING, 2},
     {delete_message, STREAM, 25},
     {trim, STREAM, 15},

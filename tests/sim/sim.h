@@ -46,7 +46,7 @@ struct model_group {
 };
 
 struct model_key {
-    enum { MODEL_NONE, MODEL_STRING, MODEL_LIST, MODEL_STREAM } type;
+    enum { MODEL_NONE, MODEL_STRING, MODEL_LIST, MODEL_STREAM, MODEL_HASH, MODEL_ZSET = KEY_ZSET + 1 } type;
     uint64_t expires_ms;
     size_t count;
     body_seed elements[ELEMENTS_MAX]; /* A string is its first element. */

@@ -14,6 +14,13 @@ bool arg_at_least(struct client *client, size_t arg, int64_t lowest, int64_t *va
     return (parse_i64(client->argv[arg], value) && *value >= lowest) || reply_error(client, "ERR %s", error);
 }
 
+bool arg_negatable(struct client *client, size_t arg, int64_t *value) {
+    return arg_integer(client, arg, value, NULL) &&
+           (*value != INT64_MIN ||
+            reply_error(client,
+                        "ERR value is out of range, value must between -9223372036854775807 and 9223372036854775807"));
+}
+
 bool arg_database(struct client *client, size_t arg, struct database **database, const char *error) {
     int64_t number;
     if (!arg_integer(client, arg, &number, error)) return false;
@@ -23,8 +30,15 @@ bool arg_database(struct client *client, size_t arg, struct database **database,
     return true;
 }
 
+struct key *find_key(struct client *client, size_t arg) {
+    struct key *key = key_find(client->database, client_hash(client, arg));
+    if (!key && !(command_running(client)->flags & CHANGES))
+        database_notify(client->database, EVENT_MISS, "keymiss", client->argv[arg]);
+    return key;
+}
+
 bool arg_key(struct client *client, size_t arg, enum key_type type, struct key **key) {
-    *key = key_find(client->database, client_hash(client, arg));
+    *key = find_key(client, arg);
     return !*key || (*key)->type == type || reply_wrong_type(client);
 }
 
@@ -34,6 +48,22 @@ bool parse_float(slice text, long double *value) {
     *slice_copy(terminated, text) = '\0';
     *value = strtold(terminated, &end);
     return end == terminated + text.len && !isnan(*value);
+}
+
+bool add_integer(struct client *client, int64_t *value, int64_t step) {
+    return !__builtin_add_overflow(*value, step, value) ||
+           reply_error(client, "ERR increment or decrement would overflow");
+}
+
+bool add_float(struct client *client, long double value, long double step, slice *sum) {
+    if (!isfinite(value + step)) return reply_error(client, "ERR increment would produce NaN or Infinity");
+    struct buf *digits = command_scratch(client);
+    buf_printf(client_env(client), digits, "%.17Lf", value + step);
+    slice text = buf_slice(digits);
+    while (text.ptr[text.len - 1] == '0') text.len--;
+    text.len -= text.ptr[text.len - 1] == '.';
+    *sum = slice_equal(text, S("-0")) ? S("0") : text;
+    return true;
 }
 
 static bool check_timeout(struct client *client, long double ms, uint64_t *timeout_ms) {

@@ -1,6 +1,7 @@
 /* client.c: from a connection's bytes to its commands. */
 #include "core/routing/post.h"
 #include "protocol/resp/command.h"
+#include "protocol/resp/lua/scripts.h"
 
 static struct client *client_of(struct conn *conn) { return CONTAINER_OF(conn, struct client, conn); }
 
@@ -10,7 +11,15 @@ const char *admission_error(enum admission admission) {
                : "OOM command not allowed when used memory > 'maxmemory' (weir's memory.limit)";
 }
 
-static void take_request(struct client *client, struct request request) {
+bool check_may_add(struct client *client) {
+    struct broker *broker = client->resp->broker;
+    bool disk_low = space_is_low(&broker->store);
+    if (!disk_low && !broker_memory_full(broker)) return true;
+    broker->stats.refused++;
+    return reply_error(client, "%s", admission_error(disk_low ? REFUSED_DISK : REFUSED_MEMORY));
+}
+
+void client_take_request(struct client *client, struct request request) {
     client->request = request;
     client->argv = request.argv;
     client->argc = request.argc;
@@ -19,15 +28,39 @@ static void take_request(struct client *client, struct request request) {
 static void run_resolved(struct client *client) {
     const struct command *command = command_running(client);
     uint64_t start = conn_position(&client->conn);
+    client->running = true;
     command->run(client);
-    if (command->flags & READS && !client->suspension.wanted)
+    client->running = false;
+    if (command->flags & READS && !client->suspension.wanted && !client->shows_nothing)
         conn_hold(&client->conn, start, store_newest(client_store(client)));
+    client->shows_nothing = false;
+    if (buf_len(&client->own_pushes)) pubsub_release_own(client);
     client->resp->command_count++;
 }
 
-void client_run(struct client *client, struct request request) {
-    take_request(client, request);
+void client_rerun(struct client *client, struct request request) {
+    client_take_request(client, request);
     if (command_resolve(client)) run_resolved(client);
+}
+
+struct nesting client_nest(struct client *client) {
+    struct nesting outer = {client->command, client->request, client->database, client->nested};
+    client->nested = client->reader.in_place = true;
+    return outer;
+}
+
+void client_run_nested(struct client *client) {
+    command_running(client)->run(client);
+    if (client->reader.pins) reader_release(client_store(client), &client->reader);
+    buf_clear(&client->suspension.notes);
+    client->resp->command_count++;
+}
+
+void client_unnest(struct client *client, const struct nesting *outer) {
+    client_take_request(client, outer->request);
+    client->command = outer->command;
+    client->subcommand = NULL;
+    client->nested = client->reader.in_place = outer->nested;
 }
 
 static bool check_subscribed(struct client *client) {
@@ -63,7 +96,9 @@ static bool execute(struct client *client) {
             transaction_queue(client);
             return true;
         }
-        if (store_lags(client_store(client), client->transaction.flags & ADDS)) return false;
+        if (store_lags(client_store(client), client->transaction.flags & (ADDS | MAY_ADD))) return false;
+    } else if (flags & MAY_ADD) {
+        if (store_lags(client_store(client), !space_is_low(client_store(client)))) return false;
     } else if (flags & CHANGES) {
         enum admission admission = broker_admit(client->resp->broker, flags & ADDS ? DEMAND_ROOM : DEMAND_CHANGE);
         if (admission == ADMIT_LATER) return false;
@@ -72,10 +107,7 @@ static bool execute(struct client *client) {
         if (store_lags(client_store(client), true)) return false;
         flags |= READS;
     }
-    client->running = true;
     run_resolved(client);
-    client->running = false;
-    if (buf_len(&client->own_pushes)) pubsub_release_own(client);
     if (flags & READS) {
         suspension_settle(client);
         broker_dispatch(client->resp->broker);
@@ -92,7 +124,7 @@ static size_t receive(struct conn *conn, slice input) {
         broker_dispatch(resp->broker);
     }
     slice rest = input;
-    while (conn_may_go_on(conn, input.len - rest.len)) {
+    while (conn_may_go_on(conn, input.len - rest.len) && !resp->broker->store.abandoned) {
         slice after = rest;
         struct request request;
         enum parse_result result = request_parse(&resp->parser, &client->progress, &after, &request);
@@ -101,7 +133,7 @@ static size_t receive(struct conn *conn, slice input) {
             conn_finish(conn);
         }
         if (result != PARSE_OK) break;
-        take_request(client, request);
+        client_take_request(client, request);
         if (request.argc == 0 || execute(client))
             rest = after;
         else
@@ -157,23 +189,28 @@ const struct protocol resp_protocol = {
     .end = end,
 };
 
-void resp_init(struct resp *resp, struct keyspace *keyspace, struct net *net, uint16_t port, size_t request_max) {
+void resp_init(struct resp *resp, struct keyspace *keyspace, struct net *net, uint16_t port, size_t request_max,
+               const struct resp_options *options) {
     struct env *env = keyspace->broker->env;
     *resp = (struct resp){
         .env = env,
         .broker = keyspace->broker,
         .keyspace = keyspace,
         .net = net,
+        .options = *options,
         .port = port,
+        .dice = random_u64(),
         .started_ms = env->now_ms,
         .parser = {.env = env, .request_max = request_max},
         .shards = {.env = env},
     };
+    keyspace->events = options->events;
     list_init(&resp->clients);
     commands_index(resp);
 }
 
 void resp_free(struct resp *resp) {
+    scripts_free(resp->scripts);
     parser_free(&resp->parser);
     buf_free(resp->env, &resp->scratch);
     buf_free(resp->env, &resp->converted);

@@ -41,6 +41,8 @@ struct client {
     size_t argc;
     struct request request;
     bool running;
+    bool nested, scripting; /* It is part of an EXEC or a script, and so cannot wait. */
+    bool shows_nothing;     /* Its reply need not wait at the gate after all. */
 
     struct listener listener, shard_listener;
     struct buf own_pushes; /* What it published to itself follows the reply. */
@@ -69,7 +71,22 @@ static inline size_t client_subscription_count(const struct client *client) {
 }
 
 /* client.c */
-void client_run(struct client *client, struct request request); /* A command that was checked when it first came. */
+void client_take_request(struct client *client, struct request request);
+void client_rerun(struct client *client, struct request request); /* A command that was checked when it first came. */
+bool check_may_add(struct client *client); /* For new data. Replies with an error if there is none. */
+
+/* What a command that runs others sets aside meanwhile. */
+struct nesting {
+    const struct command *command;
+    struct request request;
+    struct database *database; /* For the caller to put back, if it should. */
+    bool nested;
+};
+
+struct nesting client_nest(struct client *client);
+void client_run_nested(struct client *client); /* Once it is taken and resolved. The outer command holds the reply. */
+void client_unnest(struct client *client, const struct nesting *outer);
+
 void client_reset(struct client *client);
 void client_set_text(struct client *client, slice *field, slice text);
 const char *admission_error(enum admission admission);

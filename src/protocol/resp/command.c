@@ -2,6 +2,8 @@
 
 #include <ctype.h>
 
+#include "base/glob.h"
+
 const struct family families[] = {
     {"connection", connection_commands},
     {"server", server_commands},
@@ -10,6 +12,14 @@ const struct family families[] = {
     {"transactions", transaction_commands},
     {"generic", key_commands},
     {"string", string_commands},
+    {"string", lcs_commands},
+    {"bitmap", bit_commands},
+    {"hash", hash_commands},
+    {"set", set_commands},
+    {"set", set_algebra_commands},
+    {"sorted-set", zset_commands},
+    {"sorted-set", zset_range_commands},
+    {"sorted-set", zset_algebra_commands},
     {"list", list_commands},
     {"list", indexed_list_commands},
     {"stream", stream_commands},
@@ -17,7 +27,26 @@ const struct family families[] = {
     {"stream", group_commands},
     {"stream", claim_commands},
     {"stream", stream_info_commands},
+    {"scripting", script_commands},
     {0},
+};
+
+/* Redis's commands that weir has not, by what they are for. */
+static const struct {
+    const char *what, *patterns;
+} out_of_scope[] = {
+    {"geospatial indexes", "geo*"},
+    {"HyperLogLogs", "pf*"},
+    {"arrays", "ar[cdgilmnors]*"},
+    {"vector sets", "vadd vcard vdim vemb v?etattr vinfo vismember vlinks vran* vrem vsim"},
+    {"modules", "module json.* ft.* ts.* bf.* cf.* cms.* topk.* tdigest.*"},
+    {"hash fields that expire", "hexpire* hpexpire* httl hpttl hpersist hgetex hsetex"},
+    {"functions (use EVAL)", "function fcall fcall_ro"},
+    {"Redis Cluster, Sentinel and replication",
+     "cluster asking readonly readwrite sentinel replicaof slaveof replconf sync psync failover role wait waitaof"},
+    {"Redis's files", "save bgsave bgrewriteaof lastsave dump restore* migrate"},
+    {"Redis's internals", "debug object memory monitor slowlog latency hotkeys shutdown lolwut"},
+    {"SORT and INCREX", "sort sort_ro increx"},
 };
 
 static size_t slot_of(slice name) {
@@ -53,7 +82,25 @@ const struct command *subcommand_find(const struct command *parent, slice name) 
     return NULL;
 }
 
+static const char *scope_missed(slice name) {
+    char lower[32];
+    if (name.len > sizeof lower) return NULL;
+    for (size_t i = 0; i < name.len; i++) lower[i] = ascii_lower(name.ptr[i]);
+    for (size_t i = 0; i < COUNT_OF(out_of_scope); i++)
+        for (const char *pattern = out_of_scope[i].patterns, *end; *pattern; pattern = end + (*end == ' ')) {
+            end = strchrnul(pattern, ' ');
+            if (glob_match(slice_between(pattern, end), (slice){lower, name.len})) return out_of_scope[i].what;
+        }
+    return NULL;
+}
+
+/* Clients know that a command is missing by how this starts. */
 static bool reply_unknown(struct client *client) {
+    const char *missed = scope_missed(client->argv[0]);
+    if (missed)
+        return reply_error(client, "ERR unknown command '%.*s': %s are outside weir's scope", SHOWN(client->argv[0]),
+                           missed);
+    if (client->scripting) return reply_error(client, "ERR Unknown Redis command called from script");
     struct buf *shown = command_scratch(client);
     for (size_t i = 1; i < client->argc && buf_len(shown) < 128; i++)
         buf_printf(client_env(client), shown, "'%.*s' ", SHOWN(client->argv[i]));
@@ -70,8 +117,32 @@ bool command_resolve(struct client *client) {
         client->subcommand = subcommand_find(client->command, client->argv[1]);
         if (!client->subcommand) return reply_subcommand_error(client);
     }
-    int arity = command_running(client)->arity;
-    return (arity < 0 ? client->argc >= (size_t)-arity : client->argc == (size_t)arity) || reply_arity_error(client);
+    return command_takes(command_running(client), client->argc) ||
+           (client->scripting ? reply_error(client, "ERR Wrong number of args calling Redis command from script")
+                              : reply_arity_error(client));
+}
+
+bool command_takes(const struct command *command, size_t argc) {
+    return command->arity < 0 ? argc >= (size_t)-command->arity : argc == (size_t)command->arity;
+}
+
+size_t command_next_key(const struct command *command, const slice *argv, size_t argc, size_t arg) {
+    size_t first = (size_t)command->keys.first, last = (size_t)command->keys.last + (command->keys.last < 0 ? argc : 0);
+    size_t next = arg < first ? first : arg + (size_t)command->keys.step;
+    if (first && next <= last) return next;
+    uint64_t count = 0;
+    if (command->keys.counted_at > 0) {
+        first = (size_t)command->keys.counted_at + 1;
+        parse_u64(argv[first - 1], &count);
+    } else if (command->keys.counted_at < 0) { /* A group or a consumer may be called STREAMS too. */
+        for (first = 1; first < argc && !slice_is(argv[first], "streams"); first++)
+            first += slice_is(argv[first], "group") ? 2 : 0;
+        first = MIN(first + 1, argc);
+        count = (argc - first) / 2;
+    }
+    size_t step = (size_t)MAX(command->keys.step, 1);
+    next = arg < first ? first : arg + step;
+    return (next - first) / step < count ? MIN(next, argc) : argc;
 }
 
 void command_help(struct client *client) {

@@ -11,7 +11,9 @@ enum command_flag {
     BLOCKS = 1 << 3,
     PUBLISHES = 1 << 4,
     WHILE_SUBSCRIBED = 1 << 5, /* Allowed to a RESP2 client that has subscriptions. */
-    NEVER_QUEUED = 1 << 6,     /* Runs at once inside MULTI. */
+    NEVER_QUEUED = 1 << 6,     /* Runs at once inside MULTI, and never from a script. */
+    NOT_SCRIPTED = 1 << 7,
+    MAY_ADD = 1 << 8, /* It waits for the disk as a producer does, but only what it runs can be refused. */
 
     WRITES = READS | CHANGES,
     GROWS = WRITES | ADDS,
@@ -24,6 +26,7 @@ struct command {
     unsigned flags;
     struct {
         int first, last, step;
+        int counted_at; /* More follow their count, at this argument; or see KEYS_OF_STREAMS. */
     } keys;
     const char *usage; /* Its arguments. */
     const struct command *subcommands;
@@ -38,12 +41,17 @@ struct family {
     { 0, 0, 0 }
 #define ONE_KEY \
     { 1, 1, 1 }
+#define KEYS_COUNTED_AT(arg) \
+    { 0, 0, 0, arg }
+#define KEYS_OF_STREAMS KEYS_COUNTED_AT(-1) /* The first half of what follows STREAMS. */
 #define SUBCOMMAND_KEY \
     { 2, 2, 1 }
 
 extern const struct command connection_commands[], server_commands[], pubsub_commands[], transaction_commands[],
     key_commands[], string_commands[], list_commands[], indexed_list_commands[], stream_commands[],
-    stream_read_commands[], group_commands[], claim_commands[], stream_info_commands[], introspection_commands[];
+    stream_read_commands[], group_commands[], claim_commands[], stream_info_commands[], introspection_commands[],
+    bit_commands[], lcs_commands[], hash_commands[], set_commands[], set_algebra_commands[], zset_commands[],
+    zset_range_commands[], zset_algebra_commands[], script_commands[];
 extern const struct family families[]; /* Up to one without a name. */
 
 /* command.c */
@@ -53,6 +61,10 @@ const struct command *subcommand_find(const struct command *parent, slice name);
 bool command_resolve(struct client *client); /* Sets client->command from argv, or replies with an error. */
 void command_help(struct client *client);    /* The HELP of any command with subcommands. */
 
+/* The first argument after `arg` that is a key, or argc. Start with 0. The command's arity must have been checked. */
+size_t command_next_key(const struct command *command, const slice *argv, size_t argc, size_t arg);
+bool command_takes(const struct command *command, size_t argc);
+
 static inline const struct command *command_running(const struct client *client) {
     return client->subcommand ? client->subcommand : client->command;
 }
@@ -60,17 +72,22 @@ static inline const struct command *command_running(const struct client *client)
 /* arguments.c. Those that return bool have replied with an error if it is false. `error` may be NULL. */
 bool arg_integer(struct client *client, size_t arg, int64_t *value, const char *error);
 bool arg_at_least(struct client *client, size_t arg, int64_t lowest, int64_t *value, const char *error);
+bool arg_negatable(struct client *client, size_t arg, int64_t *value); /* Any integer but the lowest. */
 bool arg_database(struct client *client, size_t arg, struct database **database, const char *error);
 bool arg_timeout_ms(struct client *client, size_t arg, uint64_t *timeout_ms);
 bool arg_timeout_seconds(struct client *client, size_t arg, uint64_t *timeout_ms);
 bool arg_key(struct client *client, size_t arg, enum key_type type, struct key **key); /* NULL if there is none. */
+struct key *find_key(struct client *client, size_t arg);                               /* Of any type. */
 bool parse_float(slice text, long double *value);
+bool add_integer(struct client *client, int64_t *value, int64_t step);
+bool add_float(struct client *client, long double value, long double step, slice *sum); /* In the scratch buffer. */
 
 enum time_form { IN_SECONDS = 1, SINCE_1970 = 2 };
 bool arg_expiry(struct client *client, size_t arg, unsigned form, int64_t lowest, int64_t *expires_ms);
 
 /* keys.c */
 void set_expiry(struct client *client, struct key *key, int64_t expires_ms); /* A time that has come deletes it. */
+bool clear_expiry(struct client *client, struct key *key);                   /* Returns whether it had one. */
 bool check_name_is_ours(struct client *client, const struct key *key, const struct database *database,
                         struct hashed name);
 

@@ -262,13 +262,13 @@ static const struct command client_subcommands[] = {
 };
 
 const struct command connection_commands[] = {
-    {"hello", on_hello, -1, 0, NO_KEYS, "[2|3 [AUTH user password] [SETNAME name]]"},
-    {"auth", on_auth, -2, 0, NO_KEYS, "[user] password"},
+    {"hello", on_hello, -1, NOT_SCRIPTED, NO_KEYS, "[2|3 [AUTH user password] [SETNAME name]]"},
+    {"auth", on_auth, -2, NOT_SCRIPTED, NO_KEYS, "[user] password"},
     {"ping", on_ping, -1, WHILE_SUBSCRIBED, NO_KEYS, "[message]"},
     {"echo", on_echo, 2, 0, NO_KEYS, "message"},
     {"select", on_select, 2, 0, NO_KEYS, "index"},
     {"quit", on_quit, -1, WHILE_SUBSCRIBED | NEVER_QUEUED, NO_KEYS, ""},
     {"reset", on_reset, 1, WHILE_SUBSCRIBED | NEVER_QUEUED, NO_KEYS, ""},
-    {"client", NULL, -2, 0, NO_KEYS, "subcommand", client_subcommands},
+    {"client", NULL, -2, NOT_SCRIPTED, NO_KEYS, "subcommand", client_subcommands},
     {0},
 };

@@ -70,6 +70,7 @@ static void on_create(struct client *client) {
     }
     struct topic *topic = stream.topic ? stream.topic : key_create_stream(client->database, stream.name)->stream;
     warden_appoint(subscription_create(topic, client->argv[3], position, false));
+    notify_stream(client, &stream, "xgroup-create");
     reply_ok(client);
 }
 
@@ -85,6 +86,7 @@ static void on_setid(struct client *client) {
         dispatcher_seek(stream.group->dispatcher, position.next);
     else
         subscription_move(stream.group, position);
+    notify_stream(client, &stream, "xgroup-setid");
     wake_readers(client, &stream);
     reply_ok(client);
 }
@@ -93,6 +95,7 @@ static void on_destroy(struct client *client) {
     struct stream stream;
     if (!find_stream(client, false, &stream) || !check_not_a_queues(client, &stream)) return;
     reply_count(client, stream.group != NULL);
+    if (stream.group) notify_stream(client, &stream, "xgroup-destroy");
     if (stream.group) subscription_delete(stream.group);
     topic_delete_if_unwanted(stream.topic);
     wake_readers(client, &stream);
@@ -102,7 +105,7 @@ static void on_createconsumer(struct client *client) {
     struct stream stream;
     if (!find_group(client, &stream)) return;
     bool is_new = !consumer_find(stream.group, client->argv[4]);
-    if (is_new) consumer_create(stream.group, client->argv[4]);
+    if (is_new) arg_consumer(client, 4, stream.group);
     reply_count(client, is_new);
 }
 
@@ -111,6 +114,7 @@ static void on_delconsumer(struct client *client) {
     if (!find_group(client, &stream)) return;
     struct consumer *consumer = consumer_find(stream.group, client->argv[4]);
     reply_count(client, consumer ? consumer->pending_count : 0);
+    if (consumer) notify_stream(client, &stream, "xgroup-delconsumer");
     if (consumer) consumer_delete(consumer);
 }
 

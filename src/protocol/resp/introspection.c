@@ -31,6 +31,8 @@ static void reply_flags(struct client *client, const struct command *command) {
         command->flags & ADDS ? "denyoom" : NULL,
         command->flags & PUBLISHES ? "pubsub" : NULL,
         command->flags & BLOCKS ? "blocking" : NULL,
+        command->flags & (NEVER_QUEUED | NOT_SCRIPTED) ? "noscript" : NULL,
+        command->keys.counted_at ? "movablekeys" : NULL,
     };
     size_t count = 0;
     for (size_t i = 0; i < COUNT_OF(names); i++) count += names[i] != NULL;
@@ -115,10 +117,34 @@ static void on_list(struct client *client) {
     EACH_COMMAND (family, command) reply_text(client, command->name);
 }
 
+static void on_getkeys(struct client *client) {
+    const slice *argv = client->argv + 2;
+    size_t argc = client->argc - 2, count = 0;
+    const struct command *command = command_find(client->resp, argv[0]);
+    if (command && command->subcommands && argc > 1) command = subcommand_find(command, argv[1]);
+    if (!command || !command_takes(command, argc)) {
+        reply_error(client, "ERR Invalid %s",
+                    command ? "number of arguments specified for command" : "command specified");
+        return;
+    }
+    if (!command->keys.first && !command->keys.counted_at) {
+        reply_error(client, "ERR The command has no key arguments");
+        return;
+    }
+    struct open_reply keys = reply_open(client, '*', argc);
+    for (size_t arg = 0; (arg = command_next_key(command, argv, argc, arg)) < argc; count++)
+        reply_bulk(client, argv[arg]);
+    reply_close(client, keys, count);
+}
+
 static const struct command command_subcommands[] = {
-    {"count", on_count, 2, 0, NO_KEYS, ""},          {"list", on_list, -2, 0, NO_KEYS, ""},
-    {"info", on_info, -2, 0, NO_KEYS, "[name ...]"}, {"docs", on_docs, -2, 0, NO_KEYS, "[name ...]"},
-    {"help", command_help, 2, 0, NO_KEYS, ""},       {0},
+    {"getkeys", on_getkeys, -3, 0, NO_KEYS, "command [argument ...]"},
+    {"count", on_count, 2, 0, NO_KEYS, ""},
+    {"list", on_list, -2, 0, NO_KEYS, ""},
+    {"info", on_info, -2, 0, NO_KEYS, "[name ...]"},
+    {"docs", on_docs, -2, 0, NO_KEYS, "[name ...]"},
+    {"help", command_help, 2, 0, NO_KEYS, ""},
+    {0},
 };
 
 const struct command introspection_commands[] = {

@@ -1,31 +1,28 @@
 /* keys.c: commands on keys of any type, and expiry. */
 #include "base/glob.h"
-#include "protocol/resp/command.h"
+#include "protocol/resp/collections.h"
 
-static const char *const type_names[] = {[KEY_STRING] = "string", [KEY_LIST] = "list", [KEY_STREAM] = "stream"};
-
-static struct key *find(struct client *client, size_t arg) {
-    return key_find(client->database, client_hash(client, arg));
-}
+static const char *const type_names[] = {[KEY_STRING] = "string", [KEY_LIST] = "list", [KEY_STREAM] = "stream",
+                                         [KEY_HASH] = "hash",     [KEY_SET] = "set",   [KEY_ZSET] = "zset"};
 
 static void on_del(struct client *client) {
     size_t count = 0;
     for (size_t i = 1; i < client->argc; i++) {
-        struct key *key = find(client, i);
+        struct key *key = find_key(client, i);
         count += key != NULL;
-        if (key) key_delete(key);
+        if (key) key_discard(key, EVENT_GENERIC, "del");
     }
     reply_count(client, count);
 }
 
 static void on_exists(struct client *client) {
     size_t count = 0;
-    for (size_t i = 1; i < client->argc; i++) count += find(client, i) != NULL;
+    for (size_t i = 1; i < client->argc; i++) count += find_key(client, i) != NULL;
     reply_count(client, count);
 }
 
 static void on_type(struct client *client) {
-    const struct key *key = find(client, 1);
+    const struct key *key = find_key(client, 1);
     reply_status(client, key ? type_names[key->type] : "none");
 }
 
@@ -35,16 +32,28 @@ bool check_name_is_ours(struct client *client, const struct key *key, const stru
            reply_error(client, "ERR '%.*s' names a topic that Redis clients did not create", SHOWN(name.name));
 }
 
+static void notify(const struct client *client, const struct database *database, const char *event, size_t arg) {
+    database_notify(database, EVENT_GENERIC, event, client->argv[arg]);
+}
+
+static void move(struct client *client, struct key *key, struct database *database, size_t name_arg) {
+    bool renames = database == client->database;
+    key_move(key, database, client->argv[name_arg]);
+    database_notify(database, EVENT_NEW, "new", client->argv[name_arg]);
+    notify(client, client->database, renames ? "rename_from" : "move_from", 1);
+    notify(client, database, renames ? "rename_to" : "move_to", name_arg);
+}
+
 static void rename_key(struct client *client, bool replaces) {
-    struct key *key = find(client, 1);
-    const struct key *target = find(client, 2);
+    struct key *key = find_key(client, 1);
+    const struct key *target = find_key(client, 2);
     bool moves = key != target && (replaces || !target);
     if (!key) {
         reply_error(client, "ERR no such key");
         return;
     }
     if (moves && !check_name_is_ours(client, key, client->database, client_hash(client, 2))) return;
-    if (moves) key_move(key, client->database, client->argv[2]);
+    if (moves) move(client, key, client->database, 2);
     if (replaces)
         reply_ok(client);
     else
@@ -62,11 +71,43 @@ static void on_move(struct client *client) {
         reply_error(client, "ERR source and destination objects are the same");
         return;
     }
-    struct key *key = find(client, 1);
+    struct key *key = find_key(client, 1);
     bool moves = key && !key_find(database, client_hash(client, 1));
     if (moves && !check_name_is_ours(client, key, database, client_hash(client, 1))) return;
-    if (moves) key_move(key, database, client->argv[1]);
+    if (moves) move(client, key, database, 1);
     reply_count(client, moves);
+}
+
+static bool parse_copy(struct client *client, struct database **database, bool *replaces) {
+    for (size_t i = 3; i < client->argc; i++) {
+        if (arg_is(client, i, "replace"))
+            *replaces = true;
+        else if (!arg_option(client, i, "db", 1))
+            return reply_syntax_error(client);
+        else if (!arg_database(client, ++i, database, NULL))
+            return false;
+    }
+    return *database != client->database || !slice_equal(client->argv[1], client->argv[2]) ||
+           reply_error(client, "ERR source and destination objects are the same");
+}
+
+static bool copy(struct client *client, struct key *key, struct database *database) {
+    if (!check_name_is_ours(client, key, database, client_hash(client, 2))) return false;
+    if (key_stored_bytes(key) > reply_limit(client))
+        return reply_error(client, "ERR COPY may take %zu MiB at once", reply_limit(client) / MIB);
+    if (!key_copy(key, database, client_hash(client, 2)))
+        return reply_error(client, "ERR the key cannot be copied: it is damaged, or holds Pulsar's batches");
+    notify(client, database, "copy_to", 2);
+    return true;
+}
+
+static void on_copy(struct client *client) {
+    struct database *database = client->database;
+    bool replaces = false;
+    if (!parse_copy(client, &database, &replaces)) return;
+    struct key *key = find_key(client, 1);
+    bool copies = key && (replaces || !key_find(database, client_hash(client, 2)));
+    if (!copies || copy(client, key, database)) reply_count(client, copies);
 }
 
 static void on_randomkey(struct client *client) {
@@ -107,39 +148,33 @@ static void on_keys(struct client *client) {
     reply_collected(client);
 }
 
-static bool parse_scan(struct client *client, uint64_t *cursor, int64_t *count, struct search *search) {
-    if (!parse_u64(client->argv[1], cursor)) return reply_error(client, "ERR invalid cursor");
-    for (size_t i = 2; i < client->argc; i += 2) {
-        if (arg_option(client, i, "match", 1))
-            search->pattern = &client->argv[i + 1];
-        else if (arg_option(client, i, "type", 1))
-            search->type = &client->argv[i + 1];
-        else if (!arg_option(client, i, "count", 1))
-            return reply_syntax_error(client);
-        else if (!arg_integer(client, i + 1, count, NULL))
-            return false;
-    }
-    return *count >= 1 || reply_syntax_error(client);
-}
-
 static void on_scan(struct client *client) {
-    struct search search = {client};
-    uint64_t cursor;
-    int64_t count = 10;
-    if (!parse_scan(client, &cursor, &count, &search)) return;
+    struct scan scan;
+    if (!parse_scan(client, 1, &scan)) return;
+    struct search search = {client, scan.pattern, scan.type};
+    uint64_t cursor = scan.cursor;
     command_scratch(client);
     do cursor = map_scan(&client->database->keys, cursor, collect, &search);
-    while (cursor && search.visited < (uint64_t)count);
+    while (cursor && search.visited < (uint64_t)scan.count);
     reply_array(client, 2);
     reply_decimal(client, cursor);
     reply_collected(client);
 }
 
 void set_expiry(struct client *client, struct key *key, int64_t expires_ms) {
-    if (expires_ms <= (int64_t)client_env(client)->now_ms)
-        key_delete(key);
-    else
-        key_set_expiry(key, (uint64_t)expires_ms);
+    if (expires_ms <= (int64_t)client_env(client)->now_ms) {
+        key_discard(key, EVENT_GENERIC, "del");
+        return;
+    }
+    key_set_expiry(key, (uint64_t)expires_ms);
+    notify(client, client->database, "expire", 1);
+}
+
+bool clear_expiry(struct client *client, struct key *key) {
+    if (!key || !key->expires_ms) return false;
+    key_set_expiry(key, 0);
+    notify(client, client->database, "persist", 1);
+    return true;
 }
 
 struct conditions {
@@ -165,7 +200,7 @@ static void expire(struct client *client, unsigned form) {
     struct conditions only = {0};
     int64_t expires_ms;
     if (!parse_conditions(client, &only) || !arg_expiry(client, 2, form, INT64_MIN, &expires_ms)) return;
-    struct key *key = find(client, 1);
+    struct key *key = find_key(client, 1);
     int64_t old_ms = key ? (int64_t)key->expires_ms : 0;
     bool changes = key && !(only.nx && old_ms) && !(only.xx && !old_ms) &&
                    !(only.gt && (!old_ms || expires_ms <= old_ms)) && !(only.lt && old_ms && expires_ms >= old_ms);
@@ -174,7 +209,7 @@ static void expire(struct client *client, unsigned form) {
 }
 
 static void reply_expiry(struct client *client, unsigned form) {
-    const struct key *key = find(client, 1);
+    const struct key *key = find_key(client, 1);
     if (!key || !key->expires_ms) {
         reply_integer(client, key ? -1 : -2);
         return;
@@ -183,13 +218,7 @@ static void reply_expiry(struct client *client, unsigned form) {
     reply_count(client, form & IN_SECONDS ? (ms + 500) / 1000 : ms);
 }
 
-static void on_persist(struct client *client) {
-    struct key *key = find(client, 1);
-    bool changes = key && key->expires_ms;
-    if (changes) key_set_expiry(key, 0);
-    reply_count(client, changes);
-}
-
+static void on_persist(struct client *client) { reply_count(client, clear_expiry(client, find_key(client, 1))); }
 static void on_expire(struct client *client) { expire(client, IN_SECONDS); }
 static void on_pexpire(struct client *client) { expire(client, 0); }
 static void on_expireat(struct client *client) { expire(client, IN_SECONDS | SINCE_1970); }
@@ -208,6 +237,7 @@ const struct command key_commands[] = {
     {"rename", on_rename, 3, WRITES, {1, 2, 1}, "key newkey"},
     {"renamenx", on_renamenx, 3, WRITES, {1, 2, 1}, "key newkey"},
     {"move", on_move, 3, WRITES, ONE_KEY, "key db"},
+    {"copy", on_copy, -3, GROWS, {1, 2, 1}, "key newkey [DB db] [REPLACE]"},
     {"randomkey", on_randomkey, 1, READS, NO_KEYS, ""},
     {"keys", on_keys, 2, READS, NO_KEYS, "pattern"},
     {"scan", on_scan, -2, READS, NO_KEYS, "cursor [MATCH pattern] [COUNT count] [TYPE type]"},

@@ -3,20 +3,20 @@
 
 enum side { LEFT, RIGHT };
 
-enum { WANT_LIST_ELEMENT = 1 }; /* No subscription has so low an id. */
-
-void list_changed(struct key *key) {
-    if (key->list->length == 0)
-        key_delete(key);
-    else
-        database_signal_change(key->database, node_hashed(&key->node));
+bool fetch_elements(struct client *client, struct deque *list, struct range range) {
+    if (!list->backlog || range.count == 0) return true;
+    /* One that is run again has its blocks, and has been let in. */
+    if (range.count > 1 && !client->reader.pins &&
+        MIN(range.count * (deque_bytes(list) / list->value.length), list->backlog->bytes) > reply_limit(client))
+        return reply_too_large(client);
+    return client_read(client, deque_fetch(list, &client->reader, range.first, range.count));
 }
 
-void reply_elements(struct client *client, struct deque *list, size_t first, size_t count, bool backward) {
-    reply_array(client, count);
-    if (count == 0) return;
-    for (struct deque_cursor cursor = deque_seek(list, first); count > 0; count--, deque_step(&cursor, backward))
-        reply_bulk(client, deque_value(&cursor));
+void reply_elements(struct client *client, struct deque *list, struct range range, bool backward) {
+    reply_array(client, range.count);
+    if (range.count == 0) return;
+    struct deque_cursor cursor = deque_seek(list, range.first + (backward ? range.count - 1 : 0));
+    for (; range.count > 0; range.count--, deque_step(&cursor, backward)) reply_bulk(client, deque_value(&cursor));
 }
 
 static bool arg_side(struct client *client, size_t arg, enum side *side) {
@@ -24,138 +24,96 @@ static bool arg_side(struct client *client, size_t arg, enum side *side) {
     return *side == LEFT || arg_is(client, arg, "right") || reply_syntax_error(client);
 }
 
-static size_t end_index(const struct deque *list, enum side side) { return side == LEFT ? 0 : list->length - 1; }
+static struct range end_range(const struct key *key, enum side side, size_t count) {
+    count = MIN(count, key_length(key));
+    return (struct range){side == LEFT ? 0 : key_length(key) - count, count};
+}
 
-static slice end_value(struct deque *list, enum side side) {
-    struct deque_cursor cursor = deque_seek(list, end_index(list, side));
+static slice first_value(struct deque *list, struct range range) {
+    struct deque_cursor cursor = deque_seek(list, range.first);
     return deque_value(&cursor);
 }
 
 static void add(struct deque *list, enum side side, slice value) {
-    deque_insert(list, side == LEFT ? 0 : list->length, value);
+    deque_insert(list, side == LEFT ? 0 : list->value.length, value);
 }
 
-static void drop(struct key *key, enum side side, size_t count) {
-    deque_remove(key->list, side == LEFT ? 0 : key->list->length - count, count);
-    if (count > 0) list_changed(key);
-}
+static void note_push(struct key *key, enum side side) { key_changed(key, side == LEFT ? "lpush" : "rpush"); }
+
+static void note_pop(struct key *key, enum side side) { key_changed(key, side == LEFT ? "lpop" : "rpop"); }
 
 static void push(struct client *client, enum side side, bool creates) {
     struct key *key;
     if (!arg_key(client, 1, KEY_LIST, &key)) return;
-    if (!key && creates) key = key_create_list(client->database, client_hash(client, 1));
+    if (creates) key = key_or_new(client, key, KEY_LIST);
     for (size_t i = 2; key && i < client->argc; i++) add(key->list, side, client->argv[i]);
-    reply_count(client, key ? key->list->length : 0);
-    if (key) list_changed(key);
+    reply_count(client, key_length(key));
+    if (key) note_push(key, side);
 }
 
-static void pop_one(struct client *client, struct key *key, enum side side) {
-    reply_bulk(client, end_value(key->list, side));
-    drop(key, side, 1);
-}
+enum { JUST_ONE = -1 }; /* As a count: not in an array. */
 
-static void pop_many(struct client *client, struct key *key, enum side side, size_t count) {
-    count = MIN(count, key->list->length);
-    reply_elements(client, key->list, end_index(key->list, side), count, side == RIGHT);
-    drop(key, side, count);
+static void take(struct client *client, struct key *key, enum side side, int64_t count, bool with_name) {
+    struct range range = end_range(key, side, count == JUST_ONE ? 1 : (size_t)count);
+    if (!fetch_elements(client, key->list, range)) return;
+    if (with_name) {
+        reply_array(client, 2);
+        reply_bulk(client, node_name(&key->node));
+    }
+    if (count == JUST_ONE)
+        reply_bulk(client, first_value(key->list, range));
+    else
+        reply_elements(client, key->list, range, side == RIGHT);
+    deque_remove(key->list, range.first, range.count);
+    if (range.count > 0) note_pop(key, side);
 }
 
 static void pop(struct client *client, enum side side) {
     struct key *key;
-    int64_t count = -1;
+    int64_t count = JUST_ONE;
     if (client->argc > 3) {
         reply_arity_error(client);
         return;
     }
-    if (client->argc == 3 && !arg_at_least(client, 2, 0, &count, "value is out of range, must be positive")) return;
-    if (!arg_key(client, 1, KEY_LIST, &key)) return;
-    if (!key)
-        (count < 0 ? reply_null : reply_null_array)(client);
-    else if (count < 0)
-        pop_one(client, key, side);
+    if ((client->argc == 3 && !arg_pop_count(client, 2, &count)) || !arg_key(client, 1, KEY_LIST, &key)) return;
+    if (key)
+        take(client, key, side, count, false);
     else
-        pop_many(client, key, side, (size_t)count);
-}
-
-/* Which keys to take from, and how long to wait for one. */
-struct sources {
-    size_t first_arg, count;
-    bool blocks;
-    uint64_t timeout_ms;
-};
-
-/* The first list among the sources. With NULL the command is over for now: it is blocked or has replied. */
-static struct key *first_list(struct client *client, struct sources sources, void (*reply_nothing)(struct client *)) {
-    bool woken = client->suspension.deadline_us != 0;
-    for (size_t i = 0; i < sources.count; i++) {
-        struct key *key = key_find(client->database, client_hash(client, sources.first_arg + i));
-        if (key && key->type == KEY_LIST) return key;
-        if (!key || woken) continue; /* A key of another type that turns up later is not what it waits for. */
-        reply_wrong_type(client);
-        return NULL;
-    }
-    if (!sources.blocks || !client_may_block(client, sources.timeout_ms)) {
-        (woken ? reply_null_array : reply_nothing)(client);
-        return NULL;
-    }
-    for (size_t i = 0; i < sources.count; i++)
-        client_await_key(client, client_hash(client, sources.first_arg + i), WANT_LIST_ELEMENT);
-    client_block(client, NEVER);
-    return NULL;
-}
-
-static struct key *begin_named_pop(struct client *client, struct sources sources) {
-    struct key *key = first_list(client, sources, reply_null_array);
-    if (!key) return NULL;
-    reply_array(client, 2);
-    reply_bulk(client, node_name(&key->node));
-    return key;
+        (count == JUST_ONE ? reply_null : reply_null_array)(client);
 }
 
 static void blocking_pop(struct client *client, enum side side) {
-    struct sources sources = {1, client->argc - 2, true};
+    struct sources sources = {KEY_LIST, 1, client->argc - 2, true};
     if (!arg_timeout_seconds(client, client->argc - 1, &sources.timeout_ms)) return;
-    struct key *key = begin_named_pop(client, sources);
-    if (key) pop_one(client, key, side);
-}
-
-static bool parse_multi_pop(struct client *client, struct sources *sources, enum side *side, int64_t *count) {
-    int64_t key_count;
-    if (!arg_at_least(client, sources->first_arg - 1, 1, &key_count, "numkeys should be greater than 0")) return false;
-    if ((uint64_t)key_count >= client->argc - sources->first_arg) return reply_syntax_error(client);
-    sources->count = (size_t)key_count;
-    size_t arg = sources->first_arg + sources->count;
-    if (!arg_side(client, arg++, side)) return false;
-    if (arg_option(client, arg, "count", 1)) {
-        if (!arg_at_least(client, arg + 1, 1, count, "count should be greater than 0")) return false;
-        arg += 2;
-    }
-    if (arg < client->argc) return reply_syntax_error(client);
-    return !sources->blocks || arg_timeout_seconds(client, 1, &sources->timeout_ms);
+    struct key *key = first_source(client, sources, reply_null_array);
+    if (key) take(client, key, side, JUST_ONE, true);
 }
 
 static void multi_pop(struct client *client, bool blocks) {
-    struct sources sources = {.first_arg = blocks ? 3 : 2, .blocks = blocks};
-    enum side side = LEFT;
-    int64_t count = 1;
-    struct key *key = parse_multi_pop(client, &sources, &side, &count) ? begin_named_pop(client, sources) : NULL;
-    if (key) pop_many(client, key, side, (size_t)count);
+    struct sources sources = {KEY_LIST, .blocks = blocks};
+    bool right;
+    int64_t count;
+    if (!parse_multi_pop(client, &sources, (const char *[]){"left", "right"}, &right, &count)) return;
+    struct key *key = first_source(client, sources, reply_null_array);
+    if (key) take(client, key, right ? RIGHT : LEFT, count, true);
 }
 
 static void move(struct client *client, enum side from, enum side to, bool blocks) {
-    struct sources sources = {1, 1, blocks};
+    struct sources sources = {KEY_LIST, 1, 1, blocks};
     if (blocks && !arg_timeout_seconds(client, client->argc - 1, &sources.timeout_ms)) return;
-    struct key *source = first_list(client, sources, reply_null), *target;
+    struct key *source = first_source(client, sources, reply_null), *target;
     if (!source || !arg_key(client, 2, KEY_LIST, &target)) return;
-    if (!target) target = key_create_list(client->database, client_hash(client, 2));
+    struct range range = end_range(source, from, 1);
+    if (!fetch_elements(client, source->list, range)) return;
+    if (!target) target = key_create(client->database, client_hash(client, 2), KEY_LIST);
 
     struct buf *value = command_scratch(client); /* A copy, since the two lists may be one. */
-    buf_add(client_env(client), value, end_value(source->list, from));
+    buf_add(client_env(client), value, first_value(source->list, range));
     reply_bulk(client, buf_slice(value));
-    deque_remove(source->list, end_index(source->list, from), 1);
+    deque_remove(source->list, range.first, 1);
     add(target->list, to, buf_slice(value));
-    list_changed(target);
-    list_changed(source);
+    note_push(target, to);
+    note_pop(source, from);
 }
 
 static void move_between_sides(struct client *client, bool blocks) {
@@ -187,8 +145,9 @@ const struct command list_commands[] = {
     {"rpop", on_rpop, -2, WRITES, ONE_KEY, "key [count]"},
     {"blpop", on_blpop, -3, WRITES | BLOCKS, {1, -2, 1}, "key [key ...] seconds"},
     {"brpop", on_brpop, -3, WRITES | BLOCKS, {1, -2, 1}, "key [key ...] seconds"},
-    {"lmpop", on_lmpop, -4, WRITES, NO_KEYS, "numkeys key [key ...] LEFT|RIGHT [COUNT count]"},
-    {"blmpop", on_blmpop, -5, WRITES | BLOCKS, NO_KEYS, "seconds numkeys key [key ...] LEFT|RIGHT [COUNT count]"},
+    {"lmpop", on_lmpop, -4, WRITES, KEYS_COUNTED_AT(1), "numkeys key [key ...] LEFT|RIGHT [COUNT count]"},
+    {"blmpop", on_blmpop, -5, WRITES | BLOCKS, KEYS_COUNTED_AT(2),
+     "seconds numkeys key [key ...] LEFT|RIGHT [COUNT count]"},
     {"lmove", on_lmove, 5, WRITES, {1, 2, 1}, "source target LEFT|RIGHT LEFT|RIGHT"},
     {"blmove", on_blmove, 6, WRITES | BLOCKS, {1, 2, 1}, "source target LEFT|RIGHT LEFT|RIGHT seconds"},
     {"rpoplpush", on_rpoplpush, 3, WRITES, {1, 2, 1}, "source target"},

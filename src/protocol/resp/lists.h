@@ -1,7 +1,8 @@
 /* lists.h: what the two families of list commands share. */
 #pragma once
 
-#include "protocol/resp/command.h"
+#include "protocol/resp/collections.h"
 
-void list_changed(struct key *key); /* Deletes the key if its list is now empty. */
-void reply_elements(struct client *client, struct deque *list, size_t first, size_t count, bool backward);
+/* If this returns false the handler must return: it is suspended, or has replied with an error. */
+bool fetch_elements(struct client *client, struct deque *list, struct range range);
+void reply_elements(struct client *client, struct deque *list, struct range range, bool backward);

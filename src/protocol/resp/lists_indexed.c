@@ -1,18 +1,13 @@
 /* lists_indexed.c: lists as arrays: by index and by value. */
 #include "protocol/resp/lists.h"
 
-static size_t length_of(const struct key *key) { return key ? key->list->length : 0; }
-
-static void on_llen(struct client *client) {
-    struct key *key;
-    if (arg_key(client, 1, KEY_LIST, &key)) reply_count(client, length_of(key));
-}
+static void on_llen(struct client *client) { on_length(client, KEY_LIST); }
 
 /* Negative indexes count from the end. *index is the list's length if there is no such element. */
 static bool arg_index(struct client *client, const struct key *key, size_t *index) {
     int64_t given;
     if (!arg_integer(client, 2, &given, NULL)) return false;
-    *index = MIN((size_t)given + (given < 0 ? key->list->length : 0), key->list->length);
+    *index = MIN((size_t)given + (given < 0 ? key_length(key) : 0), key_length(key));
     return true;
 }
 
@@ -20,10 +15,11 @@ static void on_lindex(struct client *client) {
     struct key *key;
     size_t index = 0;
     if (!arg_key(client, 1, KEY_LIST, &key) || (key && !arg_index(client, key, &index))) return;
-    if (index == length_of(key)) {
+    if (index == key_length(key)) {
         reply_null(client);
         return;
     }
+    if (!fetch_elements(client, key->list, (struct range){index, 1})) return;
     struct deque_cursor cursor = deque_seek(key->list, index);
     reply_bulk(client, deque_value(&cursor));
 }
@@ -32,47 +28,43 @@ static void on_lset(struct client *client) {
     struct key *key;
     size_t index = 0;
     if (!arg_key(client, 1, KEY_LIST, &key) || (key && !arg_index(client, key, &index))) return;
-    if (index == length_of(key)) {
+    if (index == key_length(key)) {
         reply_error(client, "ERR %s", key ? "index out of range" : "no such key");
         return;
     }
     deque_remove(key->list, index, 1);
     deque_insert(key->list, index, client->argv[3]);
-    list_changed(key);
+    key_changed(key, "lset");
     reply_ok(client);
 }
 
-struct range {
-    struct key *key;
-    size_t first, count;
-};
-
-static bool arg_range(struct client *client, struct range *range) {
+static bool arg_range(struct client *client, struct key **key, struct range *range) {
     int64_t first, last;
     if (!arg_integer(client, 2, &first, NULL) || !arg_integer(client, 3, &last, NULL) ||
-        !arg_key(client, 1, KEY_LIST, &range->key))
+        !arg_key(client, 1, KEY_LIST, key))
         return false;
-    int64_t length = (int64_t)length_of(range->key);
-    if (first < 0) first = MAX(first + length, 0);
-    last = MIN(last < 0 ? last + length : last, length - 1);
-    range->first = first <= last ? (size_t)first : 0;
-    range->count = first <= last ? (size_t)(last - first + 1) : 0;
+    *range = range_between(first, last, key_length(*key));
     return true;
 }
 
 static void on_lrange(struct client *client) {
+    struct key *key;
     struct range range;
-    if (arg_range(client, &range))
-        reply_elements(client, range.key ? range.key->list : NULL, range.first, range.count, false);
+    if (!arg_range(client, &key, &range)) return;
+    if (!key)
+        reply_array(client, 0);
+    else if (fetch_elements(client, key->list, range))
+        reply_elements(client, key->list, range, false);
 }
 
 static void on_ltrim(struct client *client) {
+    struct key *key;
     struct range kept;
-    if (!arg_range(client, &kept)) return;
-    if (kept.key) {
-        deque_remove(kept.key->list, 0, kept.first);
-        deque_remove(kept.key->list, kept.count, kept.key->list->length - kept.count);
-        list_changed(kept.key);
+    if (!arg_range(client, &key, &kept)) return;
+    if (key) {
+        deque_remove(key->list, 0, kept.first);
+        deque_remove(key->list, kept.count, key_length(key) - kept.count);
+        key_changed(key, "ltrim");
     }
     reply_ok(client);
 }
@@ -83,13 +75,16 @@ struct search {
     uint64_t skipped, found_max, compared_max;
 };
 
-/* Leaves the indexes of the matches in the scratch buffer, in the order found, and returns how many. */
-static size_t find_matches(struct client *client, const struct key *key, struct search search) {
+/* Leaves the indexes of the matches in the scratch buffer, in the order found. Returns false after an error reply.
+ * It reads in place: to wait for a long list's blocks would be to hold them all. */
+static bool find_matches(struct client *client, const struct key *key, struct search search, size_t *count) {
     struct buf *found = command_scratch(client);
-    size_t length = length_of(key);
-    if (length == 0) return 0;
+    size_t length = key_length(key);
+    *count = 0;
+    if (length == 0) return true;
     struct deque_cursor cursor = deque_seek(key->list, search.backward ? length - 1 : 0);
     for (size_t i = 0; i < MIN(length, search.compared_max) && BUF_COUNT(found, size_t) < search.found_max; i++) {
+        if (key->list->backlog && !deque_fetch_passing(&cursor)) return client_read(client, READ_FAILED);
         bool matches = slice_equal(deque_value(&cursor), search.value);
         if (matches && search.skipped > 0)
             search.skipped--;
@@ -97,7 +92,8 @@ static size_t find_matches(struct client *client, const struct key *key, struct 
             BUF_PUSH(client_env(client), found, size_t, search.backward ? length - 1 - i : i);
         deque_step(&cursor, search.backward);
     }
-    return BUF_COUNT(found, size_t);
+    *count = BUF_COUNT(found, size_t);
+    return true;
 }
 
 static size_t match_at(const struct client *client, size_t number) {
@@ -113,23 +109,28 @@ static void on_linsert(struct client *client) {
     bool after = arg_is(client, 2, "after");
     if (!(after || arg_is(client, 2, "before") || reply_syntax_error(client)) || !arg_key(client, 1, KEY_LIST, &key))
         return;
-    if (find_matches(client, key, (struct search){client->argv[3], .found_max = 1, .compared_max = UINT64_MAX}) == 0) {
+    size_t found;
+    if (!find_matches(client, key, (struct search){client->argv[3], .found_max = 1, .compared_max = UINT64_MAX},
+                      &found))
+        return;
+    if (found == 0) {
         reply_integer(client, key ? -1 : 0);
         return;
     }
     deque_insert(key->list, match_at(client, 0) + after, client->argv[4]);
-    list_changed(key);
-    reply_count(client, key->list->length);
+    key_changed(key, "linsert");
+    reply_count(client, key_length(key));
 }
 
 static void on_lrem(struct client *client) {
     struct key *key;
     int64_t count;
     if (!arg_integer(client, 2, &count, NULL) || !arg_key(client, 1, KEY_LIST, &key)) return;
-    size_t found = find_matches(
-        client, key, (struct search){client->argv[3], count < 0, 0, or_unlimited(magnitude(count)), UINT64_MAX});
+    struct search search = {client->argv[3], count < 0, 0, or_unlimited(magnitude(count)), UINT64_MAX};
+    size_t found;
+    if (!find_matches(client, key, search, &found)) return;
     for (size_t i = 0; i < found; i++) deque_remove(key->list, match_at(client, i) - (count < 0 ? 0 : i), 1);
-    if (found) list_changed(key);
+    if (found) key_changed(key, "lrem");
     reply_count(client, found);
 }
 
@@ -141,11 +142,8 @@ static bool parse_lpos(struct client *client, int64_t *rank, int64_t *count, int
             if (!arg_at_least(client, i + 1, 0, compared_max, "MAXLEN can't be negative")) return false;
         } else if (!arg_option(client, i, "rank", 1)) {
             return reply_syntax_error(client);
-        } else if (!arg_integer(client, i + 1, rank, NULL)) {
+        } else if (!arg_negatable(client, i + 1, rank)) {
             return false;
-        } else if (*rank == INT64_MIN) {
-            return reply_error(
-                client, "ERR value is out of range, value must between -9223372036854775807 and 9223372036854775807");
         } else if (*rank == 0) {
             return reply_error(client,
                                "ERR RANK can't be zero: use 1 to start from the first match, 2 from the second ... "
@@ -159,9 +157,10 @@ static void on_lpos(struct client *client) {
     struct key *key;
     int64_t rank = 1, count = -1, compared_max = 0;
     if (!parse_lpos(client, &rank, &count, &compared_max) || !arg_key(client, 1, KEY_LIST, &key)) return;
-    size_t found = find_matches(client, key,
-                                (struct search){client->argv[2], rank < 0, magnitude(rank) - 1,
-                                                or_unlimited(magnitude(count)), or_unlimited((uint64_t)compared_max)});
+    struct search search = {client->argv[2], rank < 0, magnitude(rank) - 1, or_unlimited(magnitude(count)),
+                            or_unlimited((uint64_t)compared_max)};
+    size_t found;
+    if (!find_matches(client, key, search, &found)) return;
     if (count >= 0)
         reply_array(client, found);
     else if (found == 0)

@@ -44,8 +44,9 @@ static void encode_and_push(struct client *client, const struct channel *via, co
         return;
     }
     struct buf *out = client->running ? &client->own_pushes : conn_out(&client->conn);
-    buf_commit(out, push_encode(buf_reserve(net->env, out, size), &push, publication, client->resp3));
-    if (client->running) client->own_pushes_batch = publication->after_batch;
+    bool resp3 = client->resp3 || client->scripting; /* Only then can a subscriber run a script, which has its own. */
+    buf_commit(out, push_encode(buf_reserve(net->env, out, size), &push, publication, resp3));
+    if (client->running) client->own_pushes_batch = MAX(client->own_pushes_batch, publication->after_batch);
 }
 
 static inline void hear(struct client *client, const struct channel *via, const struct publication *publication,
@@ -237,15 +238,17 @@ static const struct command pubsub_subcommands[] = {
     {0},
 };
 
+enum { SUBSCRIBES = WHILE_SUBSCRIBED | NOT_SCRIPTED };
+
 const struct command pubsub_commands[] = {
     {"publish", on_publish, 3, PUBLISHES, NO_KEYS, "channel message"},
     {"spublish", on_spublish, 3, PUBLISHES, ONE_KEY, "channel message"},
-    {"subscribe", on_subscribe, -2, WHILE_SUBSCRIBED, NO_KEYS, "channel [channel ...]"},
-    {"psubscribe", on_psubscribe, -2, WHILE_SUBSCRIBED, NO_KEYS, "pattern [pattern ...]"},
-    {"ssubscribe", on_ssubscribe, -2, WHILE_SUBSCRIBED, {1, -1, 1}, "channel [channel ...]"},
-    {"unsubscribe", on_unsubscribe, -1, WHILE_SUBSCRIBED, NO_KEYS, "[channel ...]"},
-    {"punsubscribe", on_punsubscribe, -1, WHILE_SUBSCRIBED, NO_KEYS, "[pattern ...]"},
-    {"sunsubscribe", on_sunsubscribe, -1, WHILE_SUBSCRIBED, {1, -1, 1}, "[channel ...]"},
+    {"subscribe", on_subscribe, -2, SUBSCRIBES, NO_KEYS, "channel [channel ...]"},
+    {"psubscribe", on_psubscribe, -2, SUBSCRIBES, NO_KEYS, "pattern [pattern ...]"},
+    {"ssubscribe", on_ssubscribe, -2, SUBSCRIBES, {1, -1, 1}, "channel [channel ...]"},
+    {"unsubscribe", on_unsubscribe, -1, SUBSCRIBES, NO_KEYS, "[channel ...]"},
+    {"punsubscribe", on_punsubscribe, -1, SUBSCRIBES, NO_KEYS, "[pattern ...]"},
+    {"sunsubscribe", on_sunsubscribe, -1, SUBSCRIBES, {1, -1, 1}, "[channel ...]"},
     {"pubsub", NULL, -2, 0, NO_KEYS, "subcommand", pubsub_subcommands},
     {0},
 };

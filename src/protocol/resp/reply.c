@@ -4,6 +4,7 @@
 #include <stdio.h>
 
 #include "protocol/resp/command.h"
+#include "protocol/resp/doubles.h"
 
 void reply_map(struct client *client, size_t pairs) {
     reply_head(client, client->resp3 ? '%' : '*', client->resp3 ? pairs : 2 * pairs);
@@ -26,7 +27,16 @@ void reply_decimal(struct client *client, uint64_t number) {
 
 void reply_text(struct client *client, const char *text) { reply_bulk(client, slice_of(text)); }
 
-static void reply_line(struct client *client, char type, const char *text) {
+void reply_double(struct client *client, double value) {
+    char text[DOUBLE_MAX], *end = format_double(text, value);
+    *end = '\0';
+    if (client->resp3)
+        reply_line(client, ',', text);
+    else
+        reply_bulk(client, slice_between(text, end));
+}
+
+void reply_line(struct client *client, char type, const char *text) {
     char *to = reply_reserve(client, strlen(text) + 3);
     for (*to++ = type; *text; text++) *to++ = (char)(*text == '\r' || *text == '\n' ? ' ' : *text);
     reply_commit(client, wire_crlf(to));
@@ -34,8 +44,12 @@ static void reply_line(struct client *client, char type, const char *text) {
 
 void reply_status(struct client *client, const char *text) { reply_line(client, '+', text); }
 
-void reply_verbatim(struct client *client, slice text) {
-    slice format = client->resp3 ? S("txt:") : S("");
+void reply_verbatim(struct client *client, slice text) { reply_formatted(client, "txt", text); }
+
+void reply_formatted(struct client *client, const char *name, slice text) {
+    char padded[] = "   :";
+    memcpy(padded, name, strnlen(name, 3));
+    slice format = {padded, client->resp3 ? 4 : 0};
     reply_head(client, client->resp3 ? '=' : '$', format.len + text.len);
     reply_raw(client, format);
     reply_raw(client, text);
@@ -91,4 +105,9 @@ bool reply_subcommand_error(struct client *client) {
 
 bool reply_wrong_type(struct client *client) {
     return reply_error(client, "WRONGTYPE Operation against a key holding the wrong kind of value");
+}
+
+bool reply_too_large(struct client *client) {
+    return reply_error(client, "ERR the reply would take more than %zu MiB; ask for less at once",
+                       reply_limit(client) / MIB);
 }

@@ -33,11 +33,28 @@ void reply_integer(struct client *client, int64_t value);
 void reply_bulk(struct client *client, slice bytes);
 void reply_decimal(struct client *client, uint64_t number); /* As a bulk string. */
 void reply_text(struct client *client, const char *text);
+void reply_double(struct client *client, double value);
+void reply_line(struct client *client, char type, const char *text);
 void reply_status(struct client *client, const char *text);
 void reply_verbatim(struct client *client, slice text);
+void reply_formatted(struct client *client, const char *name, slice text); /* Verbatim, in the format `name`. */
 void reply_null(struct client *client);
 void reply_null_array(struct client *client);
 void reply_field(struct client *client, const char *name, int64_t value); /* One pair of a map. */
+
+/* To take back what has been written since reply_length was asked, within one command. */
+static inline size_t reply_length(struct client *client) { return buf_len(conn_out(&client->conn)); }
+
+static inline void reply_retract(struct client *client, size_t length) {
+    client->conn.out.tail = client->conn.out.head + length;
+}
+
+#define REPLY_BYTES_MAX (512 * MIB)
+
+/* For a reply that can be larger than what memory already holds. It is there twice, as blocks and as a reply. */
+static inline size_t reply_limit(const struct client *client) {
+    return MIN(REPLY_BYTES_MAX, MAX(broker_memory_left(client->resp->broker) / 4, 4 * MIB));
+}
 
 /* For an aggregate whose size shows only as it is written. `count_max` is a bound; a close one saves moving bytes. */
 struct open_reply {
@@ -55,3 +72,4 @@ bool reply_syntax_error(struct client *client);
 bool reply_arity_error(struct client *client);
 bool reply_subcommand_error(struct client *client);
 bool reply_wrong_type(struct client *client);
+bool reply_too_large(struct client *client); /* For reply_limit. */

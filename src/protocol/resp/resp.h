@@ -6,20 +6,29 @@
 #include "protocol/resp/request.h"
 
 #define REDIS_VERSION "8.8.0" /* Whose behaviour weir follows. Clients choose features by it. */
+#define REDIS_VERSION_NUM 0x080800
 
-enum { COMMAND_SLOTS = 512 };
+enum { COMMAND_SLOTS = 1024 };
+
+struct resp_options {
+    uint64_t script_timeout_ms;
+    unsigned events; /* See keyspace/events.h. */
+};
 
 struct resp {
     struct env *env;
     struct broker *broker;
     struct keyspace *keyspace;
     struct net *net;
+    struct resp_options options;
     uint16_t port;
     uint64_t started_ms;
 
     struct parser parser;
     struct buf scratch; /* For the command that is running. */
     const struct command *commands[COMMAND_SLOTS];
+    struct scripts *scripts; /* NULL until one is loaded. */
+    uint64_t dice;
     struct link clients;
     uint64_t last_client_id, command_count;
     size_t blocked_count;
@@ -36,5 +45,6 @@ struct resp {
 
 extern const struct protocol resp_protocol;
 
-void resp_init(struct resp *resp, struct keyspace *keyspace, struct net *net, uint16_t port, size_t request_max);
+void resp_init(struct resp *resp, struct keyspace *keyspace, struct net *net, uint16_t port, size_t request_max,
+               const struct resp_options *options);
 void resp_free(struct resp *resp); /* After the connections. */

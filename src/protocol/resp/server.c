@@ -146,6 +146,7 @@ static void on_info(struct client *client) {
 /* The settings that clients and tools ask about, in Redis's terms. */
 static void on_config_get(struct client *client) {
     const struct resp *resp = client->resp;
+    char events[sizeof EVENT_LETTERS];
     const struct {
         const char *name, *text;
         uint64_t number;
@@ -154,7 +155,8 @@ static void on_config_get(struct client *client) {
         {"appendfsync", (const char *[]){"always", "everysec", "no"}[client_store(client)->options.sync]},
         {"save", ""},
         {"maxmemory-policy", "noeviction"},
-        {"notify-keyspace-events", ""},
+        {"notify-keyspace-events", events_format(resp->keyspace->events, events).ptr},
+        {"busy-reply-threshold", NULL, resp->options.script_timeout_ms},
         {"maxmemory", NULL, resp->broker->options.memory_limit},
         {"maxclients", NULL, resp->net->options.connections_max},
         {"proto-max-bulk-len", NULL, resp->parser.request_max},
@@ -180,9 +182,26 @@ static void on_config_get(struct client *client) {
     reply_close(client, map, count);
 }
 
+static bool parse_config_set(struct client *client, unsigned *events) {
+    if (client->argc % 2) return reply_syntax_error(client);
+    for (size_t i = 2; i < client->argc; i += 2) {
+        if (!arg_is(client, i, "notify-keyspace-events"))
+            return reply_error(
+                client, "ERR CONFIG SET '%.*s' is not supported: weir takes its settings from --config and --set",
+                SHOWN(client->argv[i]));
+        if (!events_parse(client->argv[i + 1], events))
+            return reply_error(client,
+                               "ERR CONFIG SET failed (possibly related to argument 'notify-keyspace-events') - "
+                               "Invalid event class character. Use 'A" EVENT_LETTERS "'.");
+    }
+    return true;
+}
+
 static void on_config_set(struct client *client) {
-    reply_error(client, "ERR CONFIG SET '%.*s' is not supported: weir takes its settings from --config and --set",
-                SHOWN(client->argv[2]));
+    unsigned events = 0;
+    if (!parse_config_set(client, &events)) return;
+    client->resp->keyspace->events = events;
+    reply_ok(client);
 }
 
 static void on_time(struct client *client) {
@@ -231,14 +250,14 @@ static void on_swapdb(struct client *client) {
 
 static const struct command config_subcommands[] = {
     {"get", on_config_get, -3, 0, NO_KEYS, "pattern [pattern ...]"},
-    {"set", on_config_set, -4, 0, NO_KEYS, "(always refused)"},
+    {"set", on_config_set, -4, 0, NO_KEYS, "notify-keyspace-events letters"},
     {"help", command_help, 2, 0, NO_KEYS, ""},
     {0},
 };
 
 const struct command server_commands[] = {
     {"info", on_info, -1, READS, NO_KEYS, "[section ...]"},
-    {"config", NULL, -2, 0, NO_KEYS, "subcommand", config_subcommands},
+    {"config", NULL, -2, NOT_SCRIPTED, NO_KEYS, "subcommand", config_subcommands},
     {"time", on_time, 1, 0, NO_KEYS, ""},
     {"dbsize", on_dbsize, 1, READS, NO_KEYS, ""},
     {"flushdb", on_flushdb, -1, WRITES, NO_KEYS, "[ASYNC|SYNC]"},

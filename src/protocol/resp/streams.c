@@ -99,6 +99,7 @@ static void on_xtrim(struct client *client) {
         return;
     uint64_t removed = stream.topic ? apply_trim(stream.topic, &trim, to) : 0;
     if (removed) note_change(client, &stream);
+    if (removed) notify_stream(client, &stream, "xtrim");
     reply_count(client, removed);
 }
 
@@ -208,7 +209,8 @@ static void on_xadd(struct client *client) {
     if (addition.producer) dedupe_remember(topic, *addition.producer, print);
     if (addition.trim.by == TRIM_MAXLEN || id_compare(addition.id, addition.trim.lowest) < 0)
         trim_to = topic->backlog.end;
-    if (addition.trim.by) apply_trim(topic, &addition.trim, trim_to);
+    notify_stream(client, &stream, "xadd");
+    if (addition.trim.by && apply_trim(topic, &addition.trim, trim_to)) notify_stream(client, &stream, "xtrim");
     note_change(client, &stream);
     reply_id(client, addition.id);
 }
@@ -264,8 +266,11 @@ static void on_xdel(struct client *client) {
     size_t deleted = 0;
     for (size_t i = 0; stream.topic && i < deletion.count; i++)
         deleted += delete_entry(client, &stream, deletion.ids[i], deletion.removal) == DELETED;
+    if (deleted) notify_stream(client, &stream, "xdel");
     reply_count(client, deleted);
 }
+
+static uint64_t length_of(const struct stream *stream) { return stream->topic ? stream->topic->backlog.length : 0; }
 
 static void on_xdelex(struct client *client) {
     struct stream stream;
@@ -273,10 +278,12 @@ static void on_xdelex(struct client *client) {
     if (!arg_stream(client, 1, &stream) || !parse_deletion(client, 2, &deletion) ||
         (stream.topic && !fetch_deletion(client, stream.topic, &deletion)))
         return;
+    uint64_t length = length_of(&stream);
     reply_array(client, deletion.count);
     for (size_t i = 0; i < deletion.count; i++)
         reply_integer(client,
                       stream.topic ? delete_entry(client, &stream, deletion.ids[i], deletion.removal) : NO_SUCH_ENTRY);
+    if (length_of(&stream) < length) notify_stream(client, &stream, "xdel");
 }
 
 static void on_xackdel(struct client *client) {
@@ -285,6 +292,7 @@ static void on_xackdel(struct client *client) {
     if (!arg_group(client, 1, 2, &stream) || !parse_deletion(client, 3, &deletion) ||
         (stream.group && !fetch_deletion(client, stream.topic, &deletion)))
         return;
+    uint64_t length = length_of(&stream);
     reply_array(client, deletion.count);
     for (size_t i = 0; i < deletion.count; i++) {
         if (!stream.group || !pending_acknowledge(stream.group, deletion.ids[i]))
@@ -292,6 +300,7 @@ static void on_xackdel(struct client *client) {
         else
             reply_integer(client, MAX(delete_entry(client, &stream, deletion.ids[i], deletion.removal), DELETED));
     }
+    if (length_of(&stream) < length) notify_stream(client, &stream, "xdel");
 }
 
 struct counters {
@@ -339,6 +348,7 @@ static void on_xsetid(struct client *client) {
     backlog_set_last_id(&topic->backlog, counters.last_id);
     topic_set_counters(topic, counters.added < 0 ? topic_added(topic) : (uint64_t)counters.added,
                        keeps_max_deleted ? topic->max_deleted_id : counters.max_deleted_id);
+    notify_stream(client, &stream, "xsetid");
     reply_ok(client);
 }
 

@@ -4,8 +4,7 @@
 #include "core/subscription.h"
 #include "protocol/resp/command.h"
 
-#define XRANGE_BYTES_MAX (512 * MIB) /* More than this is refused. */
-#define XREAD_BYTES_MAX (64 * MIB)   /* More than this is left for the next call. */
+#define XREAD_BYTES_MAX (64 * MIB) /* More than this is left for the next call. */
 
 struct stream {
     struct hashed name;
@@ -56,6 +55,10 @@ void reply_span(struct client *client, struct topic *topic, struct span span); /
 /* The core signals a listed topic's waiters itself; this reaches those of other databases too. */
 static inline void wake_readers(struct client *client, const struct stream *stream) {
     database_signal_waiters(client->database, stream->name);
+}
+
+static inline void notify_stream(struct client *client, const struct stream *stream, const char *event) {
+    database_notify(client->database, EVENT_STREAM, event, stream->name.name);
 }
 
 static inline uint64_t idle_ms(const struct client *client, uint64_t since_ms) {

@@ -40,7 +40,10 @@ bool check_group_exists(struct client *client, const struct stream *stream) {
 
 struct consumer *arg_consumer(struct client *client, size_t arg, struct subscription *group) {
     struct consumer *consumer = consumer_find(group, client->argv[arg]);
-    if (!consumer) consumer = consumer_create(group, client->argv[arg]);
+    if (!consumer) {
+        consumer = consumer_create(group, client->argv[arg]);
+        database_notify(client->database, EVENT_STREAM, "xgroup-createconsumer", node_name(&group->topic->node));
+    }
     consumer->seen_ms = client_env(client)->now_ms;
     return consumer;
 }
@@ -111,10 +114,9 @@ enum read_result fetch_span(struct client *client, struct topic *topic, uint64_t
 
 enum { RANGE_SEEK_BLOCKS = 4 };
 
-/* A range is in memory twice, as blocks and as a reply. One that is run again has its blocks, and has been let in. */
+/* A range that is run again has its blocks, and has been let in. */
 static size_t range_bytes_max(const struct client *client) {
-    size_t spare = MAX(broker_memory_left(client->resp->broker) / 4, 4 * MIB);
-    return client->reader.pin_count > RANGE_SEEK_BLOCKS ? XRANGE_BYTES_MAX : MIN(XRANGE_BYTES_MAX, spare);
+    return client->reader.pin_count > RANGE_SEEK_BLOCKS ? REPLY_BYTES_MAX : reply_limit(client);
 }
 
 bool fetch_range(struct client *client, struct topic *topic, struct message_id lowest, struct message_id highest,
@@ -130,7 +132,7 @@ bool fetch_range(struct client *client, struct topic *topic, struct message_id l
     size_t bytes_max = range_bytes_max(client);
     if (backlog_skip_bytes(backlog, span->from, span->to, bytes_max) < span->to)
         return reply_error(client, "ERR the range holds more than %zu MiB%s; read it in parts, with COUNT",
-                           bytes_max / MIB, bytes_max < XRANGE_BYTES_MAX ? ", all that memory.limit can spare" : "");
+                           bytes_max / MIB, bytes_max < REPLY_BYTES_MAX ? ", all that memory.limit can spare" : "");
     enum read_intent intent = !backward && span->count >= ONWARD_COUNT_MIN ? READ_ONWARD : READ_HERE;
     return client_read(client, backlog_fetch(backlog, &client->reader, span->from, span->to, intent));
 }

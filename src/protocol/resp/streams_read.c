@@ -359,8 +359,9 @@ const struct command stream_read_commands[] = {
     {"xlen", on_xlen, 2, READS, ONE_KEY, "key"},
     {"xrange", on_xrange, -4, READS, ONE_KEY, "key first last [COUNT count]"},
     {"xrevrange", on_xrevrange, -4, READS, ONE_KEY, "key last first [COUNT count]"},
-    {"xread", on_xread, -4, READS | BLOCKS, NO_KEYS, "[COUNT count] [BLOCK ms] STREAMS key [key ...] id|$|+ [id ...]"},
-    {"xreadgroup", on_xreadgroup, -7, WRITES | BLOCKS, NO_KEYS,
+    {"xread", on_xread, -4, READS | BLOCKS, KEYS_OF_STREAMS,
+     "[COUNT count] [BLOCK ms] STREAMS key [key ...] id|$|+ [id ...]"},
+    {"xreadgroup", on_xreadgroup, -7, WRITES | BLOCKS, KEYS_OF_STREAMS,
      "GROUP group consumer [COUNT count] [BLOCK ms] [CLAIM idle-ms] [NOACK] STREAMS key [key ...] >|id [id ...]"},
     {0},
 };

@@ -21,7 +21,7 @@ bool client_read(struct client *client, enum read_result result) {
 
 bool client_may_block(struct client *client, uint64_t timeout_ms) {
     struct suspension *suspension = &client->suspension;
-    if (client->transaction.state == EXECUTING || suspension->timed_out) return false;
+    if (client->nested || suspension->timed_out) return false;
     if (suspension->deadline_us) return suspension->deadline_us == NEVER || monotonic_us() < suspension->deadline_us;
     suspension->deadline_us = timeout_ms == 0 || timeout_ms > NEVER / 2000 ? NEVER : monotonic_us() + timeout_ms * 1000;
     return true;
@@ -75,7 +75,7 @@ void suspension_settle(struct client *client) {
 
 bool suspension_rerun(struct client *client) {
     slice wire = buf_slice(&client->suspension.request);
-    client_run(client, request_reparse(&client->resp->parser, &wire));
+    client_rerun(client, request_reparse(&client->resp->parser, &wire));
     suspension_settle(client);
     return buf_len(&client->suspension.request) == 0;
 }

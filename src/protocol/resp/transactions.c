@@ -44,17 +44,13 @@ static void run_queued(struct client *client) {
     if (transaction->flags & PUBLISHES && transaction->flags & READS)
         transaction->batch = transaction->flags & CHANGES ? journal_begin_batch(&store->journal) : store_newest(store);
     transaction->state = EXECUTING;
-    client->reader.in_place = true;
-    const struct command *exec = client->command;
+    struct nesting outer = client_nest(client);
     reply_array(client, transaction->count);
-    for (slice wire = buf_slice(&transaction->queued); wire.len > 0;) {
-        client_run(client, request_reparse(&client->resp->parser, &wire));
-        reader_release(store, &client->reader);
-        buf_clear(&client->suspension.notes);
+    for (slice wire = buf_slice(&transaction->queued); wire.len > 0 && !store->abandoned;) {
+        client_take_request(client, request_reparse(&client->resp->parser, &wire));
+        if (command_resolve(client)) client_run_nested(client);
     }
-    client->reader.in_place = false;
-    client->command = exec;
-    client->subcommand = NULL;
+    client_unnest(client, &outer);
 }
 
 static void on_exec(struct client *client) {
