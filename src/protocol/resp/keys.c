@@ -141,10 +141,21 @@ static void reply_collected(struct client *client) {
     for (size_t i = 0; i < BUF_COUNT(names, slice); i++) reply_bulk(client, BUF_ITEMS(names, slice)[i]);
 }
 
+/* Redis gives up on a pattern with this many stars, as matching nothing. */
+static bool is_too_starry(slice pattern) {
+    size_t stars = 0;
+    for (size_t i = 0; i + 1 < pattern.len; i++) {
+        stars += pattern.ptr[i] == '*' && pattern.ptr[i + 1] != '*';
+        i += pattern.ptr[i] == '\\';
+    }
+    return stars > 1000;
+}
+
 static void on_keys(struct client *client) {
     struct search search = {client, &client->argv[1]};
     command_scratch(client);
-    MAP_EACH (key, &client->database->keys, struct key) collect(&key->node, &search);
+    if (!is_too_starry(client->argv[1]))
+        MAP_EACH (key, &client->database->keys, struct key) collect(&key->node, &search);
     reply_collected(client);
 }
 

@@ -240,7 +240,9 @@ static bool check_arrivals(struct client *client, const struct database *from, c
 
 static void on_swapdb(struct client *client) {
     struct database *a, *b;
-    if (!arg_database(client, 1, &a, "invalid first DB index") ||
+    if (!arg_integer(client, 1, &(int64_t){0}, "invalid first DB index") ||
+        !arg_integer(client, 2, &(int64_t){0}, "invalid second DB index") ||
+        !arg_database(client, 1, &a, "invalid first DB index") ||
         !arg_database(client, 2, &b, "invalid second DB index") || !check_arrivals(client, a, b) ||
         !check_arrivals(client, b, a))
         return;
