@@ -29,10 +29,16 @@ def test_a_selector_finds_what_comes_back_behind_it(weir):
     assert texts(stomp(weir).subscribe("q", selector=f"JMSMessageID = '{b['message-id']}'").arrived()) == ["b"]
 
 
-def test_consumers_with_and_without_a_selector_take_turns(weir):
-    consumers = [stomp(weir).subscribe("q", selector=selector) for selector in ("", "n = 1", "n < 2")]
-    stomp(weir).send("q", *numbers(30), n=1)
-    assert [len(consumer.arrived()) for consumer in consumers] == [10] * 3
+@pytest.mark.parametrize("third", ["", "n > 0"])
+def test_consumers_with_and_without_a_selector_take_turns(weir, third):
+    consumers = [stomp(weir).subscribe("q", selector=selector) for selector in ("n = 1", "n < 2", third)]
+    sender = stomp(weir).send("q", "for no selector")
+    for consumer in consumers:
+        consumer.arrived()
+    for number in numbers(30):
+        sender.send("q", number, n=1)
+    sender.send("q", *numbers(30), n=1)
+    assert all(19 <= len(consumer.arrived()) <= 21 for consumer in consumers)
 
 
 def test_a_rare_selector_reads_a_backlog_without_keeping_it(unstarted):

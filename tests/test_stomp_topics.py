@@ -6,6 +6,7 @@ import time
 import pika
 from amqp_clients import LAST_RESORT, channel, declare
 from harness import until
+from mqtt_clients import Paho
 from resp import client as redis
 from stomp_clients import numbers, stomp, texts
 
@@ -136,3 +137,13 @@ def test_streams_and_channels_cross_with_redis(weir, r):
         client.send("s,/topic/c", "back", JMSXGroupID="g")
         assert until(listener.get_message)["data"] == "back"
     assert r.xrevrange("s", count=1)[0][1] == {"body": "back", "key": "g"}
+
+
+def test_replies_find_their_way_to_and_from_mqtt(weir):
+    device, client = Paho(weir).listen("to/device"), stomp(weir).subscribe("/topic/from.*", selector="n > 3")
+    device.send("from/device", b"ping", ResponseTopic="to/device", UserProperty=("n", "5"))
+    asked = client.message()
+    assert (asked["destination"], asked.body) == ("/topic/from.device", b"ping")
+    client.send(asked["reply-to"], "pong", reply_to="/topic/from.again")
+    reply = device.take()
+    assert (reply.payload, reply.properties.ResponseTopic) == (b"pong", "from/again")

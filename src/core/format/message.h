@@ -8,6 +8,7 @@
 
 #define KEY_HEADER S("x-key")
 #define BODY_NAME_HEADER S("x-body-field") /* What the body was called, if not `body`. */
+#define MQTT_NOTE S("mqtt")                /* A letter that has it came by MQTT, so its reply-to names a channel. */
 #define OMITTED_HEADER S("x-omitted-fields")
 
 enum { KEY_SLOTS = 65536 };

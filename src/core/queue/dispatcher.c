@@ -199,7 +199,7 @@ static enum read_result push(struct dispatcher *dispatcher, size_t *work) {
     for (struct receiver *receiver; *work < WORK_PER_TURN && found && (receiver = receivers_next(dispatcher));
          ++*work) {
         if (receiver->selector) {
-            *work += selection_take_turn(receiver, &taking);
+            found = selection_take_turn(receiver, &taking, work);
         } else {
             struct delivery delivery;
             struct entry entry;

@@ -203,7 +203,7 @@ static inline bool dispatcher_has_one_active(const struct dispatcher *dispatcher
 /* selecting.c */
 void selection_begin(struct receiver *receiver);
 void selection_end(struct receiver *receiver);
-size_t selection_take_turn(struct receiver *receiver, struct taking *taking); /* Returns the work that it did. */
+bool selection_take_turn(struct receiver *receiver, struct taking *taking, size_t *work); /* False: none need try. */
 void selections_resume(struct dispatcher *dispatcher);
 void selections_note_release(struct dispatcher *dispatcher, const struct pending *pending);
 bool receiver_selects(const struct receiver *receiver, const struct entry *entry);

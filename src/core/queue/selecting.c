@@ -96,13 +96,18 @@ static enum look look_at_next(struct selection *selection, struct taking *taking
     return PASSED;
 }
 
-size_t selection_take_turn(struct receiver *receiver, struct taking *taking) {
+/* It keeps its place while there is nothing for anyone. Those that step aside will line up again in the same order. */
+bool selection_take_turn(struct receiver *receiver, struct taking *taking, size_t *work) {
     struct selection *selection = receiver->selection;
+    struct dispatcher *dispatcher = receiver->dispatcher;
     enum look look = PASSED;
-    size_t looks = 0;
-    for (; look == PASSED && looks < LOOKS_PER_TURN; looks++) look = look_at_next(selection, taking);
-    if (!selection->reader.awaited) reader_release(&dispatcher_broker(receiver->dispatcher)->store, &selection->reader);
+    for (size_t looks = 0; look == PASSED && looks < LOOKS_PER_TURN; looks++, ++*work)
+        look = look_at_next(selection, taking);
+    if (!selection->reader.awaited) reader_release(&dispatcher_broker(dispatcher)->store, &selection->reader);
     if (look == PASSED) receiver_line_up(receiver);
-    if (look == STUCK) receiver_step_aside(receiver);
-    return looks;
+    if (look != STUCK) return true;
+    if (dispatcher_ready(dispatcher) <= dispatcher->subscription->held[HELD_BACKING_OFF]) return false;
+    receiver_step_aside(receiver);
+    list_move_last(&dispatcher->selections, &selection->link);
+    return true;
 }

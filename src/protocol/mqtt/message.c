@@ -6,7 +6,6 @@
 #include "core/routing/post.h"
 #include "protocol/mqtt/client.h"
 
-#define MESSAGE_NOTE S("mqtt")
 #define GRANT_NOTE S("mqtt-grant")
 
 /* The properties that have a place of their own on both sides. */
@@ -59,7 +58,7 @@ struct letter mqtt_make_letter(struct mqtt_client *client, slice channel, slice 
     struct env *env = mqtt_env(client);
     slice encoded = flags & 6 ? S("\x10\0\2") : S("\x10\0\1"); /* Just a delivery mode: persistent above QoS 0. */
     buf_clear(&mqtt->notes);
-    char *to = put_sized(buf_reserve(env, &mqtt->notes, 32), MESSAGE_NOTE, 1);
+    char *to = put_sized(buf_reserve(env, &mqtt->notes, 32), MQTT_NOTE, 1);
     to = put_be(put_be(to, 'x', 1), 0, 4);
     size_t opened = (size_t)(to - mqtt->notes.data);
     buf_commit(&mqtt->notes, put_be(put_be(to, flags, 1), client->mailbox->object.id, 8));
@@ -70,7 +69,7 @@ struct letter mqtt_make_letter(struct mqtt_client *client, slice channel, slice 
 
 /* Another protocol's message has whatever QoS a subscription asks for. */
 struct mqtt_message mqtt_message_of(const struct letter *letter, uint64_t ttl_ms) {
-    struct cursor note = {letter->notes.len ? fields_find(letter->notes, MESSAGE_NOTE).bytes : (slice){0}};
+    struct cursor note = {letter->notes.len ? fields_find(letter->notes, MQTT_NOTE).bytes : (slice){0}};
     if (note.rest.len == 0) return (struct mqtt_message){*letter, ttl_ms, .qos = 2};
     uint64_t flags = take_be(&note, 1), sender = take_be(&note, 8);
     return (struct mqtt_message){*letter, ttl_ms, sender, note.rest, flags >> 1 & 3, flags & PUBLISH_RETAIN, true};
@@ -85,6 +84,8 @@ struct conversion {
 static bool add_twin(struct conversion *conversion, slice name, slice text) {
     for (const struct twin *twin = twins; twin < twins + COUNT_OF(twins); twin++) {
         if (!slice_equal(name, slice_of(property_forms[twin->property].name))) continue;
+        if (twin->id == RESPONSE_TOPIC && text.len > 7 && memcmp(text.ptr, "/topic/", 7) == 0)
+            text = slice_after(text, 7); /* As STOMP names a channel. */
         bool suits = twin->id == RESPONSE_TOPIC ? mqtt_is_topic(text)
                      : twin->id == PAYLOAD_TYPE ? mqtt_is_text(text)
                                                 : text.len <= UINT16_MAX;

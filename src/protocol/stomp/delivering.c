@@ -72,7 +72,9 @@ static void add_properties(const struct message *message, const slice *of) {
     if (of[TIMESTAMP].ptr)
         add_text(message, S("amqp-timestamp"),
                  slice_between(digits, format_u64(digits, load_be(of[TIMESTAMP].ptr, 8))));
-    if (of[REPLY_TO].len > 0 && of[REPLY_TO].ptr[0] != '/')
+    if (of[REPLY_TO].len > 0 && fields_find(message->letter.notes, MQTT_NOTE).type)
+        add_address(message, S("reply-to:"), S("/topic/"), of[REPLY_TO]);
+    else if (of[REPLY_TO].len > 0 && of[REPLY_TO].ptr[0] != '/')
         add_queue_address(message, S("reply-to:"), of[REPLY_TO]);
     else if (of[REPLY_TO].ptr)
         add_text(message, S("reply-to"), of[REPLY_TO]);
@@ -136,7 +138,8 @@ void stomp_deliver(struct receiver *receiver, const struct handover *handover) {
 static struct letter letter_heard(const struct publication *publication) {
     return (struct letter){.routing_key = publication->channel,
                            .properties = publication->letter ? publication->letter->properties : NO_PROPERTIES,
-                           .body = publication->body};
+                           .body = publication->body,
+                           .notes = publication->letter ? publication->letter->notes : (slice){0}};
 }
 
 static slice headers_heard(struct stomp_session *session, const struct publication *publication) {
