@@ -17,10 +17,12 @@ import pulsar_rows
 import rows
 import stomp_rows
 import tls_rows
+import websocket_rows
 from rows import RATE, Measure, Row, Settings
 from servers import ACTIVEMQ, MOSQUITTO_PATH, RABBITMQ, REDIS, WEIR, BenchError, Kind, fresh_server
 
-SPEED = rows.SPEED | amqp_rows.SPEED | pulsar_rows.SPEED | stomp_rows.SPEED | mqtt_rows.SPEED | tls_rows.SPEED
+SPEED = rows.SPEED | amqp_rows.SPEED | pulsar_rows.SPEED | stomp_rows.SPEED | mqtt_rows.SPEED
+SPEED |= tls_rows.SPEED | websocket_rows.SPEED
 STORAGE = rows.STORAGE | amqp_rows.STORAGE | stomp_rows.STORAGE
 ROWS = SPEED | STORAGE
 

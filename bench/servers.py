@@ -26,6 +26,7 @@ AMQP_SHIFT = 5672 - DEFAULT_PORT  # From a server's port to its AMQP port.
 PULSAR_SHIFT = 6650 - DEFAULT_PORT
 STOMP_SHIFT = 61613 - DEFAULT_PORT
 MQTT_SHIFT = 1883 - DEFAULT_PORT
+HTTP_SHIFT = 8080 - DEFAULT_PORT
 SHIFTS = {"amqp": AMQP_SHIFT, "pulsar": PULSAR_SHIFT, "stomp": STOMP_SHIFT, "mqtt": MQTT_SHIFT}
 TLS_SHIFTS = {"amqp": -1, "mqtt": 7000, "pulsar": 1, "redis": 1, "stomp": 1}  # From a protocol's port to its TLS port.
 PR_SET_PDEATHSIG = 1
@@ -192,7 +193,7 @@ class Server:
     @contextmanager
     def loading(self, workload: str, *flags: str, **options: int | str) -> Iterator[Report]:
         """Runs the generator beside the block, then ends its input and fills in the report."""
-        port = self.port + SHIFTS.get(workload.partition("-")[0], 0)
+        port = self.port + (HTTP_SHIFT if "websocket" in options else SHIFTS.get(workload.partition("-")[0], 0))
         if self.tls:
             port += TLS_SHIFTS.get(workload.partition("-")[0], TLS_SHIFTS["redis"])
             flags += ("--tls",)

@@ -143,6 +143,7 @@ static size_t receive(struct conn *conn, slice input) {
     struct request *request = CONTAINER_OF(conn, struct request, visitor.conn);
     size_t used = 0;
     for (;;) {
+        request->unread = slice_after(input, used);
         if (request->asked.complete) serve(request);
         if (request->asked.complete || used == input.len || !conn_may_go_on(conn, used)) break;
         used += parse(request, slice_after(input, used));

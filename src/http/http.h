@@ -2,7 +2,7 @@
 #pragma once
 
 #include "keyspace/keyspace.h"
-#include "net/net.h"
+#include "net/websocket.h"
 
 struct pulsar;
 
@@ -21,7 +21,8 @@ struct http {
     const struct pulsar *pulsar; /* For lookups. */
     uint64_t started_ms;
     struct map leases;
-    struct buf converted; /* For the message that is being shown. */
+    struct websocket_service stomp, mqtt; /* The owner sets them after http_init. */
+    struct buf converted;                 /* For the message that is being shown. */
 };
 
 extern const struct protocol http_protocol;

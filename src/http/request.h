@@ -69,6 +69,7 @@ struct request {
     struct env *env;
     http_parser parser;
     struct asked asked;
+    slice unread; /* For a handler that neither yields nor waits: what came after the request. */
     struct writer out;
     struct waiter waiter;
     struct timer deadline;

@@ -79,7 +79,7 @@ void conn_finish(struct conn *conn) {
     if (!conn_is_open(conn)) return;
     conn->state = CONN_FINISHING;
     list_move_last(&conn->net->ending, &conn->turn);
-    if (!conn->hung_up) event_add(&conn->readable, NULL);
+    if (!conn->hung_up || conn->top) event_add(&conn->readable, NULL);
 }
 
 static void on_lingered(evutil_socket_t fd, short what, void *conn) {
@@ -166,11 +166,6 @@ void net_run(struct net *net) {
     }
 }
 
-void conn_hang_up(struct conn *conn) {
-    conn->hung_up = true;
-    event_del(&conn->readable);
-}
-
 /* Returns the number of bytes; with none, the connection may have changed state. */
 static size_t read_socket(struct conn *conn, char *to, size_t room) {
     ssize_t got = recv(conn->fd, to, room, 0);
@@ -181,7 +176,8 @@ static size_t read_socket(struct conn *conn, char *to, size_t room) {
     }
     if (got < 0 && (errno == EAGAIN || errno == EINTR)) return 0;
     if (got < 0) conn_fail(conn, strerror(errno));
-    conn_hang_up(conn);
+    conn->hung_up = true;
+    event_del(&conn->readable);
     if (conn->state == CONN_LINGERING) conn_abort(conn);
     return 0;
 }
@@ -189,10 +185,10 @@ static size_t read_socket(struct conn *conn, char *to, size_t room) {
 /* Up to NET_TURN_BYTES of plain input. */
 static size_t receive(struct conn *conn, char *to) {
     struct net *net = conn->net;
-    if (!conn->top || conn->top->closed) return read_socket(conn, to, NET_TURN_BYTES);
+    if (!conn->top) return read_socket(conn, to, NET_TURN_BYTES);
     if (!net->raw) net->raw = mem_alloc(net->env, NET_TURN_BYTES);
     size_t len = read_socket(conn, net->raw, NET_TURN_BYTES - LAYER_HELD_MAX);
-    return len ? layers_decode(conn, (slice){net->raw, len}, to) : 0;
+    return len && !conn->hung_up && !conn->top->closed ? layers_decode(conn, (slice){net->raw, len}, to) : 0;
 }
 
 /* A client that is paused or choked is still read: many write a whole pipeline before they read any reply. */

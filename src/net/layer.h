@@ -9,7 +9,8 @@
 enum { LAYER_HELD_MAX = 32 << 10 }; /* Input that the layers of a connection may keep from one read to the next. */
 
 struct transport {
-    /* Takes all of `in`, and returns how much it wrote at `to`, which is `in.ptr` for all but the lowest layer. */
+    /* Takes all of `in`, and returns how much it wrote at `to`, which is `in.ptr` for all but the lowest layer.
+     * It sets conn->hung_up if the other side has said its last; anything after that is read and dropped. */
     size_t (*decode)(struct layer *layer, slice in, char *to);
     /* Adds to layer->out, and returns how much it used: all, or for the top layer as much as suits one turn. */
     size_t (*encode)(struct layer *layer, slice plain);

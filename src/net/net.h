@@ -27,6 +27,8 @@ struct protocol {
     void (*announce_stop)(struct conn *conn); /* Optional: last words, when the broker stops. */
     void (*end)(struct conn *conn);           /* Between commands. Output may still be on its way. */
     void (*connected)(struct conn *conn);     /* Optional: a call from net_dial has got through. */
+    /* For one whose frames each need a WebSocket message: the size of the first in `output`, or 0 if that is cut. */
+    size_t (*frame_size)(slice output);
 };
 
 struct net_options {
@@ -82,7 +84,6 @@ void conn_attach(struct conn *conn, int fd);
 void conn_established(struct conn *conn);
 void conn_welcome(struct conn *conn, void *service);
 struct conn *conn_take_over(struct conn *old, const struct protocol *protocol); /* Its socket and its layers. */
-void conn_hang_up(struct conn *conn);                                           /* No more input will come. */
 size_t conn_count_sent(struct conn *conn, ssize_t result);                      /* Of send; an error ends it. */
 void socket_set_no_delay(int fd);
 void conn_free(struct conn *conn);

@@ -48,7 +48,7 @@ static size_t decode(struct layer *layer, slice in, char *to) {
     }
     int error = SSL_get_error(self->ssl, 0);
     if (error == SSL_ERROR_ZERO_RETURN)
-        conn_hang_up(layer->conn);
+        layer->conn->hung_up = true;
     else if (error != SSL_ERROR_WANT_READ)
         conn_fail(layer->conn, tls_error());
     return len;

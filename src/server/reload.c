@@ -18,6 +18,11 @@ static const struct {
     {"amqp.max_message", true},
     {"amqp.consumer_timeout", true},
     {"pulsar.keep_consumed_*", true},
+    {"stomp.max_message", true},
+    {"mqtt.max_backlog", true},
+    {"http.max_body", true},
+    {"http.hosts", true},
+    {"http.origins", true},
     {"retention.*", true},
     {"topic.*", true},
     {"subscription.*.strict_order", false},
@@ -33,6 +38,11 @@ static void apply(struct server *server, const struct config *fresh) {
     broker_reconfigure(&server->instance.broker, &fresh->broker);
     server->services.resp.parser.request_max = fresh->request_max;
     server->services.amqp.options = fresh->amqp;
+    server->services.stomp.options = fresh->stomp;
+    server->services.mqtt.options.backlog_max = fresh->mqtt.backlog_max;
+    server->services.http.options.body_max = fresh->http.body_max;
+    server->services.http.options.hosts = fresh->http.hosts;
+    server->services.http.options.origins = fresh->http.origins;
     server->services.pulsar.options.partitionings = fresh->pulsar.partitionings;
 }
 

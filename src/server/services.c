@@ -13,6 +13,8 @@ void services_init(struct services *services, const struct config *config, struc
     stomp_init(&services->stomp, broker, &config->stomp);
     mqtt_init(&services->mqtt, broker, &config->mqtt);
     http_init(&services->http, keyspace, net, &services->pulsar, &config->http);
+    services->http.stomp = (struct websocket_service){&stomp_protocol, &services->stomp};
+    services->http.mqtt = (struct websocket_service){&mqtt_protocol, &services->mqtt};
 }
 
 void services_free(struct services *services) {

@@ -148,6 +148,20 @@ enum decoded stomp_decode(struct stomp_decoder *decoder, struct framing *framing
     return decoded;
 }
 
+size_t stomp_frame_size(slice output) {
+    const char *at = output.ptr, *end = at + output.len;
+    uint64_t body_size = 0;
+    if (*at == '\n') return 1;
+    for (const char *line_end; (line_end = memchr(at, '\n', (size_t)(end - at))) != at; at = line_end + 1) {
+        if (!line_end) return 0;
+        slice line = slice_between(at, line_end);
+        if (*at == 'c' && take_prefix(&line, S("content-length:"))) parse_u64(line, &body_size);
+    }
+    if (body_size + 2 > (size_t)(end - at)) return 0;
+    at += body_size + 2;
+    return (size_t)(at - output.ptr) + (at < end && *at == '\n');
+}
+
 slice header_find(const struct stomp_frame *frame, slice name) {
     for (size_t i = 0; i < frame->line_count; i++)
         if (slice_equal(frame->lines[i].name, name)) return frame->lines[i].value;

@@ -58,6 +58,7 @@ enum decoded { FRAME_PARTIAL, FRAME_WHOLE, FRAME_BAD };
 enum decoded stomp_decode(struct stomp_decoder *decoder, struct framing *framing, slice input,
                           struct stomp_frame *frame, struct fault *fault);
 slice header_find(const struct stomp_frame *frame, slice name); /* A NULL pointer if it has none. */
+size_t stomp_frame_size(slice output); /* Of a frame or a heart-beat that weir wrote; 0 if it is cut. */
 enum header header_named(slice name);
 
 enum { ESCAPED_MAX = 3 }; /* What one byte can grow to. */

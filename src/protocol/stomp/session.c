@@ -125,6 +125,7 @@ const struct protocol stomp_protocol = {
     .drained = drained,
     .announce_stop = announce_stop,
     .end = end,
+    .frame_size = stomp_frame_size,
 };
 
 void stomp_init(struct stomp *stomp, struct broker *broker, const struct stomp_options *options) {
