@@ -64,8 +64,11 @@ add_library(cluster STATIC ${cluster_sources})
 target_include_directories(cluster SYSTEM PUBLIC ${RAFT_INCLUDES})
 target_link_libraries(cluster PUBLIC broker ${RAFT})
 
+pkg_check_modules(CURL REQUIRED libcurl>=7.84) # Not linked: src/cli/api.c loads it.
+pkg_check_modules(HIREDIS REQUIRED IMPORTED_TARGET hiredis)
 add_executable(weir ${cli_sources})
-target_link_libraries(weir PRIVATE cluster)
+target_include_directories(weir SYSTEM PRIVATE ${CURL_INCLUDE_DIRS})
+target_link_libraries(weir PRIVATE cluster libweir_inbox_static PkgConfig::HIREDIS ${CMAKE_DL_LIBS})
 install(TARGETS weir)
 
 weir_library(weir "A message broker inside your program" SOURCES ${embed_sources} ARCHIVES broker

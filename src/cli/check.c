@@ -6,12 +6,6 @@
 #include "cli/cli.h"
 #include "server/instance.h"
 
-static const char help[] =
-    "usage: weir check DIR [--salvage NEW]\n"
-    "Verifies the checksums of all the data in DIR, which it never changes. No broker may be running on DIR.\n\n"
-    "  --salvage NEW  also copy what can be saved to the new folder NEW, on which a broker can start\n\n"
-    "The exit status is 0 if DIR is sound or was salvaged, and 1 if not.\n";
-
 struct check {
     struct inspector inspector;
     struct env *env;
@@ -92,23 +86,29 @@ static bool prepare(struct env *env, const char *path, const char *new_path, str
     return ready;
 }
 
-int cli_check(struct env *env, int argc, char **argv) {
-    static const struct option options[] = {
-        {"salvage", required_argument, NULL, 's'}, {"help", no_argument, NULL, 'h'}, {0}};
-    struct fault fault;
-    const char *new_path = NULL;
-    for (int letter; (letter = cli_next_option(argc, argv, options, &fault)) != -1;) {
-        if (letter == '?') return cli_fail(EXIT_USAGE, &fault);
-        if (letter == 'h') return fputs(help, stdout) < 0;
-        new_path = optarg;
-    }
-    if (optind != argc - 1) {
-        fail(&fault, "check takes one data folder; try `weir check --help`");
-        return cli_fail(EXIT_USAGE, &fault);
-    }
-    struct check check = {{new_path != NULL, on_damage, on_loss, on_orphan}, env, argv[optind]};
-    if (!prepare(env, check.path, new_path, &fault) || !inspect(&check, new_path ? new_path : check.path, &fault))
-        return cli_fail(EXIT_TROUBLE, &fault);
+static bool run_check(struct cli *cli) {
+    if (cli->arg_count != 1) return cli_misuse(cli, "check takes one data folder; try `weir check --help`");
+    const char *new_path = cli_text(cli, "salvage");
+    struct check check = {{new_path != NULL, on_damage, on_loss, on_orphan}, cli->env, cli->args[0]};
+    if (!prepare(cli->env, check.path, new_path, &cli->fault) ||
+        !inspect(&check, new_path ? new_path : check.path, &cli->fault))
+        return false;
     if (new_path) printf("what could be saved is in %s\n", new_path);
-    return check.damaged_places > 0 && !new_path ? EXIT_TROUBLE : 0;
+    return check.damaged_places == 0 || new_path;
 }
+
+static const struct cli_option options[] = {
+    {"salvage", "DIR", "also copy what can be saved to this new folder, on which a broker can start"},
+    {0},
+};
+
+const struct subcommand check_commands[] = {
+    {"check", "DIR", 0, ANY_NUMBER, run_check, .options = options,
+     .summary = "verify a data folder, or save what is readable of a damaged one",
+     .about =
+         "Verifies the checksums of all the data in DIR, which it never changes. No broker may be running on DIR.\n"
+         "The exit status is 0 if DIR is sound or was salvaged, and 1 if not.",
+     .examples = "weir check weir-data\n"
+                 "weir check weir-data --salvage saved-data"},
+    {0},
+};

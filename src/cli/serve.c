@@ -1,70 +1,51 @@
 /* serve.c: `weir serve`. */
-#include <stdio.h>
-
 #include "cli/cli.h"
 #include "server/daemon.h"
 
-static const char help[] =
-    "usage: weir serve [OPTION]...\n"
-    "Runs the broker on 127.0.0.1 until SIGTERM or SIGINT. SIGHUP reloads its settings and certificates.\n\n"
-    "  --data DIR               where to keep the data (weir-data)\n"
-    "  --config FILE            an INI file of settings, which the other options override\n"
-    "  --port-offset N          add N to every port\n"
-    "  --sync MODE              always: acknowledge what is on disk (the default)\n"
-    "                           interval, off: acknowledge sooner, and risk the last writes if the power fails\n"
-    "  --set SECTION.KEY=VALUE  any setting in docs/configuration.md\n\n"
-    "example: weir serve --data /var/lib/weir --set 'retention.logs.*.max_age=7d'\n";
-
-static const struct option options[] = {
-    {"data", required_argument, NULL, 'd'},
-    {"config", required_argument, NULL, 'c'},
-    {"port-offset", required_argument, NULL, 'p'},
-    {"sync", required_argument, NULL, 'y'},
-    {"set", required_argument, NULL, 's'},
-    {"help", no_argument, NULL, 'h'},
-    {0},
-};
-
-static bool apply_option(struct config *config, int letter, struct fault *fault) {
-    switch (letter) {
-    case 'd': return config_set(config, S("store.data"), slice_of(optarg), fault);
-    case 'p': return config_set(config, S("server.port_offset"), slice_of(optarg), fault);
-    case 'y': return config_set(config, S("store.sync"), slice_of(optarg), fault);
-    case 's': return config_assign(config, optarg, fault);
-    default: return true;
-    }
+static bool apply_option(struct config *config, struct cli_given given, struct fault *fault) {
+    slice name = slice_of(given.option->name), value = slice_of(given.value);
+    if (slice_is(name, "data")) return config_set(config, S("store.data"), value, fault);
+    if (slice_is(name, "port-offset")) return config_set(config, S("server.port_offset"), value, fault);
+    if (slice_is(name, "sync")) return config_set(config, S("store.sync"), value, fault);
+    return !slice_is(name, "set") || config_assign(config, given.value, fault);
 }
 
 /* Files first, wherever they stand on the line. */
-static bool configure(struct config *config, int argc, char **argv, bool *wants_help, struct fault *fault) {
-    for (int letter; (letter = cli_next_option(argc, argv, options, fault)) != -1;) {
-        if (letter == '?' || (letter == 'c' && !config_read(config, optarg, fault))) return false;
-        *wants_help |= letter == 'h';
-    }
-    if (optind < argc) return fail(fault, "unexpected argument '%s'; try `weir serve --help`", argv[optind]);
-    optind = 0;
-    for (int letter; (letter = cli_next_option(argc, argv, options, fault)) != -1;)
-        if (!apply_option(config, letter, fault)) return false;
+static bool configure(const struct config_source *source, struct config *config, struct fault *fault) {
+    const struct cli *cli = source->context;
+    const char *path;
+    for (size_t cursor = 0; (path = cli_each(cli, "config", &cursor));)
+        if (!config_read(config, path, fault)) return false;
+    if (cli->arg_count > 0) return fail(fault, "unexpected argument '%s'; try `weir serve --help`", cli->args[0]);
+    for (size_t i = 0; i < BUF_COUNT(&cli->given, struct cli_given); i++)
+        if (!apply_option(config, BUF_ITEMS(&cli->given, struct cli_given)[i], fault)) return false;
     return true;
 }
 
-static bool configure_again(const struct config_source *source, struct config *config, struct fault *fault) {
-    optind = 0;
-    return configure(config, source->argc, source->argv, &(bool){false}, fault);
+static bool run_serve(struct cli *cli) {
+    struct config_source source = {configure, cli};
+    struct config config;
+    config_init(&config, cli->env);
+    cli->is_misused = !configure(&source, &config, &cli->fault);
+    bool done = !cli->is_misused && daemon_run(cli->env, &config, &source, &cli->fault);
+    config_free(&config);
+    return done;
 }
 
-int cli_serve(struct env *env, int argc, char **argv) {
-    struct config config;
-    struct fault fault;
-    bool wants_help = false;
-    int status = 0;
-    config_init(&config, env);
-    if (!configure(&config, argc, argv, &wants_help, &fault))
-        status = cli_fail(EXIT_USAGE, &fault);
-    else if (wants_help)
-        fputs(help, stdout);
-    else if (!daemon_run(env, &config, &(struct config_source){configure_again, argc, argv}, &fault))
-        status = cli_fail(EXIT_TROUBLE, &fault);
-    config_free(&config);
-    return status;
-}
+static const struct cli_option options[] = {
+    {"data", "DIR", "where to keep the data (weir-data)"},
+    {"config", "FILE", "an INI file of settings, which the other options override"},
+    {"port-offset", "N", "add N to every port"},
+    {"sync", "always|interval|off",
+     "always acknowledges what is on disk (the default); the others acknowledge sooner, and risk the last writes if "
+     "the power fails"},
+    {"set", "SECTION.KEY=VALUE", "any setting in docs/configuration.md"},
+    {0},
+};
+
+const struct subcommand serve_commands[] = {
+    {"serve", "", 0, ANY_NUMBER, run_serve, .options = options, .summary = "run the broker",
+     .about = "Runs the broker on 127.0.0.1 until SIGTERM or SIGINT. SIGHUP reloads its settings and certificates.",
+     .examples = "weir serve --data /var/lib/weir --set 'retention.logs.*.max_age=7d'"},
+    {0},
+};

@@ -6,43 +6,9 @@
 #include <stdio.h>
 
 #include "base/glob.h"
+#include "base/quantity.h"
 #include "core/partitions.h"
 #include "server/machine.h"
-
-struct unit_name {
-    const char *name;
-    uint64_t factor;
-};
-
-struct quantity {
-    const char *example;
-    const struct unit_name *units; /* Up to one without a name. */
-};
-
-static const struct quantity number = {"a whole number", (const struct unit_name[]){{"", 1}, {0}}};
-
-static const struct quantity size = {"a size such as 512MiB", (const struct unit_name[]){{"", 1},
-                                                                                         {"b", 1},
-                                                                                         {"k", KIB},
-                                                                                         {"kb", KIB},
-                                                                                         {"kib", KIB},
-                                                                                         {"m", MIB},
-                                                                                         {"mb", MIB},
-                                                                                         {"mib", MIB},
-                                                                                         {"g", GIB},
-                                                                                         {"gb", GIB},
-                                                                                         {"gib", GIB},
-                                                                                         {"t", KIB *GIB},
-                                                                                         {"tb", KIB *GIB},
-                                                                                         {"tib", KIB *GIB},
-                                                                                         {0}}};
-
-static const struct quantity duration = {
-    "a duration with its unit, such as 500ms, 30s, 15m, 12h or 7d",
-    (const struct unit_name[]){
-        {"ms", 1}, {"s", 1000}, {"m", 60000}, {"min", 60000}, {"h", 3600000}, {"d", 86400000}, {0}}};
-
-static const struct quantity flag = {"true or false", (const struct unit_name[]){{"true", 1}, {"false", 0}, {0}}};
 
 struct setting {
     const char *name;
@@ -54,71 +20,71 @@ struct setting {
 #define AT(member) offsetof(struct config, member)
 
 static const struct setting settings[] = {
-    {"server.port_offset", &number, AT(net.port_offset), 0, 65535},
-    {"server.max_connections", &number, AT(net.connections_max), 1, 10000000},
-    {"server.subscriber_buffer", &size, AT(net.subscriber_max), MIB, 64 * GIB},
+    {"server.port_offset", &quantity_number, AT(net.port_offset), 0, 65535},
+    {"server.max_connections", &quantity_number, AT(net.connections_max), 1, 10000000},
+    {"server.subscriber_buffer", &quantity_size, AT(net.subscriber_max), MIB, 64 * GIB},
     {"tls.certificate", NULL, AT(tls.certificate)},
     {"tls.key", NULL, AT(tls.key)},
     {"tls.ca", NULL, AT(tls.ca)},
     {"tls.client_ca", NULL, AT(tls.client_ca)},
-    {"tls.client_certificate_optional", &flag, AT(tls.client_certificate_optional), 0, 1},
-    {"tls.only", &flag, AT(tls_only), 0, 1},
-    {"store.sync_interval", &duration, AT(broker.store.sync_interval_ms), 100, 3600000},
-    {"store.disk_reserve", &size, AT(broker.store.disk_reserve), MIB, INT64_MAX},
-    {"store.checkpoint_size", &size, AT(broker.store.checkpoint_bytes), MIB, 16 * GIB},
-    {"memory.limit", &size, AT(broker.memory_limit), 16 * MIB, INT64_MAX},
-    {"http.port", &number, AT(http.port), 0, 65535},
-    {"http.tls_port", &number, AT(tls_ports.http), 0, 65535},
-    {"http.max_body", &size, AT(http.body_max), KIB, GIB},
+    {"tls.client_certificate_optional", &quantity_flag, AT(tls.client_certificate_optional), 0, 1},
+    {"tls.only", &quantity_flag, AT(tls_only), 0, 1},
+    {"store.sync_interval", &quantity_duration, AT(broker.store.sync_interval_ms), 100, 3600000},
+    {"store.disk_reserve", &quantity_size, AT(broker.store.disk_reserve), MIB, INT64_MAX},
+    {"store.checkpoint_size", &quantity_size, AT(broker.store.checkpoint_bytes), MIB, 16 * GIB},
+    {"memory.limit", &quantity_size, AT(broker.memory_limit), 16 * MIB, INT64_MAX},
+    {"http.port", &quantity_number, AT(http.port), 0, 65535},
+    {"http.tls_port", &quantity_number, AT(tls_ports.http), 0, 65535},
+    {"http.max_body", &quantity_size, AT(http.body_max), KIB, GIB},
     {"http.hosts", NULL, AT(http.hosts)},
     {"http.origins", NULL, AT(http.origins)},
     {"http.definitions", NULL, AT(http.definitions)},
-    {"redis.port", &number, AT(redis_port), 0, 65535},
-    {"redis.tls_port", &number, AT(tls_ports.redis), 0, 65535},
-    {"redis.max_request", &size, AT(request_max), 64 * KIB, GIB},
-    {"redis.script_timeout", &duration, AT(resp.script_timeout_ms), 1, 3600000},
-    {"amqp.port", &number, AT(amqp_port), 0, 65535},
-    {"amqp.tls_port", &number, AT(tls_ports.amqp), 0, 65535},
-    {"amqp.max_message", &size, AT(amqp.message_max), KIB, GIB},
-    {"amqp.consumer_timeout", &duration, AT(amqp.consumer_timeout_ms), 0, INT64_MAX},
-    {"pulsar.port", &number, AT(pulsar_port), 0, 65535},
-    {"pulsar.tls_port", &number, AT(tls_ports.pulsar), 0, 65535},
-    {"pulsar.max_message", &size, AT(pulsar.message_max), 64 * KIB, 32 * MIB},
-    {"pulsar.deduplication", &flag, AT(pulsar.deduplicates), 0, 1},
-    {"pulsar.keep_consumed_for", &duration, AT(broker.consumed_age_ms), 0, INT64_MAX},
-    {"pulsar.keep_consumed_size", &size, AT(broker.consumed_bytes), 0, INT64_MAX},
-    {"stomp.port", &number, AT(stomp_port), 0, 65535},
-    {"stomp.tls_port", &number, AT(tls_ports.stomp), 0, 65535},
-    {"stomp.max_message", &size, AT(stomp.message_max), KIB, GIB},
-    {"mqtt.port", &number, AT(mqtt_port), 0, 65535},
-    {"mqtt.tls_port", &number, AT(tls_ports.mqtt), 0, 65535},
-    {"mqtt.max_packet", &size, AT(mqtt.packet_max), KIB, 256 * MIB},
-    {"mqtt.max_backlog", &size, AT(mqtt.backlog_max), MIB, INT64_MAX},
+    {"redis.port", &quantity_number, AT(redis_port), 0, 65535},
+    {"redis.tls_port", &quantity_number, AT(tls_ports.redis), 0, 65535},
+    {"redis.max_request", &quantity_size, AT(request_max), 64 * KIB, GIB},
+    {"redis.script_timeout", &quantity_duration, AT(resp.script_timeout_ms), 1, 3600000},
+    {"amqp.port", &quantity_number, AT(amqp_port), 0, 65535},
+    {"amqp.tls_port", &quantity_number, AT(tls_ports.amqp), 0, 65535},
+    {"amqp.max_message", &quantity_size, AT(amqp.message_max), KIB, GIB},
+    {"amqp.consumer_timeout", &quantity_duration, AT(amqp.consumer_timeout_ms), 0, INT64_MAX},
+    {"pulsar.port", &quantity_number, AT(pulsar_port), 0, 65535},
+    {"pulsar.tls_port", &quantity_number, AT(tls_ports.pulsar), 0, 65535},
+    {"pulsar.max_message", &quantity_size, AT(pulsar.message_max), 64 * KIB, 32 * MIB},
+    {"pulsar.deduplication", &quantity_flag, AT(pulsar.deduplicates), 0, 1},
+    {"pulsar.keep_consumed_for", &quantity_duration, AT(broker.consumed_age_ms), 0, INT64_MAX},
+    {"pulsar.keep_consumed_size", &quantity_size, AT(broker.consumed_bytes), 0, INT64_MAX},
+    {"stomp.port", &quantity_number, AT(stomp_port), 0, 65535},
+    {"stomp.tls_port", &quantity_number, AT(tls_ports.stomp), 0, 65535},
+    {"stomp.max_message", &quantity_size, AT(stomp.message_max), KIB, GIB},
+    {"mqtt.port", &quantity_number, AT(mqtt_port), 0, 65535},
+    {"mqtt.tls_port", &quantity_number, AT(tls_ports.mqtt), 0, 65535},
+    {"mqtt.max_packet", &quantity_size, AT(mqtt.packet_max), KIB, 256 * MIB},
+    {"mqtt.max_backlog", &quantity_size, AT(mqtt.backlog_max), MIB, INT64_MAX},
 };
 
 static const struct setting subscription_settings[SUBSCRIPTION_SETTINGS] = {
-    [RULE_ATTEMPTS] = {"attempts", &number, .highest = INT32_MAX},
-    [RULE_BACKOFF] = {"backoff", &duration, .highest = INT32_MAX},
-    [RULE_BACKOFF_MAX] = {"max_backoff", &duration, .highest = INT32_MAX},
-    [RULE_BACKOFF_FACTOR] = {"backoff_factor", &number, .lowest = 1, .highest = 1000},
+    [RULE_ATTEMPTS] = {"attempts", &quantity_number, .highest = INT32_MAX},
+    [RULE_BACKOFF] = {"backoff", &quantity_duration, .highest = INT32_MAX},
+    [RULE_BACKOFF_MAX] = {"max_backoff", &quantity_duration, .highest = INT32_MAX},
+    [RULE_BACKOFF_FACTOR] = {"backoff_factor", &quantity_number, .lowest = 1, .highest = 1000},
     [RULE_DEAD_LETTER_TOPIC] = {"dead_letter_topic"},
-    [RULE_STRICT_ORDER] = {"strict_order", &flag, .highest = 1},
+    [RULE_STRICT_ORDER] = {"strict_order", &quantity_flag, .highest = 1},
 };
 
-static const struct setting partitions_setting = {"partitions", &number, .highest = PARTITIONS_MAX};
+static const struct setting partitions_setting = {"partitions", &quantity_number, .highest = PARTITIONS_MAX};
 
 enum { LISTENER_URL, LISTENER_PORT, LISTENER_TLS_PORT };
 
 static const struct setting listener_settings[] = {
     [LISTENER_URL] = {"url"},
-    [LISTENER_PORT] = {"port", &number, .lowest = 1, .highest = 65535},
-    [LISTENER_TLS_PORT] = {"tls_port", &number, .lowest = 1, .highest = 65535},
+    [LISTENER_PORT] = {"port", &quantity_number, .lowest = 1, .highest = 65535},
+    [LISTENER_TLS_PORT] = {"tls_port", &quantity_number, .lowest = 1, .highest = 65535},
 };
 
 static const struct setting retention_settings[RETENTION_LIMITS] = {
-    [RETAIN_COUNT] = {"max_count", &number, .highest = INT64_MAX},
-    [RETAIN_BYTES] = {"max_bytes", &size, .highest = INT64_MAX},
-    [RETAIN_AGE_MS] = {"max_age", &duration, .highest = INT64_MAX},
+    [RETAIN_COUNT] = {"max_count", &quantity_number, .highest = INT64_MAX},
+    [RETAIN_BYTES] = {"max_bytes", &quantity_size, .highest = INT64_MAX},
+    [RETAIN_AGE_MS] = {"max_age", &quantity_duration, .highest = INT64_MAX},
 };
 
 static void set_path(struct config *config, slice path) {
@@ -165,29 +131,9 @@ void config_free(struct config *config) {
     mem_free(config->env, config->data_path);
 }
 
-static bool parse_quantity(const struct quantity *quantity, slice text, uint64_t *value) {
-    slice digits = {text.ptr, 0};
-    while (digits.len < text.len && isdigit((unsigned char)text.ptr[digits.len])) digits.len++;
-    slice unit = slice_after(text, digits.len);
-    if (unit.len > 1 && unit.ptr[0] == ' ') unit = slice_after(unit, 1);
-    *value = 1;
-    if (quantity == &flag ? digits.len > 0 : !parse_u64(digits, value)) return false;
-    for (const struct unit_name *known = quantity->units; known->name; known++)
-        if (slice_is(unit, known->name)) return !__builtin_mul_overflow(*value, known->factor, value);
-    return *value == 0 && unit.len == 0;
-}
-
 static bool parse_setting(const struct setting *setting, slice name, slice text, uint64_t *value, struct fault *fault) {
-    if (!parse_quantity(setting->quantity, text, value))
-        return fail(fault, "%.*s must be %s, not '%.*s'", SHOWN(name), setting->quantity->example, SHOWN(text));
-    if (*value >= setting->lowest && *value <= setting->highest) return true;
-    bool too_low = *value < setting->lowest;
-    return fail(fault, "%.*s must be at %s %" PRIu64 "%s, not '%.*s'", SHOWN(name), too_low ? "least" : "most",
-                too_low ? setting->lowest : setting->highest,
-                setting->quantity == &size       ? " bytes"
-                : setting->quantity == &duration ? "ms"
-                                                 : "",
-                SHOWN(text));
+    return quantity_parse((struct bounds){setting->quantity, setting->lowest, setting->highest}, name, text, value,
+                          fault);
 }
 
 /* A setting SECTION.PATTERN.KEY. Its texts last as long as the config. */

@@ -6,8 +6,7 @@
 /* Where the settings came from, to be read again on SIGHUP. */
 struct config_source {
     bool (*read)(const struct config_source *source, struct config *config, struct fault *fault);
-    int argc;
-    char **argv;
+    const void *context;
 };
 
 /* Serves until SIGTERM or SIGINT. Returns false if it could not start, or if the disk failed. */
