@@ -2,6 +2,7 @@
 
 PYTHON := build/python/bin/python
 NODE_READY := tests/browser/node_modules/ready
+FRAMEWORKS_READY := tests/frameworks/node_modules/ready
 
 .PHONY: all run demo test test-sanitized test-threads lint format bench clean
 
@@ -14,7 +15,7 @@ run: all
 demo: all
 	@build/examples/numbers $(ARGS)
 
-test: all build/python/ready $(NODE_READY)
+test: all build/python/ready $(NODE_READY) $(FRAMEWORKS_READY)
 	@cmake --build build --target test-programs
 	ctest --test-dir build --output-on-failure -j2
 	$(PYTHON) -m pytest $(ARGS)
@@ -35,7 +36,7 @@ lint: build/sanitize/build.ninja build/python/ready $(NODE_READY)
 format: build/python/ready
 	@scripts/lint --fix
 
-bench: all build/python/ready
+bench: all build/python/ready $(FRAMEWORKS_READY)
 	@cmake --build build --target load
 	$(PYTHON) bench/run.py $(ARGS)
 
@@ -62,4 +63,8 @@ build/python/ready: scripts/install-python
 
 $(NODE_READY): scripts/install-browser tests/browser/package-lock.json
 	@scripts/install-browser
+	@touch $@
+
+$(FRAMEWORKS_READY): scripts/install-frameworks tests/frameworks/package-lock.json
+	@scripts/install-frameworks
 	@touch $@

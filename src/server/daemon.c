@@ -13,6 +13,7 @@ struct daemon {
     const struct config_source *source;
     struct config *reloaded; /* The last that was applied, or NULL. */
     bool stopping;
+    bool reopens; /* The last store was abandoned. */
     size_t memory_peak;
     uint64_t traffic_seen, traffic_ms;
 };
@@ -69,8 +70,9 @@ static void serve(struct daemon *daemon) {
                                evsignal_new(server->events, SIGINT, on_signal, daemon),
                                evsignal_new(server->events, SIGHUP, on_hangup, daemon)};
     for (size_t i = 0; i < COUNT_OF(signals); i++) event_add(signals[i], NULL);
-    printf("weir ready:%s data=%s sync=%s\n", server->addresses.data ? server->addresses.data : "",
-           server->config->data_path, sync_mode_names[server->config->broker.store.sync]);
+    if (!daemon->reopens)
+        printf("weir ready:%s data=%s sync=%s\n", server->addresses.data ? server->addresses.data : "",
+               server->config->data_path, sync_mode_names[server->config->broker.store.sync]);
     fflush(stdout);
     for (bool busy = true; !daemon->stopping && !server_has_failed(server);) {
         busy = server_turn(server, !busy);
@@ -79,16 +81,27 @@ static void serve(struct daemon *daemon) {
     for (size_t i = 0; i < COUNT_OF(signals); i++) event_free(signals[i]);
 }
 
+static bool open_and_serve(struct daemon *daemon, struct env *env, const struct config *config, struct fault *fault) {
+    struct server *server = &daemon->server;
+    const struct config *reloaded = daemon->reloaded;
+    if (!server_open(server, env, config, fault)) return daemon->reopens = false;
+    bool listening = server_listen(server, fault) && (!reloaded || server_reload(server, reloaded, reloaded, fault));
+    if (listening) serve(daemon);
+    daemon->reopens = server->instance.broker.store.abandoned;
+    return server_close(server, fault) && listening;
+}
+
 bool daemon_run(struct env *env, const struct config *config, const struct config_source *source, struct fault *fault) {
     struct daemon daemon = {.source = source};
     signal(SIGPIPE, SIG_IGN); /* Whoever reads the log may go away. */
     signal(SIGHUP, SIG_IGN);  /* Until there is something to reload. */
     machine_keep_freed_memory();
     machine_raise_file_limit();
-    if (!server_open(&daemon.server, env, config, fault)) return false;
-    bool listening = server_listen(&daemon.server, fault);
-    if (listening) serve(&daemon);
-    bool closed = server_close(&daemon.server, fault);
+    bool sound = open_and_serve(&daemon, env, config, fault);
+    while (!sound && daemon.reopens) {
+        env_log(env, LOG_WARNING, "every client was disconnected, to go back to what is on disk");
+        sound = daemon.stopping || open_and_serve(&daemon, env, config, fault);
+    }
     drop_config(daemon.reloaded);
-    return closed && listening;
+    return sound;
 }
