@@ -82,6 +82,8 @@ class Wire:
                 return Error(rest)
             case ":":
                 return int(rest)
+            case "," | "#" | "(":
+                return line
             case "_":
                 return None
             case "$" | "=":
