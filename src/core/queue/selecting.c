@@ -3,7 +3,10 @@
  * for the disk by itself, so the other receivers go on while it searches. */
 #include "core/queue/receivers.h"
 
-enum { LOOKS_PER_TURN = 8 };
+enum {
+    LOOKS_PER_TURN = 8,
+    PASSING_WORK = 16, /* A search has nothing to send, and so no congestion would end its turn. */
+};
 
 struct selection {
     struct receiver *receiver;
@@ -101,8 +104,10 @@ bool selection_take_turn(struct receiver *receiver, struct taking *taking, size_
     struct selection *selection = receiver->selection;
     struct dispatcher *dispatcher = receiver->dispatcher;
     enum look look = PASSED;
-    for (size_t looks = 0; look == PASSED && looks < LOOKS_PER_TURN; looks++, ++*work)
+    for (size_t looks = 0; look == PASSED && looks < LOOKS_PER_TURN; looks++) {
         look = look_at_next(selection, taking);
+        *work += look == PASSED ? PASSING_WORK : 0;
+    }
     if (!selection->reader.awaited) reader_release(&dispatcher_broker(dispatcher)->store, &selection->reader);
     if (look == PASSED) receiver_line_up(receiver);
     if (look != STUCK) return true;

@@ -64,8 +64,7 @@ struct queue *target_open(struct stomp_session *session, const struct target *ta
 
 /* Queues are made by being used, but for those whose names the broker gives out. */
 static bool check_exists(struct stomp_session *session, const struct target *target, struct fault *fault) {
-    return target->kind != TARGET_QUEUE || !take_prefix(&(slice){target->name.ptr, target->name.len}, RESERVED) ||
-           target_find(session, target) ||
+    return target->kind != TARGET_QUEUE || !has_prefix(target->name, RESERVED) || target_find(session, target) ||
            fail(fault, "there is no queue '%.*s': a temporary one ends with its connection", SHOWN(target->name));
 }
 
@@ -117,7 +116,7 @@ slice reply_address_in(struct stomp_session *session, slice destination) {
     struct target target;
     if (memchr(destination.ptr, ',', destination.len) ||
         !parse_target(session, destination, &target, &(struct fault){""}) || target.kind == TARGET_TOPIC ||
-        target.name.ptr[0] == '/')
+        has_prefix(target.name, S("/")))
         return destination;
     if (target.kind == TARGET_TEMPORARY_QUEUE) target_open(session, &target);
     return target.name;
@@ -125,6 +124,6 @@ slice reply_address_in(struct stomp_session *session, slice destination) {
 
 slice queue_prefix(const struct stomp_session *session, slice *name) {
     char room[OWN_PREFIX_LEN + 1];
-    if (!take_prefix(&(slice){name->ptr, name->len}, S(TEMPORARY))) return S("/queue/");
+    if (!has_prefix(*name, S(TEMPORARY))) return S("/queue/");
     return session && take_prefix(name, own_prefix(session, room)) ? S("/temp-queue/") : S("/remote-temp-queue/");
 }

@@ -81,8 +81,12 @@ static inline slice take_item(slice *list, char separator) {
     return item;
 }
 
+static inline bool has_prefix(slice text, slice prefix) {
+    return text.len >= prefix.len && memcmp(text.ptr, prefix.ptr, prefix.len) == 0;
+}
+
 static inline bool take_prefix(slice *text, slice prefix) {
-    bool has_it = text->len >= prefix.len && memcmp(text->ptr, prefix.ptr, prefix.len) == 0;
+    bool has_it = has_prefix(*text, prefix);
     if (has_it) *text = slice_after(*text, prefix.len);
     return has_it;
 }
