@@ -8,7 +8,7 @@ import time
 from pathlib import Path
 
 BUILD = (Path(__file__).parent.parent / os.environ.get("WEIR_BUILD", "build")).resolve()
-PORTS = {"redis": 6379, "amqp": 5672, "pulsar": 6650, "stomp": 61613, "mqtt": 1883, "http": 8080}
+PORTS = {"redis": 6379, "amqp": 5672, "pulsar": 6650, "stomp": 61613, "mqtt": 1883, "http": 8080, "network": 7401}
 PORTS |= {
     "redis+tls": 6380,
     "amqp+tls": 5671,
@@ -16,6 +16,7 @@ PORTS |= {
     "stomp+tls": 61614,
     "mqtt+tls": 8883,
     "http+tls": 8443,
+    "network+tls": 7411,
 }
 PATIENCE = 30  # Seconds. Only a failing test waits so long.
 KIB, MIB = 1 << 10, 1 << 20

@@ -113,6 +113,7 @@ void broker_dispatch(struct broker *broker) {
 bool broker_work(struct broker *broker) {
     timers_fire(&broker->timers, TIMERS_PER_TURN);
     broker_dispatch(broker);
+    if (broker->abroad && broker->abroad->has_work) broker->abroad->work(broker->abroad);
     return store_work(&broker->store) || broker_has_work(broker);
 }
 

@@ -5,6 +5,7 @@
 #pragma once
 
 #include "base/timers.h"
+#include "core/abroad.h"
 #include "core/fates.h"
 #include "core/format/message.h"
 #include "core/namespace.h"
@@ -40,6 +41,7 @@ struct broker {
     } routing;             /* Room for the letter that is being posted. */
     struct link signalled; /* See waiting.h. */
     struct retention retention;
+    struct abroad *abroad;
     bool memory_full;
     struct {
         uint64_t appended, delivered, redelivered, acknowledged, published;
@@ -81,5 +83,5 @@ uint64_t broker_next_due(const struct broker *broker);
 
 static inline bool broker_has_work(const struct broker *broker) {
     return !list_empty(&broker->signalled) || !list_empty(&broker->dispatchers_due) ||
-           retention_has_work(&broker->retention);
+           retention_has_work(&broker->retention) || (broker->abroad && broker->abroad->has_work);
 }

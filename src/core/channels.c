@@ -1,6 +1,12 @@
 #include "core/channels.h"
 
 #include "base/glob.h"
+#include "core/broker.h"
+
+static void tell_abroad(const struct channels *channels, const struct channel *channel, int change) {
+    struct abroad *abroad = channels->space ? channels->space->broker->abroad : NULL;
+    if (abroad) abroad->listened(abroad, channels->space, channel, change);
+}
 
 void channels_join(struct channels *channels, struct listener *listener, enum channel_kind kind, slice name) {
     struct env *env = channels->env;
@@ -18,6 +24,7 @@ void channels_join(struct channels *channels, struct listener *listener, enum ch
         (struct membership){node_for(node_hashed(&channel->node)), channel, BUF_COUNT(&channel->seats, struct seat)};
     map_insert(env, &listener->by_kind[kind], &membership->node);
     BUF_PUSH(env, &channel->seats, struct seat, {listener, membership});
+    tell_abroad(channels, channel, 1);
 }
 
 static void end_membership(struct channels *channels, struct listener *listener, struct membership *membership) {
@@ -29,6 +36,7 @@ static void end_membership(struct channels *channels, struct listener *listener,
     channel->seats.tail -= sizeof last;
     map_remove(env, &listener->by_kind[channel->kind], &membership->node);
     mem_free(env, membership);
+    tell_abroad(channels, channel, -1);
     if (buf_len(&channel->seats) > 0) return;
 
     if (channel->kind == CHANNEL_GLOB) glob_index_remove(env, &channels->globs, &channel->filing);
@@ -76,6 +84,13 @@ static void tell_matched(struct word_filing *filing, void *context) {
     telling->heard = true;
 }
 
+static bool carry_abroad(struct channels *channels, const struct publication *publication) {
+    struct abroad *abroad = channels->space->broker->abroad;
+    bool was_carried = channels->was_carried;
+    channels->was_carried = false;
+    return was_carried || abroad->carry(abroad, channels->space, publication) != NOT_CARRIED;
+}
+
 bool channels_publish(struct channels *channels, const struct publication *publication) {
     const struct map *names = &channels->by_kind[CHANNEL_NAME];
     if (names->count && !(channels->recent && slice_equal(node_name(&channels->recent->node), publication->channel)))
@@ -85,5 +100,6 @@ bool channels_publish(struct channels *channels, const struct publication *publi
     glob_index_search(&channels->globs, publication->channel, tell_if_matching, &telling);
     if (channels->words.root)
         word_trie_search(channels->env, &channels->words, publication->channel, tell_matched, &telling);
+    if (channels->wanted_abroad && !publication->stays_home) telling.heard |= carry_abroad(channels, publication);
     return telling.heard;
 }

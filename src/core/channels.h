@@ -26,6 +26,11 @@ struct channels {
     struct glob_index globs;
     struct word_trie words;
     struct channel *recent; /* The last name that was published to. */
+
+    /* See abroad.h. */
+    struct namespace *space; /* NULL if they are this broker's alone. */
+    size_t wanted_abroad;
+    bool was_carried; /* The next publication has gone to the other brokers already. */
 };
 
 struct publication {
@@ -35,6 +40,7 @@ struct publication {
     uint32_t member;               /* ...its place there. */
     uint64_t after_batch;          /* Nobody may see it before this batch is committed. */
     uint64_t number; /* Differs from the last one's, so that a protocol can encode it once for all its listeners. */
+    bool stays_home; /* It is for no other broker. */
 };
 
 /* All zeroes but for `hear` is one that listens to nothing. */

@@ -1,7 +1,7 @@
 /* cursor.c: a subscription that is read in order: which messages come next, and how far along it is. */
 #include "core/queue/dispatcher.h"
 
-enum read_result subscription_seek(struct subscription *subscription, struct reader *reader, uint64_t *offset) {
+static enum read_result seek(struct subscription *subscription, struct reader *reader, uint64_t *offset) {
     struct backlog *backlog = &subscription->topic->backlog;
     struct message_id lowest = subscription->last_id;
     *offset = subscription_next_untaken(subscription, 0);
@@ -13,10 +13,15 @@ enum read_result subscription_seek(struct subscription *subscription, struct rea
     return backlog_seek_id(backlog, reader, lowest, offset);
 }
 
+enum read_result subscription_seek(struct subscription *subscription, struct reader *reader, uint64_t *offset) {
+    subscription_stir(subscription, true);
+    return seek(subscription, reader, offset);
+}
+
 enum read_result subscription_catch_up(struct subscription *subscription, struct reader *reader) {
     uint64_t next;
     if (subscription->dispatcher) return READ_OK;
-    enum read_result result = subscription_seek(subscription, reader, &next);
+    enum read_result result = seek(subscription, reader, &next);
     if (result == READ_OK && next > backlog_next(&subscription->topic->backlog, subscription->next))
         subscription_move(subscription, (struct position){subscription->last_id, next, subscription->read_count});
     return result;

@@ -42,6 +42,9 @@ struct namespace *namespace_begin(struct broker *broker, slice name, uint64_t id
     struct namespace *space = MAP_ADD(broker->env, &broker->namespaces, hash_name(broker->env, name), struct namespace);
     space->broker = broker;
     space->channels = (struct channels){broker->env, .words.escapes = true};
+    space->abroad = space->channels;
+    space->channels.space = space;
+    list_init(&space->watches);
     space->retained_words.escapes = true;
     list_init(&space->all_topics);
     object_begin(&broker->store, &space->object, &namespace_class, id);

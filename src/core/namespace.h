@@ -19,9 +19,11 @@ struct namespace {
     struct map exchanges;
     struct exchange *channel_exchange; /* amq.topic, whose routing keys are the channels' names. */
     struct channels channels;
+    struct channels abroad;                        /* What other brokers want of them. */
     struct map mailboxes, groups, wills, retained; /* See mailbox/. */
     struct word_trie retained_words;
     struct word_trie queue_watches; /* See routing/wildcards.h. */
+    struct link watches;            /* Those of this broker's own clients. */
 };
 
 struct namespace *namespace_find(const struct broker *broker, slice name);

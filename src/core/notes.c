@@ -12,10 +12,9 @@ static void destroy(struct note *note) {
     mem_free(store->env, note);
 }
 
-static void on_expiry(struct timer *timer) {
-    struct note *note = CONTAINER_OF(timer, struct note, expiry);
-    store_change(topic_store(note->topic), &note->object, RECORD(NOTE_DELETE));
-}
+void note_delete(struct note *note) { store_change(topic_store(note->topic), &note->object, RECORD(NOTE_DELETE)); }
+
+static void on_expiry(struct timer *timer) { note_delete(CONTAINER_OF(timer, struct note, expiry)); }
 
 static bool apply(struct object *object, const struct record *record) {
     struct note *note = CONTAINER_OF(object, struct note, object);
@@ -59,6 +58,12 @@ struct note *note_open(struct topic *topic, slice name, slice text) {
     store_change(topic_store(topic), &topic->object,
                  RECORD(TOPIC_ADD_NOTE, {object_new_id(topic_store(topic))}, {name, text}));
     return note_find(topic, name);
+}
+
+void note_write(struct topic *topic, slice name, slice text) {
+    struct note *note = note_find(topic, name);
+    if (note && !slice_equal(note->text, text)) note_delete(note);
+    note_open(topic, name, text);
 }
 
 void note_set(struct note *note, uint64_t number, uint64_t expires_ms) {

@@ -17,6 +17,8 @@ struct note {
 struct note *note_find(const struct topic *topic, slice name);
 struct note *note_open(struct topic *topic, slice name, slice text); /* Made, with that text and 0, if need be. */
 void note_set(struct note *note, uint64_t number, uint64_t expires_ms);
+void note_write(struct topic *topic, slice name, slice text); /* Replaces one that has another text. */
+void note_delete(struct note *note);
 
 /* For topic.c. */
 bool note_apply_create(struct topic *topic, const struct record *record);

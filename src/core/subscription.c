@@ -136,6 +136,7 @@ void subscription_destroy(struct subscription *subscription) {
     struct store *store = store_of(subscription);
     dispatcher_free(subscription->dispatcher);
     dispatcher_free(subscription->warden);
+    if (subscription->station) topic_broker(subscription->topic)->abroad->ended(subscription);
     pending_free(subscription);
     table_clear(&subscription->taken);
     MAP_DRAIN (consumer, &subscription->consumers, struct consumer) destroy_consumer(consumer);

@@ -64,7 +64,8 @@ struct subscription {
     bool dispatched;        /* It has had one, and must have one from now on. */
     struct dispatcher *dispatcher;
     struct dispatcher
-        *warden; /* Instead, for one that is read in order but has a policy: it only retries and buries. */
+        *warden;             /* Instead, for one that is read in order but has a policy: it only retries and buries. */
+    struct station *station; /* See abroad.h. */
 };
 
 struct position {
@@ -96,6 +97,11 @@ void subscription_reset(struct subscription *subscription,
                         uint64_t next); /* Nothing is taken from there on, or pending. */
 void subscription_set_mark(struct subscription *subscription, uint64_t mark);
 void subscription_count_bytes(struct subscription *subscription, int64_t change);
+
+static inline void subscription_stir(struct subscription *subscription, bool pulled) {
+    struct abroad *abroad = topic_broker(subscription->topic)->abroad;
+    if (abroad) abroad->stirred(abroad, subscription, pulled);
+}
 
 /* Pulling: find where the undelivered messages start; fetch some; then hand them over. */
 enum read_result subscription_seek(struct subscription *subscription, struct reader *reader, uint64_t *offset);

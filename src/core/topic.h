@@ -18,6 +18,7 @@ enum topic_flag {
     TOPIC_PARTITIONED = 64, /* See partitions.h. */
     TOPIC_PARTITION = 128,
     TOPIC_OF_DURABLE = 256, /* See routing/durable.h. */
+    TOPIC_OF_LINKS = 4096,  /* See network/network.h. */
 };
 
 struct subscription;

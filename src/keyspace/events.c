@@ -35,6 +35,7 @@ static void publish(const struct database *database, slice prefix, slice subject
     channels_publish(&keyspace->space->channels, &(struct publication){
                                                      .channel = slice_between(name, end),
                                                      .body = body,
+                                                     .stays_home = true,
                                                      .after_batch = store_newest(&broker->store),
                                                      .number = ++broker->stats.published,
                                                  });

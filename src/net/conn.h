@@ -27,6 +27,7 @@ struct conn {
     enum { CONN_OPEN, CONN_FINISHING, CONN_LINGERING, CONN_ABORTED } state;
     enum conn_pause pause;
     bool choked, congested, hung_up, ended, awaits_room;
+    bool never_chokes;   /* Its input is run however much is unsent: its protocol bounds that itself. */
     const char *failure; /* In `end`: what broke it or kept it from connecting, as static text; or NULL. */
 
     struct buf out;
@@ -56,7 +57,8 @@ static inline size_t conn_unsent(const struct conn *conn) { return buf_len(&conn
 static inline uint64_t conn_position(const struct conn *conn) { return conn->sent + conn_unsent(conn); }
 
 static inline bool conn_may_run(const struct conn *conn) {
-    return conn_is_open(conn) && conn->pause == PAUSE_NONE && conn_unsent(conn) < CONN_UNSENT_MAX;
+    return conn_is_open(conn) && conn->pause == PAUSE_NONE &&
+           (conn_unsent(conn) < CONN_UNSENT_MAX || conn->never_chokes);
 }
 
 /* Within `receive`, after `used` bytes. */

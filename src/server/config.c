@@ -39,6 +39,10 @@ static const struct setting settings[] = {
     {"http.hosts", NULL, AT(http.hosts)},
     {"http.origins", NULL, AT(http.origins)},
     {"http.definitions", NULL, AT(http.definitions)},
+    {"network.port", &quantity_number, AT(network_port), 0, 65535},
+    {"network.tls_port", &quantity_number, AT(tls_ports.network), 0, 65535},
+    {"network.name", NULL, AT(links.name)},
+    {"network.secret", NULL, AT(links.secret)},
     {"redis.port", &quantity_number, AT(redis_port), 0, 65535},
     {"redis.tls_port", &quantity_number, AT(tls_ports.redis), 0, 65535},
     {"redis.max_request", &quantity_size, AT(request_max), 64 * KIB, GIB},
@@ -105,6 +109,7 @@ void config_init(struct config *config, struct env *env) {
         .stomp_port = 61613,
         .stomp = {.message_max = 128 * MIB},
         .mqtt_port = 1883,
+        .network_port = 7401,
         .mqtt = {.packet_max = 16 * MIB, .backlog_max = GIB},
         .texts = {env},
         .request_max = 512 * MIB,
@@ -115,7 +120,8 @@ void config_init(struct config *config, struct env *env) {
                    .consumed_bytes = 8 * MIB},
         .net = {.connections_max = 100000, .subscriber_max = 32 * MIB},
         .bind.count = 1,
-        .tls_ports = {.redis = 6380, .amqp = 5671, .pulsar = 6651, .stomp = 61614, .mqtt = 8883, .http = 8443},
+        .tls_ports =
+            {.redis = 6380, .amqp = 5671, .pulsar = 6651, .stomp = 61614, .mqtt = 8883, .http = 8443, .network = 7411},
     };
     endpoint_parse("127.0.0.1", 0, config->bind.at);
     set_path(config, S("weir-data"));
@@ -128,6 +134,7 @@ void config_free(struct config *config) {
     buf_free(config->env, &config->pulsar.listeners);
     buf_free(config->env, &config->pulsar.partitionings);
     buf_free(config->env, &config->rules);
+    buf_free(config->env, &config->links.specs);
     mem_free(config->env, config->data_path);
 }
 
@@ -277,6 +284,10 @@ bool config_set(struct config *config, slice name, slice value, struct fault *fa
         set_path(config, value);
         return value.len > 0 || fail(fault, "store.data must name a folder");
     }
+    if (slice_is((slice){name.ptr, MIN(name.len, strlen("link."))}, "link."))
+        return link_specs_set(config->env, &config->links.specs,
+                              arena_join(&config->texts, (slice[]){slice_after(name, strlen("link."))}, 1), value,
+                              fault);
     for (const struct section *section = sections; section < sections + COUNT_OF(sections); section++)
         if (slice_is((slice){name.ptr, MIN(name.len, strlen(section->prefix))}, section->prefix))
             return set_patterned(config, section, name, value, fault);

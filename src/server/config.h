@@ -5,6 +5,7 @@
 #include "core/broker.h"
 #include "http/http.h"
 #include "net/tls.h"
+#include "network/links.h"
 #include "protocol/amqp/amqp.h"
 #include "protocol/mqtt/mqtt.h"
 #include "protocol/pulsar/pulsar.h"
@@ -21,12 +22,13 @@ struct given {
 struct config {
     struct env *env;
     char *data_path;
-    uint64_t redis_port, amqp_port, pulsar_port, stomp_port, mqtt_port; /* Before the offset. */
+    uint64_t redis_port, amqp_port, pulsar_port, stomp_port, mqtt_port, network_port; /* Before the offset. */
     struct amqp_options amqp;
     struct pulsar_options pulsar;
     struct stomp_options stomp;
     struct mqtt_options mqtt;
     struct http_options http;
+    struct links_options links;
     uint64_t request_max;
     struct resp_options resp;
     struct broker_options broker;
@@ -38,7 +40,7 @@ struct config {
     struct tls_options tls;
     uint64_t tls_only;
     struct {
-        uint64_t redis, amqp, pulsar, stomp, mqtt, http;
+        uint64_t redis, amqp, pulsar, stomp, mqtt, http, network;
     } tls_ports;
     struct buf given;                     /* Of struct given, in the order in which they were set. */
     struct buf rules, subscription_rules; /* The broker's. */

@@ -5,12 +5,16 @@
 
 #include "base/glob.h"
 
-static bool check_exposure(const struct config *config, struct fault *fault) {
+bool doors_are_exposed(const struct config *config) {
     for (size_t i = 0; i < config->bind.count; i++)
-        if (!endpoint_is_loopback(&config->bind.at[i]))
-            return fail(fault, "server.bind may name only loopback addresses, such as 127.0.0.1 and ::1: "
-                               "any other needs users, or whoever reached it could read and delete everything");
-    return true;
+        if (!endpoint_is_loopback(&config->bind.at[i])) return true;
+    return false;
+}
+
+static bool check_exposure(const struct config *config, struct fault *fault) {
+    return !doors_are_exposed(config) ||
+           fail(fault, "server.bind may name only loopback addresses, such as 127.0.0.1 and ::1: "
+                       "any other needs users, or whoever reached it could read and delete everything");
 }
 
 static bool needs_certificate(slice name) {
@@ -25,7 +29,7 @@ bool doors_check(const struct config *config, struct fault *fault) {
     }
     if (config->tls.client_certificate_optional && !config->tls.client_ca)
         return fail(fault, "tls.client_certificate_optional needs tls.client_ca, to verify certificates with");
-    return check_exposure(config, fault);
+    return links_options_check(&config->links, fault) && check_exposure(config, fault);
 }
 
 static bool open_port(struct door door, bool use_tls, const struct config *config, struct net *net,

@@ -17,3 +17,4 @@ bool door_open(struct door door, const struct config *config, struct net *net, s
 
 /* Whether the addresses may be listened on, and the TLS settings make sense together. */
 bool doors_check(const struct config *config, struct fault *fault);
+bool doors_are_exposed(const struct config *config); /* To other machines. */

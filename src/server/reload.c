@@ -23,6 +23,8 @@ static const struct {
     {"http.max_body", true},
     {"http.hosts", true},
     {"http.origins", true},
+    {"link.*", true},
+    {"network.secret", true},
     {"retention.*", true},
     {"topic.*", true},
     {"subscription.*.strict_order", false},
@@ -44,6 +46,7 @@ static void apply(struct server *server, const struct config *fresh) {
     server->services.http.options.hosts = fresh->http.hosts;
     server->services.http.options.origins = fresh->http.origins;
     server->services.pulsar.options.partitionings = fresh->pulsar.partitionings;
+    links_configure(&server->services.links, &fresh->links);
 }
 
 static bool is_live(slice name) {

@@ -12,6 +12,8 @@ void services_init(struct services *services, const struct config *config, struc
     pulsar_init(&services->pulsar, broker, &config->pulsar);
     stomp_init(&services->stomp, broker, &config->stomp);
     mqtt_init(&services->mqtt, broker, &config->mqtt);
+    links_init(&services->links, broker, net, &config->links, config->network_port + config->net.port_offset);
+    services->links.needs_secret = doors_are_exposed(config);
     http_init(&services->http, keyspace, net, &services->pulsar, &config->http);
     services->http.stomp = (struct websocket_service){&stomp_protocol, &services->stomp};
     services->http.mqtt = (struct websocket_service){&mqtt_protocol, &services->mqtt};
@@ -24,6 +26,7 @@ void services_free(struct services *services) {
     stomp_free(&services->stomp);
     mqtt_free(&services->mqtt);
     http_free(&services->http);
+    links_free(&services->links);
 }
 
 static bool open_pulsar_listeners(struct pulsar *pulsar, const struct config *config, struct net *net,
@@ -49,6 +52,7 @@ bool services_listen(struct services *services, const struct config *config, str
         {"stomp", config->stomp_port, &stomp_protocol, &services->stomp, config->tls_ports.stomp},
         {"mqtt", config->mqtt_port, &mqtt_protocol, &services->mqtt, config->tls_ports.mqtt},
         {"http", config->http.port, &http_protocol, &services->http, config->tls_ports.http},
+        {"network", config->network_port, &link_protocol, &services->links, config->tls_ports.network},
     };
     for (const struct door *door = doors; door < doors + COUNT_OF(doors); door++)
         if (!door_open(*door, config, net, addresses, fault)) return false;

@@ -11,6 +11,7 @@ struct services {
     struct stomp stomp;
     struct mqtt mqtt;
     struct http http;
+    struct links links;
 };
 
 /* The config, the keyspace and the net must outlive them. */

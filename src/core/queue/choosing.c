@@ -131,6 +131,7 @@ enum read_result dispatcher_choose(struct dispatcher *dispatcher, struct reader 
                                    struct entry *entry, bool *found) {
     struct search search = {dispatcher, reader, entry};
     *found = false;
+    if (reader != &dispatcher->reader) subscription_stir(dispatcher->subscription, true);
     while (try_choosing(&search, delivery, found))
         if (search.passed >= PASSED_MAX) return READ_AGAIN;
     return search.result;

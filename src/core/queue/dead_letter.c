@@ -141,7 +141,7 @@ static slice note_death(const struct dispatcher *dispatcher, slice notes, enum d
 }
 
 /* What that queue's own policy has put out is dropped: taking it back would never end. */
-static struct topic *post_to_last_resort(struct namespace *space, const struct letter *letter) {
+struct topic *post_to_last_resort(struct namespace *space, const struct letter *letter) {
     struct topic *topic = topic_find(space, hash_name(space->broker->env, DEAD_LETTER_QUEUE));
     if (topic && death_would_repeat(letter, topic)) {
         space->broker->stats.dropped++;

@@ -240,6 +240,7 @@ static uint64_t next_due(struct dispatcher *dispatcher) {
 static void take_turn(struct dispatcher *dispatcher, size_t *work) {
     struct broker *broker = dispatcher_broker(dispatcher);
     uint64_t now_ms = broker->env->now_ms;
+    subscription_stir(dispatcher->subscription, false);
     end_backoffs(dispatcher, work);
     enum read_result result = bury_doomed(dispatcher, work);
     if (result == READ_OK) result = (keyed_is_in_charge(dispatcher) ? keyed_push : push)(dispatcher, work);

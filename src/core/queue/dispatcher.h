@@ -124,6 +124,7 @@ bool keeps_dead(const struct dispatcher *dispatcher, enum death death); /* Other
 /* These return the topic that it was last stored in, if any. */
 struct topic *dead_letter(struct dispatcher *dispatcher, const struct letter *letter, enum death death);
 struct topic *dead_letter_entry(struct dispatcher *dispatcher, const struct entry *entry, enum death death);
+struct topic *post_to_last_resort(struct namespace *space, const struct letter *letter); /* DEAD_LETTER_QUEUE */
 bool death_would_repeat(const struct letter *letter, const struct topic *topic); /* With no client having had a say. */
 
 /* settling.c */

@@ -161,8 +161,14 @@ static bool ranges_overlap(const struct receiver *a, const struct receiver *b) {
     return false;
 }
 
+static bool has_only_proxies(const struct dispatcher *dispatcher) {
+    LIST_EACH (receiver, &dispatcher->receivers, struct receiver, link)
+        if (!receiver->is_proxy) return false;
+    return true;
+}
+
 const char *receiver_conflict(const struct receiver *receiver, const struct dispatcher *dispatcher) {
-    if (list_empty(&dispatcher->receivers)) return NULL;
+    if (has_only_proxies(dispatcher)) return NULL;
     if (receiver->sharing == NOT_SHARED || dispatcher->sharing == NOT_SHARED) return "is in exclusive use";
     if (receiver->sharing != dispatcher->sharing) return "has consumers of another type, and is in their exclusive use";
     if (receiver->sharing != SHARED_BY_KEY) return NULL;
@@ -174,6 +180,7 @@ const char *receiver_conflict(const struct receiver *receiver, const struct disp
 }
 
 void receiver_join(struct receiver *receiver, struct dispatcher *dispatcher) {
+    if (receiver->sharing != SHARED && has_only_proxies(dispatcher)) receivers_cancel(dispatcher);
     dispatcher->sharing = receiver->sharing;
     if (receiver->sharing != SHARED_BY_KEY && !dispatcher->grouping_count) keyed_end(dispatcher);
     dispatcher->grouping_count += receiver->keeps_groups;
@@ -217,6 +224,7 @@ void receivers_cancel(struct dispatcher *dispatcher) {
 
 void receiver_dismiss(struct receiver *receiver) {
     struct dispatcher *dispatcher = receiver->dispatcher;
+    bool is_proxy = receiver->is_proxy;
     if (dispatcher) leave(receiver);
     receiver->dismissed = true;
     if (receiver->unsettled == 0) receiver->tray->calls->release(receiver);
@@ -227,5 +235,6 @@ void receiver_dismiss(struct receiver *receiver) {
     else
         dispatcher_unmark(dispatcher);
     if (queue) queue_note_use(queue);
-    if (queue && queue->flags & QUEUE_AUTO_DELETE && queue->receiver_count == 0) queue_delete(queue);
+    if (!queue || !(queue->flags & QUEUE_AUTO_DELETE) || queue->receiver_count > 0) return;
+    if (!is_proxy || queue_length(queue) == 0) queue_delete(queue); /* A cut link must not cost messages. */
 }

@@ -42,6 +42,7 @@ struct receiver {
     struct selector *selector; /* Borrowed, or NULL. It then takes no batches, and pays no heed to priorities. */
     bool keeps_groups; /* While it is there, messages that have a group are shared by key, and the others in turn. */
     bool goes_solo;    /* While there is such a one, the first of the highest priority gets everything. */
+    bool is_proxy;     /* For a consumer of another broker. It gives way to one here that will not share. */
 
     struct dispatcher *dispatcher; /* NULL once it has left. */
     struct link link, turn;
@@ -50,6 +51,7 @@ struct receiver {
     uint64_t behind; /* See keyed.c. */
     uint32_t passed;
     struct selection *selection; /* See selecting.c. */
+    uint64_t want_tag;           /* See network/census.c. */
 };
 
 struct handover {

@@ -50,12 +50,15 @@ static void restore_address(struct letter *letter) {
     letter->routing_key = key.bytes;
 }
 
-static void pass_over_newest(struct subscription *subscription) {
-    uint64_t end = subscription->topic->backlog.end;
-    if (subscription->dispatcher)
-        dispatcher_acknowledge(subscription->dispatcher, end - 1, end);
-    else
-        subscription_take(subscription, end - 1, end);
+void topic_append_for(struct subscription *subscription, const struct appended *appended) {
+    struct topic *topic = subscription->topic;
+    uint64_t offset = topic->backlog.end;
+    topic_append_here(topic, appended);
+    if (topic->subscriptions.count == 1) return;
+    MAP_EACH (other, &topic->subscriptions, struct subscription) {
+        if (other != subscription && other->dispatcher) dispatcher_acknowledge(other->dispatcher, offset, offset + 1);
+        if (other != subscription && !other->dispatcher) subscription_take(other, offset, offset + 1);
+    }
 }
 
 static bool send_back(struct topic *dead, const struct entry *entry) {
@@ -67,15 +70,12 @@ static bool send_back(struct topic *dead, const struct entry *entry) {
     bool goes = origin && origin->topic != dead && !topic_refuses(origin->topic, letter.body.len) &&
                 topic_next_id(origin->topic, &appended.id);
     if (goes) {
-        struct topic *topic = origin->topic;
         restore_address(&letter);
         letter.notes = (slice){0}; /* It starts afresh, as if published. */
         buf_clear(&broker->routing.head);
         letter_encode_head(broker->env, &broker->routing.head, &letter);
         appended.prefix = buf_slice(&broker->routing.head);
-        topic_append_here(topic, &appended);
-        MAP_EACH (other, &topic->subscriptions, struct subscription)
-            if (other != origin) pass_over_newest(other);
+        topic_append_for(origin, &appended);
     }
     buf_free(broker->env, &room);
     return goes;

@@ -6,6 +6,12 @@ enum { BINDING_DELETE = RECORD_OWN_FIRST, WEIGHT_MAX = 1000000 };
 
 static struct store *store_of(const struct exchange *exchange) { return &exchange->space->broker->store; }
 
+static void tell_abroad(const struct binding *binding, int change) {
+    const struct namespace *space = binding->source->space;
+    struct abroad *abroad = space->broker->abroad;
+    if (abroad && binding->source == space->channel_exchange) abroad->bound(abroad, binding, change);
+}
+
 static bool is_keyed(const struct exchange *exchange) {
     return exchange->matching == EXCHANGE_DIRECT || exchange->matching == EXCHANGE_TOPIC;
 }
@@ -63,12 +69,14 @@ bool binding_apply_create(struct exchange *source, const struct record *record) 
     source->keys.escapes = !source->keys.literal && fields_find(binding->arguments, S(BINDING_ESCAPES)).type;
     if (is_keyed(source)) word_trie_add(store->env, &source->keys, &binding->filing, binding->key);
     object_begin(store, &binding->object, &binding_class, record->word[0]);
+    tell_abroad(binding, 1);
     return true;
 }
 
 void binding_destroy(struct binding *binding) {
     struct exchange *source = binding->source;
     struct store *store = store_of(source);
+    tell_abroad(binding, -1);
     object_end(store, &binding->object);
     if (is_keyed(source)) word_trie_remove(store->env, &source->keys, &binding->filing);
     link_remove(&binding->link);

@@ -119,12 +119,25 @@ static struct posted post_routed(struct broker *broker, const struct posting *po
     return posted;
 }
 
+/* Ahead of channels_publish, so that the publisher can wait for what a link stores. */
+static void carry_abroad(struct namespace *space, slice channel, const struct letter *letter, uint64_t after_batch,
+                         struct posted *posted) {
+    struct abroad *abroad = space->broker->abroad;
+    if (!space->channels.wanted_abroad) return;
+    enum carriage carriage =
+        abroad->carry(abroad, space, &(struct publication){channel, letter->body, letter, .after_batch = after_batch});
+    space->channels.was_carried = carriage != NOT_CARRIED;
+    posted->durable |= carriage == CARRIED_STORED;
+}
+
 struct posted post(struct namespace *space,
                    const struct posting *posting) { // NOLINT(misc-no-recursion): has_died ends it
     struct broker *broker = space->broker;
     if (posting->is_scheduled) return schedule_letter(space, &posting->letter);
     bool reaches_channel = route(space, posting, &broker->routing.topics);
     struct posted posted = post_routed(broker, posting);
+    if (reaches_channel)
+        carry_abroad(space, posting->letter.routing_key, &posting->letter, posting->after_batch, &posted);
     if (reaches_channel)
         posted.heard = channels_publish(&space->channels, &(struct publication){
                                                               .channel = posting->letter.routing_key,
@@ -141,18 +154,34 @@ static struct posting channel_posting(const struct namespace *space, slice chann
     return (struct posting){{S("amq.topic"), channel, properties, body}, space->channel_exchange};
 }
 
-bool route_from_channel(struct namespace *space, slice channel) {
+static bool route_to_bound(struct namespace *space, slice channel) {
+    const struct exchange *exchange = space->channel_exchange;
+    buf_clear(&space->broker->routing.topics);
+    if (!exchange || exchange->bindings.count == 0) return false;
     if (channel.len > SHORT_TEXT_MAX) return false; /* No routing key is that long. */
     struct posting posting = channel_posting(space, channel, NO_PROPERTIES, S(""));
     route(space, &posting, &space->broker->routing.topics);
     return buf_len(&space->broker->routing.topics) > 0;
 }
 
-static struct posted store_from_channel(struct namespace *space, slice channel, const struct letter *letter) {
+bool route_from_channel(struct namespace *space, slice channel) {
+    struct abroad *abroad = space->broker->abroad;
+    space->channels.was_carried = false;
+    return route_to_bound(space, channel) ||
+           (space->channels.wanted_abroad && abroad->would_store(abroad, space, channel));
+}
+
+static struct posted store_in_bound(struct namespace *space, slice channel, const struct letter *letter) {
     struct posting posting = channel_posting(space, channel, letter->properties, letter->body);
     posting.letter.notes = letter->notes;
     properties_parse(letter->properties, &posting.properties);
     return post_routed(space->broker, &posting);
+}
+
+static struct posted store_from_channel(struct namespace *space, slice channel, const struct letter *letter) {
+    struct posted posted = store_in_bound(space, channel, letter);
+    carry_abroad(space, channel, letter, store_newest(&space->broker->store), &posted);
+    return posted;
 }
 
 struct posted post_from_channel(struct namespace *space, slice channel, slice properties, slice body) {
@@ -168,4 +197,19 @@ struct posted post_to_channel(struct namespace *space, slice channel, const stru
                                     &(struct publication){channel, letter->body, letter, .after_batch = after_batch,
                                                           .number = ++space->broker->stats.published});
     return posted;
+}
+
+void post_from_abroad(struct namespace *space, slice channel, const struct letter *letter, uint64_t after_batch,
+                      bool (*is_fed)(const struct topic *topic, const void *context), const void *context) {
+    if (route_to_bound(space, channel)) {
+        struct buf *topics = &space->broker->routing.topics;
+        struct topic **all = BUF_ITEMS(topics, struct topic *), **kept = all;
+        for (size_t i = 0; i < BUF_COUNT(topics, struct topic *); i++)
+            if (!is_fed || is_fed(all[i], context)) *kept++ = all[i];
+        buf_commit(topics, (char *)kept);
+        store_in_bound(space, channel, letter);
+    }
+    channels_publish(&space->channels,
+                     &(struct publication){channel, letter->body, letter, .after_batch = after_batch,
+                                           .number = ++space->broker->stats.published, .stays_home = true});
 }

@@ -32,9 +32,9 @@ struct posted post(struct namespace *space, const struct posting *posting);
 /* Stores it in that topic, whatever its address says. */
 void post_to_topic(struct topic *topic, const struct letter *letter);
 
-/* A message to a channel also goes to the queues that are bound to amq.topic. */
+/* A message to a channel also goes to the queues that are bound to amq.topic, on this broker or another. */
 static inline bool channels_lead_to_queues(const struct namespace *space) {
-    return space->channel_exchange && space->channel_exchange->bindings.count > 0;
+    return (space->channel_exchange && space->channel_exchange->bindings.count > 0) || space->channels.wanted_abroad;
 }
 
 /* Whether any queue is bound for that channel. If so, post_from_channel may follow, with no other post in between. */
@@ -45,6 +45,10 @@ struct posted post_from_channel(struct namespace *space, slice channel, slice pr
  * properties must be sound. */
 struct posted post_to_channel(struct namespace *space, slice channel, const struct letter *letter,
                               uint64_t after_batch);
+
+/* The same for one that another broker has sent. `is_fed`, unless NULL, says which of the bound queues get it. */
+void post_from_abroad(struct namespace *space, slice channel, const struct letter *letter, uint64_t after_batch,
+                      bool (*is_fed)(const struct topic *topic, const void *context), const void *context);
 
 /* route.c. Leaves the topics that it reaches in `topics`, and returns whether it passed amq.topic. */
 bool route(struct namespace *space, const struct posting *posting, struct buf *topics);

@@ -41,6 +41,11 @@ static void tell_watches(struct word_trie *watches, struct queue *queue) {
         word_trie_search(topic_broker(queue->topic)->env, watches, queue_name(queue), tell_watch, queue);
 }
 
+static void tell_abroad(struct namespace *space, const struct queue_watch *watch, int change) {
+    struct abroad *abroad = space->broker->abroad;
+    if (abroad) abroad->watched(abroad, space, watch->pattern, change);
+}
+
 void queue_watch_begin(struct namespace *space, struct queue_watch *watch, slice pattern) {
     struct env *env = space->broker->env;
     struct word_trie alone = {.escapes = true};
@@ -50,10 +55,18 @@ void queue_watch_begin(struct namespace *space, struct queue_watch *watch, slice
     word_trie_remove(env, &alone, &watch->filing);
     space->queue_watches.escapes = true;
     word_trie_add(env, &space->queue_watches, &watch->filing, pattern);
+    if (watch->is_proxy) return;
+    watch->pattern = mem_copy(env, pattern);
+    list_append(&space->watches, &watch->link);
+    tell_abroad(space, watch, 1);
 }
 
 void queue_watch_end(struct namespace *space, struct queue_watch *watch) {
     word_trie_remove(space->broker->env, &space->queue_watches, &watch->filing);
+    if (watch->is_proxy) return;
+    tell_abroad(space, watch, -1);
+    link_remove(&watch->link);
+    mem_free(space->broker->env, watch->pattern.ptr);
 }
 
 void wildcards_note_queue(struct queue *queue) {

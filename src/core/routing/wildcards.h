@@ -16,7 +16,10 @@ bool is_virtual_consumer(slice queue_name);
 /* Finds the queues whose names match a pattern, now and as they are made; but none that is one client's own. */
 struct queue_watch {
     void (*found)(struct queue_watch *watch, struct queue *queue); /* Must not make a queue, or start or end a watch. */
+    bool is_proxy;                                                 /* For another broker. */
     struct word_filing filing;
+    struct link link;
+    slice pattern;
 };
 
 void queue_watch_begin(struct namespace *space, struct queue_watch *watch, slice pattern);
