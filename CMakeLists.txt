@@ -3,6 +3,7 @@ file(STRINGS src/base/version.h version REGEX WEIR_VERSION)
 string(REGEX MATCH "[0-9.]+" version "${version}")
 project(weir VERSION ${version} LANGUAGES C)
 include(GNUInstallDirs)
+include(cmake/dashboard.cmake)
 include(cmake/library.cmake)
 
 set(CMAKE_C_STANDARD 11)
@@ -56,6 +57,7 @@ target_include_directories(broker PUBLIC src)
 target_link_libraries(broker PUBLIC protos lua5.1-cjson PkgConfig::LIBRARIES Threads::Threads http_parser m)
 set_source_files_properties(src/http/v1/status.c PROPERTIES OBJECT_DEPENDS ${CMAKE_SOURCE_DIR}/docs/openapi.yaml
   COMPILE_DEFINITIONS OPENAPI_PATH="${CMAKE_SOURCE_DIR}/docs/openapi.yaml")
+weir_dashboard(src/http/dashboard.c)
 
 # Only the program has this, since libraft cannot go into a shared library. See scripts/install-raft.
 find_path(RAFT_INCLUDES raft.h HINTS ${PROJECT_SOURCE_DIR}/build/raft/usr/include REQUIRED)

@@ -33,7 +33,7 @@ lint: build/sanitize/build.ninja build/python/ready $(NODE_READY)
 	@cmake --build build/sanitize --target protos
 	@scripts/lint
 
-format: build/python/ready
+format: build/python/ready $(NODE_READY)
 	@scripts/lint --fix
 
 bench: all build/python/ready $(FRAMEWORKS_READY)
@@ -45,6 +45,7 @@ clean:
 
 build/packages-ready: scripts/install-packages scripts/install-raft
 	@scripts/install-packages build
+	@command -v npm >/dev/null || scripts/install-packages node
 	@scripts/install-raft build/raft
 	@mkdir -p build && touch $@
 

@@ -4,8 +4,8 @@
 #include "http/routes.h"
 
 static const struct route *const tables[] = {
-    publishing_routes,   fetching_routes, browsing_routes, topic_routes,
-    subscription_routes, exchange_routes, status_routes,   upgrade_routes,
+    publishing_routes, fetching_routes, browsing_routes, topic_routes,     subscription_routes,
+    exchange_routes,   status_routes,   upgrade_routes,  dashboard_routes,
 };
 
 /* Fills `captures` with the pattern's words and the segments, not yet decoded, that stand in their places. */

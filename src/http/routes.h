@@ -5,4 +5,4 @@
 
 extern const struct route publishing_routes[], fetching_routes[], browsing_routes[];
 extern const struct route topic_routes[], subscription_routes[], exchange_routes[], status_routes[];
-extern const struct route upgrade_routes[];
+extern const struct route upgrade_routes[], dashboard_routes[];
