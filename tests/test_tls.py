@@ -1,6 +1,7 @@
 """TLS on every port, client certificates, and the addresses that weir listens on."""
 
 import contextlib
+import http.client
 import os
 import shutil
 import signal
@@ -8,10 +9,12 @@ import socket
 import ssl
 from pathlib import Path
 
+import paho.mqtt.client as paho
 import pika
 import pulsar
 import pytest
 import redis
+import stomp
 from amqp_clients import Connection
 from certificates import Authority, openssl
 from harness import MIB, PATIENCE, any_offset, refusal, until
@@ -84,6 +87,33 @@ def test_pulsar(unstarted, identity, authority):
         consumer = pc.subscribe("orders", "billing")
         pc.create_producer("orders").send(LARGE)
         assert consumer.receive(PATIENCE * 1000).data() == LARGE
+
+
+def test_stomp_to_mqtt(weir, authority):
+    got, subscribed = [], []
+    device = paho.Client(paho.CallbackAPIVersion.VERSION2)
+    device.tls_set(authority.certificate)
+    device.on_message = lambda _, __, message: got.append(message.payload)
+    device.on_subscribe = lambda *_: subscribed.append(True)
+    device.connect("localhost", weir.port("mqtt+tls"))
+    device.subscribe("news")
+    until(lambda: device.loop(0.01) or subscribed)
+
+    hosts = [("localhost", weir.port("stomp+tls"))]
+    sender = stomp.Connection12(hosts)
+    sender.set_ssl(hosts, ca_certs=authority.certificate)
+    sender.connect(wait=True)
+    sender.send("/topic/news", LARGE[:200_000])
+    until(lambda: device.loop(0.01) or got)
+    assert got == [LARGE[:200_000]]
+    sender.disconnect()
+    device.disconnect()
+
+
+def test_https(weir, authority):
+    link = weir.own(http.client.HTTPSConnection("localhost", weir.port("http+tls"), context=authority.trusted()))
+    link.request("GET", "/healthz")
+    assert link.getresponse().status == 200
 
 
 def test_a_reply_waits_for_its_sync(unstarted, disk, identity, authority):

@@ -1,9 +1,18 @@
 #include "base/utf8.h"
 
-static bool is_ascii_16(const char *at) {
-    uint64_t words[2];
-    memcpy(words, at, sizeof words);
-    return !((words[0] | words[1]) & 0x8080808080808080);
+typedef uint64_t block __attribute__((vector_size(16), aligned(1)));
+
+static bool is_ascii_block(block bits) { return !((bits[0] | bits[1]) & 0x8080808080808080); }
+
+size_t ascii_span(slice bytes) {
+    size_t at = 0;
+    for (; at + 4 * sizeof(block) <= bytes.len; at += 4 * sizeof(block)) {
+        const block *blocks = (const block *)(bytes.ptr + at);
+        if (!is_ascii_block(blocks[0] | blocks[1] | blocks[2] | blocks[3])) break;
+    }
+    while (at + sizeof(block) <= bytes.len && is_ascii_block(*(const block *)(bytes.ptr + at))) at += sizeof(block);
+    while (at < bytes.len && (uint8_t)bytes.ptr[at] < 0x80) at++;
+    return at;
 }
 
 static bool feed_byte(struct utf8_check *check, uint8_t byte) {
@@ -21,11 +30,12 @@ static bool feed_byte(struct utf8_check *check, uint8_t byte) {
 
 bool utf8_feed(struct utf8_check *check, slice bytes) {
     struct utf8_check state = *check;
-    for (size_t at = 0; at < bytes.len; at += 16) {
-        /* The last block is tested whole by reaching back over the one before. */
-        if (!state.missing && bytes.len >= 16 && is_ascii_16(bytes.ptr + MIN(at, bytes.len - 16))) continue;
-        for (size_t i = at; i < MIN(at + 16, bytes.len); i++)
+    while (bytes.len > 0) {
+        if (!state.missing) bytes = slice_after(bytes, ascii_span(bytes));
+        size_t count = MIN(bytes.len, sizeof(block)); /* Where there is one such byte, more are near. */
+        for (size_t i = 0; i < count; i++)
             if (!feed_byte(&state, (uint8_t)bytes.ptr[i])) return false;
+        bytes = slice_after(bytes, count);
     }
     *check = state;
     return true;

@@ -9,6 +9,7 @@ struct utf8_check {
     uint8_t lowest, highest; /* That the next of them may be. */
 };
 
+size_t ascii_span(slice bytes);                        /* How many it begins with. */
 bool utf8_feed(struct utf8_check *check, slice bytes); /* False if no UTF-8 begins so. */
 
 static inline bool is_utf8(slice bytes) {

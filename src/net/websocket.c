@@ -49,13 +49,15 @@ static void add_frame(struct layer *layer, enum opcode opcode, slice payload) {
 
 static size_t encode(struct layer *layer, slice plain) {
     const struct websocket *self = (struct websocket *)layer;
-    size_t used = 0, goal = MIN(plain.len, (size_t)NET_TURN_BYTES);
+    size_t used = 0, goal = MIN(plain.len, (size_t)NET_TURN_BYTES), ascii_end = 0;
     buf_reserve(layer->conn->net->env, &layer->out, goal + goal / 16);
     while (used < goal) {
         slice frame = slice_after(plain, used);
         frame.len = self->frame_size ? self->frame_size(frame) : MIN(frame.len, (size_t)BINARY_MESSAGE_MAX);
         if (frame.len == 0) break;
-        add_frame(layer, self->frame_size && is_utf8(frame) ? TEXT : BINARY, frame);
+        if (self->frame_size && ascii_end <= used) ascii_end = used + ascii_span((slice){frame.ptr, goal - used});
+        bool is_text = self->frame_size && (used + frame.len <= ascii_end || is_utf8(frame));
+        add_frame(layer, is_text ? TEXT : BINARY, frame);
         used += frame.len;
     }
     return used;

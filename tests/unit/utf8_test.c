@@ -9,7 +9,7 @@ static void it_agrees_with_jansson(void **state) {
     (void)state;
     const slice edges = S("\x7f\x80\x8f\x90\x9f\xa0\xbf\xc1\xc2\xdf\xe0\xe1\xed\xef\xf0\xf1\xf4\xf5");
     for (size_t n = 0; n < edges.len * edges.len * edges.len * edges.len; n++) {
-        char bytes[37];
+        char bytes[101];
         memset(bytes, 'a', sizeof bytes);
         for (size_t i = 0, rest = n; i < 4; i++, rest /= edges.len)
             bytes[n % (sizeof bytes - 3) + i] = edges.ptr[rest % edges.len];

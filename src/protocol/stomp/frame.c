@@ -148,16 +148,31 @@ enum decoded stomp_decode(struct stomp_decoder *decoder, struct framing *framing
     return decoded;
 }
 
+/* The start of the next line that is empty or could be content-length, or NULL. This runs for each WebSocket
+ * subscriber, and going from line to line would take a third of the broker's time. */
+static const char *next_line_of_note(const char *at, const char *end) {
+    typedef char block __attribute__((vector_size(16), aligned(1)));
+    typedef uint64_t halves __attribute__((vector_size(16)));
+    for (; end - at > (ptrdiff_t)sizeof(block); at += sizeof(block)) {
+        block these = *(const block *)at, next = *(const block *)(at + 1);
+        halves hits = (halves)((these == '\n') & ((next == '\n') | (next == 'c')));
+        if (hits[0] | hits[1]) return at + 1 + (hits[0] ? __builtin_ctzll(hits[0]) : 64 + __builtin_ctzll(hits[1])) / 8;
+    }
+    for (; end - at > 1; at++)
+        if (at[0] == '\n' && (at[1] == '\n' || at[1] == 'c')) return at + 1;
+    return NULL;
+}
+
 size_t stomp_frame_size(slice output) {
     const char *at = output.ptr, *end = at + output.len;
-    uint64_t body_size = 0;
+    size_t body_size = 0;
     if (*at == '\n') return 1;
-    for (const char *line_end; (line_end = memchr(at, '\n', (size_t)(end - at))) != at; at = line_end + 1) {
-        if (!line_end) return 0;
-        slice line = slice_between(at, line_end);
-        if (*at == 'c' && take_prefix(&line, S("content-length:"))) parse_u64(line, &body_size);
+    while ((at = next_line_of_note(at, end)) && *at != '\n') {
+        slice rest = slice_between(at, end);
+        if (!take_prefix(&rest, S("content-length:"))) continue;
+        for (at = rest.ptr; at < end && *at != '\n'; at++) body_size = 10 * body_size + (size_t)(*at - '0');
     }
-    if (body_size + 2 > (size_t)(end - at)) return 0;
+    if (!at || body_size + 2 > (size_t)(end - at)) return 0;
     at += body_size + 2;
     return (size_t)(at - output.ptr) + (at < end && *at == '\n');
 }
