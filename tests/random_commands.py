@@ -4,7 +4,9 @@ import itertools
 import random
 
 STREAMS, LISTS, STRINGS = ["s1", "s1", "s1", "s2"], ["l1", "l2"], ["k1", "k2"]
-KEYS = sorted({*STREAMS, *LISTS, *STRINGS, "other"})
+HASHES, SETS, ZSETS = ["h1", "h2"], ["t1", "t2"], ["z1", "z2"]
+NAMED = "y1"  # A sorted set whose scores are all 0, as ranges by name need.
+KEYS = sorted({*STREAMS, *LISTS, *STRINGS, *HASHES, *SETS, *ZSETS, "other"})
 REMOVALS = ["KEEPREF", "DELREF", "ACKED"]
 LARGEST = str(2**63 - 1)
 JUNK = ["", "x", "-1", "0", "1.5", "-", "+", "$", ">", "(", "0-0", "1-x", "COUNT", LARGEST, str(2**64)]
@@ -153,7 +155,7 @@ class Commands:
 
     def string(self):
         key, other = self.key(STRINGS), self.key(STRINGS)
-        options = [self.maybe(self.any("NX", "XX")), self.maybe("GET"), self.any([], [], "KEEPTTL", self.expiry())]
+        options = [self.maybe(self.any("NX", "XX", ["IFEQ", "a"], ["IFNE", "a"])), self.maybe("GET"), self.any([], [], "KEEPTTL", self.expiry())]
         return self.any(
             *[["SET", key, self.value(), options]] * 2,
             [self.any("GET", "GET", "GETDEL", "STRLEN", "INCR", "DECR"), key],
@@ -165,6 +167,98 @@ class Commands:
             self.any(["SETRANGE", key, self.index(), self.value()], ["GETRANGE", key, self.index(), self.index()]),
         )
 
+    def bits(self):
+        key, other, bit = self.key(STRINGS), self.key(STRINGS), self.any(0, 1)
+        span = [self.index(), self.index(), self.maybe(self.any("BIT", "BYTE"))]
+        kind, offset = self.any("u1", "u8", "i5", "u63", "i64", "i16"), self.any(0, 3, 61, "#2")
+        number = self.any(1, -1, 100, -300, 2**40)
+        field = self.any(["GET", kind, offset], [self.any("SET", "INCRBY"), kind, offset, number])
+        overflow = self.maybe("OVERFLOW", self.any("WRAP", "SAT", "FAIL"), probability=0.6)
+        lifetime = self.maybe(self.any("KEEPTTL", ["EX", 7 * EXPIRY_STEP // 2]))
+        operation = self.any("AND", "OR", "XOR", "NOT", "DIFF", "DIFF1", "ANDOR", "ONE")
+        return self.any(
+            self.any(["SETBIT", key, self.any(0, 7, 100), bit], ["GETBIT", key, self.any(1, 7, 100)]),
+            ["BITCOUNT", key, self.maybe(span, probability=0.7)],
+            ["BITPOS", key, bit, span[: self.any(0, 1, 3)]],
+            [self.any("BITFIELD", "BITFIELD", "BITFIELD_RO"), key, overflow, field, self.maybe(field)],
+            ["BITOP", operation, key, self.some(lambda: self.key(STRINGS))],
+            ["MSETEX", 2, key, self.value(), other, "a", self.maybe(self.any("NX", "XX")), lifetime],
+            self.any(["DELEX", key, self.maybe(self.any("IFEQ", "IFNE"), "a", probability=0.9)], ["DIGEST", key]),
+        )
+
+    def member(self):
+        return self.any("a", "b", "", "7", *[f"m{self.random.randrange(300)}"] * 4)
+
+    def several(self, make):
+        """Now and then, enough to outgrow the small forms."""
+        return self.some(make, self.any(2, 3, 4, 120))
+
+    def hash(self):
+        key, field, fields = self.key(HASHES), self.member(), self.some(self.member)
+        return self.any(
+            [self.any("HSET", "HMSET"), key, self.several(lambda: [self.member(), self.any("a", "7", "2.5")])],
+            [self.any("HSET", "HSETNX"), key, field, self.value()],
+            [self.any("HGET", "HEXISTS", "HSTRLEN"), key, field],
+            [self.any("HMGET", "HDEL"), key, self.several(self.member)],
+            ["HGETDEL", key, "FIELDS", len(fields), fields],
+            [self.any("HINCRBY", "HINCRBYFLOAT"), key, field, self.any(1, -20, "0.25", 2**63 - 1)],
+            [self.any("HLEN", "HGETALL", "HKEYS", "HVALS"), key],
+        )
+
+    def set(self):
+        key, keys = self.key(SETS), self.some(lambda: self.key(SETS))
+        return self.any(
+            [self.any("SADD", "SADD", "SREM", "SMISMEMBER"), key, self.several(self.member)],
+            self.any(["SISMEMBER", key, self.member()], [self.any("SCARD", "SMEMBERS"), key]),
+            ["SMOVE", key, self.key(SETS), self.member()],
+            [self.any("SUNION", "SINTER", "SDIFF") + self.any("", "", "STORE"), key, keys],
+            ["SINTERCARD", len(keys), keys, self.maybe("LIMIT", self.count())],
+        )
+
+    def score(self):
+        return self.any(*[self.index()] * 3, *[self.random.randint(-999, 999) / 8] * 3, 2**60, "inf", "-inf")
+
+    def zset(self):
+        key, keys = self.key(ZSETS), self.some(lambda: self.key(ZSETS + SETS))
+        options = [self.maybe(self.any("NX", "XX")), self.maybe(self.any("GT", "LT")), self.maybe("CH")]
+        scores = [self.any("", "", "(") + str(self.score()) for _ in range(2)]
+        ranks = [self.index(), self.any(self.index(), 100)]
+        limit, shown = self.maybe("LIMIT", self.index(), self.index()), self.maybe("WITHSCORES", probability=0.6)
+        span = [self.any(ranks, [scores, "BYSCORE", limit]), self.maybe("REV")]
+        weights = self.maybe("WEIGHTS", [self.any(1, 2, "0.5") for _ in keys])
+        # A sum's rounding depends on the order of its terms, unless there are two.
+        rule = [weights, "AGGREGATE", self.any("MIN", "MAX", "COUNT", "SUM" if len(keys) < 3 else "MIN")]
+        formula = self.any(["ZUNION", rule], ["ZINTER", rule], ["ZDIFF", []])
+        return self.any(
+            *[["ZADD", key, options, self.several(lambda: [self.score(), self.member()])]] * 3,
+            [self.any(["ZINCRBY", key], ["ZADD", key, options, "INCR"]), self.score(), self.member()],
+            [self.any("ZREM", "ZMSCORE"), key, self.several(self.member)],
+            [self.any("ZRANK", "ZREVRANK"), key, self.member(), self.maybe("WITHSCORE")],
+            self.any(["ZCARD", key], ["ZSCORE", key, self.member()], ["ZINTERCARD", len(keys), keys]),
+            self.any(["ZRANGE", key, span, shown], ["ZREVRANGE", key, ranks, shown]),
+            [self.any("ZRANGEBYSCORE", "ZREVRANGEBYSCORE"), key, scores, shown, limit],
+            self.any(["ZCOUNT", key, scores], ["ZREMRANGEBYSCORE", key, scores], ["ZREMRANGEBYRANK", key, ranks]),
+            [self.any("ZPOPMIN", "ZPOPMAX"), key, self.maybe(self.count())],
+            ["ZMPOP", 2, key, self.key(ZSETS), self.any("MIN", "MAX"), self.maybe("COUNT", self.count())],
+            [formula[0], len(keys), keys, formula[1], shown],
+            self.any([formula[0] + "STORE", key, len(keys), keys, formula[1]], ["ZRANGESTORE", key, keys[0], span]),
+        )
+
+    def named(self):
+        names = [self.any("-", "+", "[" + self.member(), "(" + self.member()) for _ in range(2)]
+        limit = self.maybe("LIMIT", self.count(), self.index())
+        return self.any(
+            ["ZADD", NAMED, self.several(lambda: [0, self.member()])],
+            [self.any("ZRANGEBYLEX", "ZREVRANGEBYLEX"), NAMED, names, limit],
+            ["ZRANGE", NAMED, names, "BYLEX", self.maybe("REV"), limit],
+            [self.any("ZLEXCOUNT", "ZLEXCOUNT", "ZREMRANGEBYLEX"), NAMED, names],
+        )
+
+    def script(self):
+        """Only commands whose replies have a set order, since they come back in Lua's shapes."""
+        words = flatten(self.any(self.list, self.zset, self.bits, self.xadd)())
+        return ["EVAL", f"redis.setresp({self.any(2, 3)}) return redis.pcall(unpack(ARGV))", 0, words]
+
     def generic(self):
         key, other = self.any(*KEYS), self.any(*KEYS)
         unit, time = self.expiry()
@@ -173,6 +267,7 @@ class Commands:
             return self.any(
                 *[[self.any("DEL", "UNLINK", "RENAME", "RENAMENX"), key, other]] * 4,
                 ["MOVE", key, self.any(0, 1)],
+                *[["COPY", key, other, self.maybe("DB", 1), self.maybe("REPLACE")]] * 2,
                 self.any(["SWAPDB", 0, 1], ["SELECT", self.any(0, 0, 1)], ["FLUSHDB"]),
             )
         return self.any(
@@ -190,6 +285,8 @@ class Commands:
             [self.any("BLPOP", "BRPOP"), key, other, 0],
             self.any(["BLMOVE", key, other, self.side(), self.side(), 0], ["BRPOPLPUSH", key, other, "0.5"]),
             ["BLMPOP", 0, 2, key, other, self.side(), self.maybe("COUNT", self.count())],
+            [self.any("BZPOPMIN", "BZPOPMAX"), self.key(ZSETS), self.key(ZSETS), 0],
+            ["BZMPOP", 0, 1, self.key(ZSETS), self.any("MIN", "MAX"), self.maybe("COUNT", self.count())],
             ["XREAD", "BLOCK", 0, "STREAMS", stream, self.any("$", self.id())],
             ["XREADGROUP", "GROUP", group, consumer, "BLOCK", 0, "STREAMS", stream, ">"],
         )
@@ -203,9 +300,10 @@ class Commands:
 
     def command(self, in_transaction=False):
         makers = [self.xadd, self.stream, self.xgroup, self.group, self.list, self.string, self.generic, self.blocking]
-        (make,) = self.random.choices(makers, [18, 14, 5, 33, 14, 9, 7, 20 * in_transaction])
+        makers += [self.bits, self.hash, self.set, self.zset, self.named, self.script]
+        (make,) = self.random.choices(makers, [18, 14, 5, 33, 14, 9, 9, 30 * in_transaction, 6, 9, 7, 18, 3, 6])
         words = flatten(make())
-        return self.spoil(words) if self.chance(0.1) else words
+        return self.spoil(words) if self.chance(0.1) and make not in (self.named, self.script) else words
 
     def step(self):
         """One command, or a whole transaction."""

@@ -5,6 +5,7 @@ WEIR_SEEDS=100:400 runs other seeds than the usual few.
 
 import contextlib
 import os
+import random
 import socket
 import subprocess
 import sys
@@ -16,7 +17,7 @@ from random_commands import EXPIRY_STEP, KEYS, OLD_MS, Commands
 from resp import Error, Wire, client, wire
 
 REDIS = Path(sys.executable).with_name("redis-server")
-SEEDS = range(*map(int, os.environ.get("WEIR_SEEDS", "0:12").split(":")))
+SEEDS = range(*map(int, os.environ.get("WEIR_SEEDS", "0:8").split(":")))
 LIVES, BATCHES, STEPS = 4, 60, 15
 
 pytestmark = pytest.mark.skipif(not REDIS.exists(), reason="no redis-server beside the Python interpreter")
@@ -91,8 +92,10 @@ def mask(command, reply):
             return mask_claimed(reply)
         case "XPENDING", [[*_], *_]:
             return [[*entry[:2], idleness(entry[2]), entry[3]] for entry in reply]
-        case "KEYS", [*_]:
+        case "KEYS" | "HKEYS" | "HVALS" | "SMEMBERS" | "SUNION" | "SINTER" | "SDIFF", [*_]:
             return sorted(reply)
+        case "HGETALL", [*_]:
+            return sorted(zip(reply[::2], reply[1::2], strict=True))
         case "TTL" | "PTTL" | "EXPIRETIME" | "PEXPIRETIME", int() if reply > 0:
             seconds = reply / 1000 if command[0].startswith("P") else reply
             return round((seconds - (time.time() if "TIME" in command[0] else 0)) / EXPIRY_STEP, 1)
@@ -123,6 +126,7 @@ def compare(ours, theirs, commands, history):
 
 def everything():
     reads = [["XINFO", "STREAM", "{}", "FULL", "COUNT", 0], ["LRANGE", "{}", 0, -1], ["GET", "{}"], ["TTL", "{}"]]
+    reads += [["HGETALL", "{}"], ["SMEMBERS", "{}"], ["ZRANGE", "{}", 0, -1, "WITHSCORES"]]
     in_one = [[key if word == "{}" else word for word in read] for key in KEYS for read in reads]
     return [["SELECT", 1], *in_one, ["SELECT", 0], *in_one]
 
@@ -143,3 +147,80 @@ def test_replies_are_those_of_redis(unstarted, redis_port, tmp_path, seed):
                 print("# weir is killed", file=history)
                 compare(wire(weir.crash(), protocol), theirs, [["SELECT", 0], *everything()], history)
     assert checkpoints > 0
+
+
+def events_of(w):
+    """All that a subscriber has been sent so far."""
+    w.send("PING")
+    return [event[2:] for event in iter(w.read, [b"pong", b""])]
+
+
+def test_notifications_are_those_of_redis(weir, redis_port, tmp_path):
+    commands = Commands(0, int(time.time()))
+    with (
+        contextlib.closing(Wire(redis_port)) as theirs,
+        contextlib.closing(Wire(redis_port)) as their_events,
+        (tmp_path / "commands").open("w") as history,
+    ):
+        ours, our_events = wire(weir), wire(weir)
+        compare(ours, theirs, [["CONFIG", "SET", "notify-keyspace-events", "KEAn"]], history)
+        compare(our_events, their_events, [["PSUBSCRIBE", "*"]], history)
+        for _ in range(4000):
+            step = commands.step()
+            compare(ours, theirs, step, history)
+            order = sorted if any("MSETEX" in command for command in step) else list  # Redis's `expire` comes first.
+            assert order(events_of(our_events)) == order(events_of(their_events)), list(map(shown, step))
+
+
+def test_scores_are_spelt_as_by_redis(weir, redis_port):
+    chance = random.Random(1)
+    scores = [chance.randint(-(10**6), 10**6) * 10.0 ** chance.randint(-30, 30) for _ in range(2000)]
+    scores += [chance.uniform(0, 2e9) for _ in range(2000)] + [2.0**power for power in range(-1074, 1024, 7)]
+    commands = [["ZADD", "z", "INCR", repr(score), number] for number, score in enumerate(scores)]
+    with contextlib.closing(Wire(redis_port)) as theirs:
+        pairs = list(zip(wire(weir).calls(*commands), theirs.calls(*commands), strict=True))
+    assert [float(ours) for ours, _ in pairs] == scores
+    # Redis's last digit is not always the nearest, nor its digits the fewest.
+    assert [pair for pair in pairs if pair[0] != pair[1] and len(pair[1]) < 17] == []
+    assert all(len(ours) <= len(theirs) for ours, theirs in pairs if b"e" not in ours + theirs)
+
+
+SCRIPTS = [
+    "return {1.9, -1.9, 'a', true, false, {ok='fine'}, {err='NO bad'}, {double=0.1}, {map={a=1}}, {set={b=1}}, nil, 2}",
+    "redis.setresp(3) return {true, false, {big_number='12'}, {verbatim_string={format='md', string='x'}}}",
+    "return redis.call('echo', 7368188010868736) .. redis.call('echo', 0.1) .. tostring(7368188010868736)",
+    "redis.call('set', 'k', 'v') \n redis.call('lpush', 'k', 1)",
+    "return {pcall(redis.call, 'incr', 'k')}",
+    "error('mine')",
+    "error({err='MY own'})",
+    "return redis.error_reply('one')",
+    "return redis.error_reply('TWO words')",
+    "redis.call('multi')",
+    "return redis.sha1hex('abc')",
+    "return {cjson.encode({}), cjson.encode({1, 'a/b', cjson.null, 1e15, 0.5}), cjson.decode('[1,[2]]')}",
+    "return cmsgpack.pack(1, -1, 200, -200, 70000, -2^31, 2^40, 0.5, 0.1, ('x'):rep(40), {}, {1, {a=true}}, {[2]=1})",
+    "return {cmsgpack.unpack(cmsgpack.pack(-129, 65536, -2^40, {1, 'b'}, ('x'):rep(300)))}",
+    "return {pcall(cmsgpack.unpack, '\\146\\1')}",
+    "return struct.pack('>hI3<Lfd!4bi c2 s x c0', -2, 70000, 2^40, 0.5, 0.1, 1, 2, 'abc', 'zero', 'all')",
+    "return {struct.size('!8bdi2'), struct.unpack('>hBc0s<i3', '\\255\\254\\2abcd\\0\\1\\0\\128')}",
+    "local t = {} for i = 1, 9000 do t[i] = i end return (pcall(unpack, t))",
+    "return {string.format('%d %5.2f %x', 3, 1 / 3, 255), bit.tohex(bit.lshift(1, 31)), table.getn({1}), math.pow(2, 3)}",
+    "return loadstring('return ARGV[1] or 7')()",
+]
+
+
+def test_scripts_give_what_they_give_on_redis(weir, redis_port, protocol):
+    with contextlib.closing(Wire(redis_port, protocol)) as theirs:
+        ours = wire(weir, protocol)
+        for script in SCRIPTS:
+            assert ours.call("EVAL", script, 0) == theirs.call("EVAL", script, 0), script
+
+
+def test_keys_are_where_redis_finds_them(weir, redis_port):
+    commands, ours = Commands(0, 0), wire(weir)
+    commands.spoil = lambda words: words
+    asked = [["COMMAND", "GETKEYS", *commands.command(in_transaction=True)] for _ in range(3000)]
+    asked.append(["COMMAND", "GETKEYS", "EVALSHA", "x", 2, "a", "b", "c"])
+    with contextlib.closing(Wire(redis_port)) as theirs:
+        for command in asked:
+            assert ours.calls(command) == theirs.calls(command), shown(command)

@@ -153,6 +153,7 @@ static bool arg_bits(struct client *client, size_t arg, struct key **key, struct
     if (client->argc > arg + 2 && unit == 8 && !arg_is(client, arg + 2, "byte")) return reply_syntax_error(client);
     if (!arg_key(client, 1, KEY_STRING, key)) return false;
     *bits = string_range(first, last, string_or_empty(*key).len * 8 / unit);
+    if (is_backward(first, last) && arg_is(client, 0, "bitcount")) bits->count = 0;
     *bits = (struct range){bits->first * unit, bits->count * unit};
     return true;
 }

@@ -10,4 +10,7 @@ void string_set(struct client *client, size_t key_arg, slice value, uint64_t exp
 /* Pads argv[1] to at least `len`, making it if *key is NULL. Returns false after an error reply. */
 bool string_extend(struct client *client, struct key **key, uint64_t len);
 
-struct range string_range(int64_t first, int64_t last, size_t length); /* As GETRANGE takes them. */
+struct range string_range(int64_t first, int64_t last, size_t length); /* An end before the start is the start. */
+
+/* Such a range is empty, though both its ends may come to the first byte. */
+static inline bool is_backward(int64_t first, int64_t last) { return first < 0 && last < first; }

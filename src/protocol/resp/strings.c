@@ -320,7 +320,6 @@ static void on_setrange(struct client *client) {
 }
 
 struct range string_range(int64_t first, int64_t last, size_t length) {
-    if (first < 0 && last < 0 && first > last) return (struct range){0};
     return range_between(first, last < 0 ? MAX(last + (int64_t)length, 0) : last, length);
 }
 
@@ -331,7 +330,7 @@ static void on_getrange(struct client *client) {
         !arg_key(client, 1, KEY_STRING, &key))
         return;
     slice string = string_or_empty(key);
-    struct range range = string_range(first, last, string.len);
+    struct range range = is_backward(first, last) ? (struct range){0} : string_range(first, last, string.len);
     reply_bulk(client, (slice){string.ptr + range.first, range.count});
 }
 

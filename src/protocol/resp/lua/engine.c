@@ -4,6 +4,7 @@
 #include <inttypes.h>
 #include <openssl/sha.h>
 #include <sodium/utils.h>
+#include <stdio.h>
 
 enum {
     RECENT_MAX = 500, /* Scripts that only EVAL has named. Some programs make a new one for each call. */
@@ -243,8 +244,10 @@ static void reply_raised(lua_State *lua, const struct run *run) {
         has_code = true;
     }
     const char *text = lua_tostring(lua, -1);
-    reply_error(run->client, "%s%.800s script: %.*s, on " CHUNK_NAME ":%d.", text && has_code ? "" : "ERR ",
-                text ? text : "unknown error", SHOWN(node_name(&run->script->node)), run->error_line);
+    char place[64] = ""; /* A tail call leaves no trace of its line. */
+    if (run->error_line) snprintf(place, sizeof place, ", on " CHUNK_NAME ":%d.", run->error_line);
+    reply_error(run->client, "%s%.800s script: %.*s%s", text && has_code ? "" : "ERR ", text ? text : "unknown error",
+                SHOWN(node_name(&run->script->node)), place);
 }
 
 /* Nothing can take records back but recovery. Output that shows them is held for a batch that is never written. */
