@@ -12,6 +12,7 @@ from collections.abc import Iterator
 from pathlib import Path
 
 import amqp_rows
+import keyspace_rows
 import mqtt_rows
 import pulsar_rows
 import rows
@@ -23,7 +24,9 @@ from servers import ACTIVEMQ, MOSQUITTO_PATH, RABBITMQ, REDIS, WEIR, BenchError,
 
 SPEED = rows.SPEED | amqp_rows.SPEED | pulsar_rows.SPEED | stomp_rows.SPEED | mqtt_rows.SPEED
 SPEED |= tls_rows.SPEED | websocket_rows.SPEED
+SPEED |= keyspace_rows.SPEED
 STORAGE = rows.STORAGE | amqp_rows.STORAGE | stomp_rows.STORAGE
+STORAGE |= keyspace_rows.STORAGE
 ROWS = SPEED | STORAGE
 
 Samples = dict[tuple[str, str], list[float]]  # By label and unit.

@@ -169,6 +169,78 @@ static void open_publish(struct run *run) {
     open_producers(run, publish, audience);
 }
 
+/* Collections of --topics elements, and scripts. In a command, KEY is the key, ELEMENT a random one of the elements,
+ * RANK its number, NUMBER any number, BODY the body and SCRIPT the script's SHA-1. */
+
+#define LOCKED_WRITE                                                                                           \
+    "if redis.call('exists', KEYS[1] .. ':lock') == 0 then redis.call('hset', KEYS[1], ARGV[1], ARGV[2]) end " \
+    "return redis.call('hlen', KEYS[1])"
+
+struct template {
+    const char *command;
+    bool in_order; /* Rather than at random. */
+    uint64_t dice;
+    char sha1[TEXT_MAX];
+};
+
+static void compose(struct conn *conn) {
+    struct run *run = conn->run;
+    struct template *template = run->state;
+    uint64_t random = (template->dice = template->dice * 6364136223846793005U + 1442695040888963407U) >> 33;
+    uint64_t rank = (template->in_order ? conn->composed : random) % run->options.topics;
+    char element[TEXT_MAX] = "element:", number[DECIMAL_MAX];
+    slice words[8], name = slice_between(element, format_u64(element + 8, rank));
+    size_t count = 0;
+    for (const char *word = template->command, *end; *word; word = end + (*end == ' ')) {
+        slice given = slice_between(word, end = strchrnul(word, ' '));
+        words[count++] = slice_is(given, "key")       ? slice_of(run->options.name)
+                         : slice_is(given, "element") ? name
+                         : slice_is(given, "rank")    ? slice_after(name, 8)
+                         : slice_is(given, "number")  ? slice_between(number, format_u64(number, random >> 3))
+                         : slice_is(given, "body")    ? run->body
+                         : slice_is(given, "script")  ? slice_of(template->sha1)
+                                                      : given;
+    }
+    add_words(run, &conn->out, words, count, 0);
+}
+
+static void read_sha1(struct conn *conn, slice *in) {
+    slice rest = *in, sha1;
+    if (!take_bulk(&rest, &sha1)) return;
+    print(((struct template *)conn->run->state)->sha1, "%.*s", SHOWN(sha1));
+    *in = rest;
+    conn->done++;
+}
+
+static void open_collection(struct run *run, const char *filling, const char *command) {
+    struct template *template = run->state = mem_alloc(&run->env, sizeof *template);
+    *template = (struct template){filling, .in_order = true};
+    struct conn *conn = conn_open(run, NULL, read_sha1);
+    SEND(conn, S("SCRIPT"), S("LOAD"), S(LOCKED_WRITE));
+    conn_await(conn, 1);
+    conn->read = read_replies;
+    conn->compose = compose;
+    conn->asked = run->options.topics;
+    conn_await(conn, run->options.topics);
+    template->command = command;
+    template->in_order = false;
+    for (uint64_t i = 0; i < run->options.producers; i++)
+        conn_open(run, &run->producers, read_replies)->compose = compose;
+}
+
+#define COLLECTION(name, filling, command) \
+    static void open_##name(struct run *run) { open_collection(run, filling, command); }
+
+COLLECTION(hset, "HSET KEY ELEMENT BODY", "HSET KEY ELEMENT BODY")
+COLLECTION(hget, "HSET KEY ELEMENT BODY", "HGET KEY ELEMENT")
+COLLECTION(sadd, "SADD KEY ELEMENT", "SADD KEY NUMBER")
+COLLECTION(sismember, "SADD KEY ELEMENT", "SISMEMBER KEY ELEMENT")
+COLLECTION(zadd, "ZADD KEY NUMBER ELEMENT", "ZADD KEY NUMBER ELEMENT")
+COLLECTION(zrange, "ZADD KEY NUMBER ELEMENT", "ZRANGEBYSCORE KEY NUMBER inf WITHSCORES LIMIT 0 10")
+COLLECTION(lmove, "RPUSH KEY BODY", "LMOVE KEY KEY LEFT RIGHT")
+COLLECTION(lindex, "RPUSH KEY BODY", "LINDEX KEY RANK")
+COLLECTION(evalsha, "HSET KEY ELEMENT BODY", "EVALSHA SCRIPT 1 KEY ELEMENT BODY")
+
 /* Streams */
 
 struct streams {
@@ -332,6 +404,15 @@ const struct workload resp_workloads[] = {
     {"queue", open_queue, NULL, ONE_TOPIC, "LPUSH and BRPOP"},
     {"set", open_set, NULL, 0, "SET"},
     {"get", open_get, NULL, 0, "GET"},
+    {"hset", open_hset, NULL, 0, "HSET of a hash's fields; for this and the next, --topics counts elements"},
+    {"hget", open_hget, NULL, 0, "HGET"},
+    {"sadd", open_sadd, NULL, 0, "SADD of new members"},
+    {"sismember", open_sismember, NULL, 0, "SISMEMBER"},
+    {"zadd", open_zadd, NULL, 0, "ZADD of new scores"},
+    {"zrange", open_zrange, NULL, 0, "ZRANGEBYSCORE of ten members"},
+    {"lmove", open_lmove, NULL, 0, "LMOVE from one end of a list to the other"},
+    {"lindex", open_lindex, NULL, 0, "LINDEX"},
+    {"evalsha", open_evalsha, NULL, 0, "EVALSHA of a script of three commands"},
     {"ping", open_ping, NULL, 0, "PING"},
     {0},
 };

@@ -52,6 +52,13 @@ static bool apply_delete_consumer(struct subscription *subscription, uint64_t id
     return true;
 }
 
+void consumer_copy(struct subscription *subscription, const struct consumer *original) {
+    struct store *store = store_of(subscription);
+    store_change(store, &subscription->object,
+                 RECORD(SUBSCRIPTION_ADD_CONSUMER, {object_new_id(store), original->seen_ms, original->active_ms},
+                        {node_name(&original->node)}));
+}
+
 void consumer_delete(struct consumer *consumer) {
     struct topic *topic = consumer->subscription->topic;
     store_change(store_of(consumer->subscription), &consumer->subscription->object,

@@ -111,7 +111,8 @@ void subscription_deliver(struct consumer *consumer, struct span span, bool need
 
 struct consumer *consumer_find(const struct subscription *subscription, slice name);
 struct consumer *consumer_create(struct subscription *subscription, slice name);
-void consumer_delete(struct consumer *consumer); /* With its pending entries. */
+void consumer_copy(struct subscription *subscription, const struct consumer *original); /* Its name and times. */
+void consumer_delete(struct consumer *consumer);                                        /* With its pending entries. */
 
 /* pending.c */
 const struct pending *pending_find(const struct subscription *subscription, struct message_id id);

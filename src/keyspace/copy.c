@@ -55,7 +55,7 @@ static bool copy_messages(struct topic *topic, struct topic *copy, struct table 
 static void copy_group(struct subscription *group, struct topic *topic, const struct table *kept) {
     struct position position = {.last_id = group->last_id, .read_count = group->read_count};
     struct subscription *copy = subscription_create(topic, node_name(&group->node), position, false);
-    MAP_EACH (consumer, &group->consumers, struct consumer) consumer_create(copy, node_name(&consumer->node));
+    MAP_EACH (consumer, &group->consumers, struct consumer) consumer_copy(copy, consumer);
     struct place at;
     TABLE_EACH (row, at, &group->pending, struct pending) {
         struct pending pending = *row;
@@ -65,11 +65,6 @@ static void copy_group(struct subscription *group, struct topic *topic, const st
             pending_assign(consumer_find(copy, node_name(&owner->node)), pending);
         else
             pending_release(copy, pending);
-    }
-    MAP_EACH (consumer, &group->consumers, struct consumer) {
-        struct consumer *twin = consumer_find(copy, node_name(&consumer->node));
-        twin->seen_ms = consumer->seen_ms;
-        twin->active_ms = consumer->active_ms;
     }
     warden_appoint(copy);
 }

@@ -112,8 +112,8 @@ static bool parse_fields(struct client *client, uint64_t *reach) {
            reply_error(client, "ERR BITFIELD_RO only supports the GET subcommand");
 }
 
-/* Returns whether it changed the string. */
-static bool run_field(struct client *client, struct key *key, const struct bit_field *field) {
+/* Returns whether it counts as a change. */
+static bool run_field(struct client *client, struct key *key, const struct bit_field *field, bool grew) {
     wide old = field_get(string_or_empty(key), field), value = old;
     if (field->action == FIELD_ADD) value += field->operand;
     if (field->action == FIELD_SET) value = field->is_signed ? (wide)field->operand : (wide)(uint64_t)field->operand;
@@ -127,19 +127,19 @@ static bool run_field(struct client *client, struct key *key, const struct bit_f
     }
     reply_integer(client, (int64_t)(field->action == FIELD_ADD ? value : old));
     if (value != old) field_put(key, field, value);
-    return value != old;
+    return value != old || (grew && field->action != FIELD_GET);
 }
 
 static void on_bitfield(struct client *client) {
     struct key *key;
     uint64_t reach = 0;
     if (!parse_fields(client, &reach) || !arg_key(client, 1, KEY_STRING, &key)) return;
-    bool changed = reach > string_or_empty(key).len;
+    bool grows = reach > string_or_empty(key).len, changed = false;
     if (reach && !string_extend(client, &key, reach)) return;
     const struct buf *fields = &client->resp->scratch;
     reply_array(client, BUF_COUNT(fields, struct bit_field));
     for (size_t i = 0; i < BUF_COUNT(fields, struct bit_field); i++)
-        changed |= run_field(client, key, &BUF_ITEMS(fields, struct bit_field)[i]);
+        changed |= run_field(client, key, &BUF_ITEMS(fields, struct bit_field)[i], grows);
     if (changed) key_notify(key, "setbit");
 }
 

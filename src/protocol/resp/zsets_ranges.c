@@ -17,7 +17,7 @@ struct query {
 static bool parse_score_point(slice text, bool is_end, struct rank_point *point) {
     bool exclusive = text.len > 0 && text.ptr[0] == '(';
     *point = (struct rank_point){POINT_SCORE, is_end != exclusive};
-    return parse_double(slice_after(text, exclusive), &point->score);
+    return text.len == exclusive || parse_double(slice_after(text, exclusive), &point->score);
 }
 
 static bool parse_name_point(slice text, bool is_end, struct rank_point *point) {
