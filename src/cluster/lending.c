@@ -36,6 +36,10 @@ void lending_receive(struct node *node, const struct message *message) {
     struct fellow *fellow = message->from;
     struct lending *lending = fellow->lending;
     if (!node->life.leads || !fellow_is_member(node, fellow) || (lending && lending->stage == READING)) return;
+    if (node->damaged && seating_voters(&node->seating) > 1) {
+        node_complain(node, "node %" PRIu32 " needs a copy of the data, but this one's is damaged", fellow->id);
+        return;
+    }
     if (!lending || lending->copy != word[0]) {
         lending_end(node, fellow);
         if (word[1] || word[2]) {
