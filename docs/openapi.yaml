@@ -69,6 +69,26 @@ paths:
       operationId: deleteNamespace
       summary: Deletes it with all that it holds.
       responses: &done {"204": {description: Done.}, default: *error}
+  /v1/cluster:
+    get:
+      operationId: getCluster
+      summary: The nodes, as the leader sees them; without a leader, as this node does. A single broker answers 404.
+      responses:
+        "200": {description: OK, content: {application/json: {schema: {$ref: "#/components/schemas/Cluster"}}}}
+        default: *error
+  /v1/cluster/nodes/{node}:
+    parameters: [{name: node, in: path, required: true, schema: {type: integer, minimum: 1}}]
+    put:
+      operationId: addNode
+      summary: Lets a node join. It votes once it has caught up.
+      requestBody: {required: true, content: {application/json: {schema: {type: object, required: [address], properties: {address: {type: string}}}}}}
+      responses: *done
+    delete: {operationId: removeNode, responses: *done}
+  /v1/cluster/transfer:
+    post:
+      operationId: transferLead
+      parameters: [{name: to, in: query, description: A node's id. By default the one that is furthest., schema: {type: integer, minimum: 1}}]
+      responses: {"202": {description: It has begun.}, default: *error}
   /v1/topics:
     get:
       operationId: listTopics
@@ -478,6 +498,21 @@ components:
     Holder: {type: object, required: [name, protocol], properties: {name: *text, protocol: *text, address: *text}}
     Consumer:
       allOf: [{$ref: "#/components/schemas/Holder"}, {type: object, required: [subscription, pending], properties: {subscription: *text, pending: *n}}]
+    Cluster:
+      type: object
+      required: [id, role, leader, term, committed, nodes]
+      properties:
+        id: *n
+        role: {enum: [leader, follower, candidate]}
+        leader: {type: [integer, "null"]}
+        term: *n
+        committed: *n
+        nodes:
+          type: array
+          items:
+            type: object
+            required: [id, address, role, voter, last, lag, damaged]
+            properties: {id: *n, address: *text, role: {enum: [leader, follower, joining, repairing, down]}, voter: {type: boolean}, last: *n, lag: *n, damaged: {type: boolean}}
     Connection:
       type: object
       required: [protocol, address, state, received_bytes, sent_bytes, unsent_bytes]

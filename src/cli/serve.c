@@ -1,6 +1,6 @@
 /* serve.c: `weir serve`. */
 #include "cli/cli.h"
-#include "server/daemon.h"
+#include "cli/daemon.h"
 
 static bool apply_option(struct config *config, struct cli_given given, struct fault *fault) {
     slice name = slice_of(given.option->name), value = slice_of(given.value);

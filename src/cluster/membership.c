@@ -183,3 +183,14 @@ bool node_transfer(struct node *node, uint32_t id, struct fault *fault) {
     life->replica.frozen = true;
     return true;
 }
+
+uint64_t node_confirmed(const struct node *node, const struct fellow *fellow) {
+    return consensus_match((struct node *)node, fellow->status.member);
+}
+
+/* Its vote may be needed, so it stays until the heir serves. */
+bool node_resign(struct node *node) {
+    if (!node->life.leads) return node->resigned && !node_leader(node);
+    node->resigned = true;
+    return !may_change(node) || node_transfer(node, 0, &(struct fault){""});
+}

@@ -88,7 +88,7 @@ void life_end(struct node *node) {
     if (life->has_raft) raft_close(&life->raft, NULL);
     life->has_raft = false;
     if (life->has_store) node->host->close(node->host);
-    if (life->has_store && node_store(node)->failed && !node->failed) {
+    if (life->has_store && node_store(node)->failed && !node_store(node)->abandoned && !node->failed) {
         node->failed = true;
         node->fault = node_store(node)->fault;
     }

@@ -77,7 +77,7 @@ struct node {
     struct node_options options;
     struct identity identity;
     enum standing standing;
-    bool failed, damaged, founded;
+    bool failed, damaged, founded, resigned;
     struct fault fault;
     struct fault complaint; /* The last that was logged. */
     struct fellow fellows[2 * NODES_MAX];
@@ -129,7 +129,10 @@ const char *node_trouble(const struct node *node); /* Why no client can be serve
 bool node_hears(const struct node *node, const struct fellow *fellow);
 struct fellow *node_fellow(const struct node *node, uint32_t id); /* Or NULL. */
 
+uint64_t node_confirmed(const struct node *node, const struct fellow *fellow); /* A leader knows. */
+
 /* membership.c. On a leader that serves. A change is a record, and takes effect for good when that is committed. */
 bool node_add(struct node *node, const struct chair *chair, struct fault *fault);
 bool node_remove(struct node *node, uint32_t id, struct fault *fault);
 bool node_transfer(struct node *node, uint32_t id /* or 0 for any */, struct fault *fault); /* Only begins it. */
+bool node_resign(struct node *node); /* Call it each turn. Returns whether the lead is still on its way to another. */

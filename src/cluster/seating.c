@@ -90,3 +90,11 @@ size_t seating_nodes(const struct seating *seating) {
     EACH_CHAIR (chair, seating) count += chair_of_node(seating, member_node(chair->member)) == chair;
     return count;
 }
+
+uint32_t seating_next_node(const struct seating *seating, uint32_t after) {
+    uint32_t next = 0;
+    EACH_CHAIR (chair, seating)
+        if (member_node(chair->member) > after && (!next || member_node(chair->member) < next))
+            next = member_node(chair->member);
+    return next;
+}

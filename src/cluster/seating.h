@@ -38,4 +38,5 @@ const struct chair *chair_of_member(const struct seating *seating, uint64_t memb
 const struct chair *chair_of_node(const struct seating *seating, uint32_t id); /* The voting one, if it has two. */
 void seating_remove(struct seating *seating, uint64_t member);
 size_t seating_voters(const struct seating *seating);
+uint32_t seating_next_node(const struct seating *seating, uint32_t after); /* By id; 0 after the last. */
 size_t seating_nodes(const struct seating *seating);

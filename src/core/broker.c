@@ -41,6 +41,7 @@ static void start_topic(struct topic *topic) {
 }
 
 void broker_start(struct broker *broker) {
+    broker->started = true;
     MAP_EACH (space, &broker->namespaces, struct namespace)
         LIST_EACH (topic, &space->all_topics, struct topic, link) start_topic(topic);
 }
@@ -59,6 +60,7 @@ void broker_reconfigure(struct broker *broker, const struct broker_options *opti
     MAP_EACH (space, &broker->namespaces, struct namespace) {
         LIST_EACH (topic, &space->all_topics, struct topic, link) {
             retention_assign(topic);
+            if (!broker->started) continue;
             MAP_EACH (subscription, &topic->subscriptions, struct subscription) dispatcher_reconfigure(subscription);
         }
     }
@@ -104,6 +106,7 @@ enum admission broker_admit(struct broker *broker, enum demand demand) {
 }
 
 void broker_dispatch(struct broker *broker) {
+    if (!broker->started) return;
     if (!list_empty(&broker->signalled)) waiters_wake(broker);
     if (!list_empty(&broker->dispatchers_due)) dispatchers_work(broker);
     if (retention_has_work(&broker->retention)) retention_work(broker);

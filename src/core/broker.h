@@ -42,6 +42,7 @@ struct broker {
     struct link signalled; /* See waiting.h. */
     struct retention retention;
     struct abroad *abroad;
+    bool started; /* Until broker_start it writes nothing of its own accord. */
     bool memory_full;
     struct {
         uint64_t appended, delivered, redelivered, acknowledged, published;

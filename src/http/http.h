@@ -5,12 +5,20 @@
 #include "net/websocket.h"
 
 struct pulsar;
+struct route;
 
 struct http_options {
     uint64_t port; /* Before the offset. */
     uint64_t body_max;
     const char *hosts, *origins; /* Lists, by comma, of those that are let in beside the broker's own. See guard.c. */
     const char *definitions;     /* A file to import at the start, or NULL. */
+};
+
+/* What a node of a cluster adds. */
+struct http_cluster {
+    const struct route *routes;
+    const char *(*role)(const struct http_cluster *cluster);
+    const char *(*trouble)(const struct http_cluster *cluster); /* Why it serves no client, or NULL. */
 };
 
 struct http {
@@ -21,6 +29,7 @@ struct http {
     const struct pulsar *pulsar; /* For lookups. */
     uint64_t started_ms;
     struct map leases;
+    const struct http_cluster *cluster;   /* Or NULL. */
     struct websocket_service stomp, mqtt; /* The owner sets them after http_init. */
     struct buf converted;                 /* For the message that is being shown. */
 };

@@ -29,15 +29,22 @@ static bool match_path(const char *pattern, slice path, struct pair *captures) {
 }
 
 /* The methods that the path would take instead are left in `allowed`. */
-static const struct route *find_route(struct request *request, slice method, struct buf *allowed) {
-    for (size_t i = 0; i < COUNT_OF(tables); i++)
-        for (const struct route *route = tables[i]; route->line; route++) {
-            slice its_method = slice_between(route->line, strchr(route->line, ' '));
-            if (!match_path(route->line + its_method.len + 1, request->asked.path, request->asked.captures)) continue;
-            if (slice_equal(its_method, method)) return route;
-            buf_printf(request->env, allowed, "%s%.*s", buf_len(allowed) ? ", " : "", SHOWN(its_method));
-        }
+static const struct route *find_in(const struct route *table, struct request *request, slice method,
+                                   struct buf *allowed) {
+    for (const struct route *route = table; route->line; route++) {
+        slice its_method = slice_between(route->line, strchr(route->line, ' '));
+        if (!match_path(route->line + its_method.len + 1, request->asked.path, request->asked.captures)) continue;
+        if (slice_equal(its_method, method)) return route;
+        buf_printf(request->env, allowed, "%s%.*s", buf_len(allowed) ? ", " : "", SHOWN(its_method));
+    }
     return NULL;
+}
+
+static const struct route *find_route(struct request *request, slice method, struct buf *allowed) {
+    const struct http_cluster *cluster = request->http->cluster;
+    const struct route *route = cluster ? find_in(cluster->routes, request, method, allowed) : NULL;
+    for (size_t i = 0; i < COUNT_OF(tables) && !route; i++) route = find_in(tables[i], request, method, allowed);
+    return route;
 }
 
 static void check_parameters(struct request *request) {

@@ -53,13 +53,18 @@ void net_announce_stop(struct net *net) {
         if (conn->protocol->announce_stop && !conn->ended) conn->protocol->announce_stop(conn);
 }
 
-void net_free(struct net *net) {
-    listeners_free(net);
+void net_close_all(struct net *net, const struct protocol *but) {
     LIST_EACH (conn, &net->conns, struct conn, link) {
+        if (conn->protocol == but) continue;
         if (conn->top && conn->state != CONN_ABORTED) layers_close(conn);
         conn_free(conn);
     }
     handshakes_give_up(net);
+}
+
+void net_free(struct net *net) {
+    listeners_free(net);
+    net_close_all(net, NULL);
     mem_free(net->env, net->raw);
     mem_free(net->env, net->input);
     mem_free(net->env, net->shared);
@@ -261,10 +266,18 @@ void conn_established(struct conn *conn) {
     if (conn->protocol->connected && conn_is_open(conn)) conn->protocol->connected(conn);
 }
 
-void conn_welcome(struct conn *conn, void *service) {
+struct conn *conn_new_client(struct net *net, const struct protocol *meant) {
+    return conn_new(net, net->diversion ? net->diversion->protocol : meant);
+}
+
+void conn_welcome(struct conn *conn, const struct protocol *meant, void *service) {
+    const struct diversion *diversion = conn->net->diversion;
     event_add(&conn->readable, NULL);
     conn->net->stats.accepted++;
-    conn->protocol->begin(conn, service);
+    if (diversion)
+        diversion->welcome(conn, diversion->service, meant);
+    else
+        meant->begin(conn, service);
 }
 
 struct conn *conn_take_over(struct conn *old, const struct protocol *protocol) {

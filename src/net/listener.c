@@ -34,12 +34,12 @@ static void on_accepted(struct evconnlistener *listener, evutil_socket_t fd, str
     socket_set_no_delay(fd);
     if (net->conn_count >= net->options.connections_max) {
         refuse(port, fd);
-    } else if (port->uses_tls) {
+    } else if (port->uses_tls && (!net->diversion || net->diversion->decrypted == port->protocol)) {
         tls_accept(net, fd, port->protocol, port->service);
     } else {
-        struct conn *conn = conn_new(net, port->protocol);
+        struct conn *conn = conn_new_client(net, port->protocol);
         conn_attach(conn, fd);
-        conn_welcome(conn, port->service);
+        conn_welcome(conn, port->protocol, port->service);
     }
 }
 

@@ -38,12 +38,21 @@ struct net_options {
     uint64_t subscriber_max; /* What may wait to be pushed to one connection. */
 };
 
+/* Takes every new client, in place of the protocol that it has come for. */
+struct diversion {
+    const struct protocol *protocol;
+    void *service;
+    void (*welcome)(struct conn *conn, void *service, const struct protocol *meant); /* In place of `begin`. */
+    const struct protocol *decrypted; /* Only this one's TLS is opened. */
+};
+
 struct net {
     struct env *env;
     struct event_base *events;
     struct net_options options;
-    uint64_t committed; /* Output that waits for a later batch than this is held back. */
-    struct tls *tls;    /* The owner sets it, if TLS may be wanted. */
+    uint64_t committed;                /* Output that waits for a later batch than this is held back. */
+    struct tls *tls;                   /* The owner sets it, if TLS may be wanted. */
+    const struct diversion *diversion; /* Or NULL. */
     struct link listeners, conns, handshakes;
     struct link runnable, yielded, stalled, ending; /* Of conn.turn */
     struct link unflushed, gated;                   /* Of conn.output */
@@ -59,8 +68,9 @@ struct net {
 };
 
 void net_init(struct net *net, struct env *env, struct event_base *events, const struct net_options *options);
-void net_announce_stop(struct net *net); /* Before the last net_flush. */
-void net_free(struct net *net);          /* Closes every connection. Output that is still gated is never sent. */
+void net_announce_stop(struct net *net);                         /* Before the last net_flush. */
+void net_close_all(struct net *net, const struct protocol *but); /* Output that is still gated is never sent. */
+void net_free(struct net *net);
 
 /* Returns 0 or an errno. With TLS, which needs a certificate in net->tls, `begin` follows the handshake. */
 int net_listen(struct net *net, const union endpoint *at, bool use_tls, const struct protocol *protocol, void *service);
@@ -82,7 +92,8 @@ static inline bool net_busy(const struct net *net) { return !list_empty(&net->ru
 struct conn *conn_new(struct net *net, const struct protocol *protocol); /* It has no socket until conn_attach. */
 void conn_attach(struct conn *conn, int fd);
 void conn_established(struct conn *conn);
-void conn_welcome(struct conn *conn, void *service);
+struct conn *conn_new_client(struct net *net, const struct protocol *meant);
+void conn_welcome(struct conn *conn, const struct protocol *meant, void *service);
 struct conn *conn_take_over(struct conn *old, const struct protocol *protocol); /* Its socket and its layers. */
 size_t conn_count_sent(struct conn *conn, ssize_t result);                      /* Of send; an error ends it. */
 void socket_set_no_delay(int fd);

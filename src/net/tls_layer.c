@@ -157,9 +157,9 @@ static void on_accepted(struct handshake *handshake) {
         complain(net->tls, handshake);
         return;
     }
-    struct conn *conn = conn_new(net, handshake->protocol);
+    struct conn *conn = conn_new_client(net, handshake->protocol);
     handshake_hand_over(handshake, conn);
-    conn_welcome(conn, handshake->owner);
+    conn_welcome(conn, handshake->protocol, handshake->owner);
 }
 
 void tls_accept(struct net *net, int fd, const struct protocol *protocol, void *service) {

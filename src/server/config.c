@@ -39,6 +39,12 @@ static const struct setting settings[] = {
     {"http.hosts", NULL, AT(http.hosts)},
     {"http.origins", NULL, AT(http.origins)},
     {"http.definitions", NULL, AT(http.definitions)},
+    {"cluster.id", &quantity_number, AT(cluster.id), 1, INT32_MAX},
+    {"cluster.peers", NULL, AT(cluster.peers)},
+    {"cluster.secret", NULL, AT(cluster.secret)},
+    {"cluster.bind", NULL, AT(cluster.bind)},
+    {"cluster.tls", &quantity_flag, AT(cluster.uses_tls), 0, 1},
+    {"cluster.election_timeout", &quantity_duration, AT(cluster.election_ms), 200, 60000},
     {"network.port", &quantity_number, AT(network_port), 0, 65535},
     {"network.tls_port", &quantity_number, AT(tls_ports.network), 0, 65535},
     {"network.name", NULL, AT(links.name)},
@@ -110,6 +116,7 @@ void config_init(struct config *config, struct env *env) {
         .stomp = {.message_max = 128 * MIB},
         .mqtt_port = 1883,
         .network_port = 7401,
+        .cluster = {.election_ms = 600},
         .mqtt = {.packet_max = 16 * MIB, .backlog_max = GIB},
         .texts = {env},
         .request_max = 512 * MIB,
@@ -298,4 +305,10 @@ bool config_assign(struct config *config, const char *assignment, struct fault *
     const char *equals = strchr(assignment, '=');
     if (!equals) return fail(fault, "a setting is given as SECTION.KEY=VALUE, not '%s'", assignment);
     return config_set(config, slice_between(assignment, equals), slice_of(equals + 1), fault);
+}
+
+bool config_names_cluster(const struct config *config) {
+    for (size_t i = 0; i < BUF_COUNT(&config->given, struct given); i++)
+        if (glob_match(S("cluster.*"), BUF_ITEMS(&config->given, struct given)[i].name)) return true;
+    return false;
 }

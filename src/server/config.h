@@ -19,6 +19,11 @@ struct given {
     slice name, value;
 };
 
+struct cluster_settings {
+    uint64_t id, election_ms, uses_tls;
+    const char *peers, *secret, *bind;
+};
+
 struct config {
     struct env *env;
     char *data_path;
@@ -29,6 +34,7 @@ struct config {
     struct mqtt_options mqtt;
     struct http_options http;
     struct links_options links;
+    struct cluster_settings cluster;
     uint64_t request_max;
     struct resp_options resp;
     struct broker_options broker;
@@ -55,4 +61,5 @@ bool config_set(struct config *config, slice name, slice value, struct fault *fa
 bool config_assign(struct config *config, const char *assignment, struct fault *fault); /* NAME=VALUE */
 bool config_read(struct config *config, const char *path, struct fault *fault);
 
+bool config_names_cluster(const struct config *config);                    /* Whether any cluster.* is set. */
 const struct given *config_given(const struct config *config, slice name); /* The last of that name, or NULL. */

@@ -4,6 +4,8 @@
 #include "keyspace/keyspace.h"
 
 struct instance {
+    struct env *env;
+    bool in_memory;
     struct disk *disk;
     struct workers *workers;
     struct broker broker;
@@ -14,3 +16,14 @@ struct instance {
 bool instance_open(struct instance *instance, struct env *env, const char *path, const struct broker_options *options,
                    struct inspector *inspector, struct fault *fault);
 bool instance_close(struct instance *instance, struct fault *fault); /* False if the store has failed. */
+
+/* The same in steps, for one whose folder and threads outlast its broker. */
+bool instance_begin(struct instance *instance, struct env *env, const char *path, const struct broker_options *options,
+                    enum folder_use use, struct fault *fault);
+void instance_load(struct instance *instance, struct disk *disk,
+                   const struct broker_options *options); /* It is empty. */
+bool instance_recover(struct instance *instance, const struct broker_options *options, struct inspector *inspector,
+                      struct fault *fault); /* Loads it too, unless it fails. */
+void instance_unload(struct instance *instance);
+bool instance_is_sound(const struct instance *instance, struct fault *fault);
+void instance_end(struct instance *instance);

@@ -38,15 +38,8 @@ static void apply(struct server *server, const struct config *fresh) {
     limits.port_offset = server->net.options.port_offset;
     server->net.options = limits;
     broker_reconfigure(&server->instance.broker, &fresh->broker);
-    server->services.resp.parser.request_max = fresh->request_max;
-    server->services.amqp.options = fresh->amqp;
-    server->services.stomp.options = fresh->stomp;
-    server->services.mqtt.options.backlog_max = fresh->mqtt.backlog_max;
-    server->services.http.options.body_max = fresh->http.body_max;
-    server->services.http.options.hosts = fresh->http.hosts;
-    server->services.http.options.origins = fresh->http.origins;
-    server->services.pulsar.options.partitionings = fresh->pulsar.partitionings;
-    links_configure(&server->services.links, &fresh->links);
+    services_reconfigure(&server->services, fresh);
+    server->live = fresh;
 }
 
 static bool is_live(slice name) {
@@ -70,8 +63,8 @@ static void log_changes(struct env *env, const struct config *before, const stru
     }
 }
 
-bool server_reload(struct server *server, const struct config *previous, const struct config *fresh,
-                   struct fault *fault) {
+bool server_reload(struct server *server, const struct config *fresh, struct fault *fault) {
+    const struct config *previous = server->live;
     if (!fresh->tls.certificate != !server->config->tls.certificate)
         return fail(fault, "setting or removing tls.certificate opens or closes ports, which needs a restart");
     if (!doors_check(fresh, fault) || !tls_load(&server->tls, &fresh->tls, fault)) return false;

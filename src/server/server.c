@@ -30,11 +30,15 @@ void server_wake_by(struct server *server, uint64_t due_ms) {
     evtimer_add(server->alarm, (&(struct timeval){(time_t)(wait_ms / 1000), (suseconds_t)(wait_ms % 1000 * 1000)}));
 }
 
-bool server_turn(struct server *server, bool may_sleep) {
-    struct broker *broker = &server->instance.broker;
+void server_take_input(struct server *server, bool may_sleep) {
     event_base_loop(server->events, may_sleep ? EVLOOP_ONCE : EVLOOP_ONCE | EVLOOP_NONBLOCK);
     env_read_clock(server->env);
     net_run(&server->net);
+}
+
+bool server_turn(struct server *server, bool may_sleep) {
+    struct broker *broker = &server->instance.broker;
+    server_take_input(server, may_sleep);
     bool busy = broker_work(broker);
     net_flush(&server->net, store_committed(&broker->store));
     busy |= net_busy(&server->net) || broker_has_work(broker);
@@ -59,12 +63,12 @@ struct net_options server_net_options(const struct config *config) {
     return options;
 }
 
-bool server_open(struct server *server, struct env *env, const struct config *config, struct fault *fault) {
-    *server = (struct server){.env = env, .config = config, .alarm_ms = NEVER, .events = new_events()};
+bool server_begin(struct server *server, struct env *env, const struct config *config, struct fault *fault) {
+    *server = (struct server){.env = env, .config = config, .live = config, .alarm_ms = NEVER, .events = new_events()};
     if (!server->events) return fail(fault, "cannot start the event loop: %s", strerror(errno));
     tls_init(&server->tls, env, server->events);
     if (!doors_check(config, fault) || !tls_load(&server->tls, &config->tls, fault) ||
-        !instance_open(&server->instance, env, config->data_path, &config->broker, NULL, fault)) {
+        !instance_begin(&server->instance, env, config->data_path, &config->broker, FOLDER_WRITE, fault)) {
         tls_free(&server->tls);
         event_base_free(server->events);
         return false;
@@ -77,7 +81,29 @@ bool server_open(struct server *server, struct env *env, const struct config *co
     struct net_options options = server_net_options(config);
     net_init(&server->net, env, server->events, &options);
     server->net.tls = &server->tls;
+    return true;
+}
+
+void server_end(struct server *server) {
+    net_free(&server->net);
+    tls_free(&server->tls);
+    buf_free(server->env, &server->addresses);
+    event_free(server->jobs_done);
+    event_free(server->alarm);
+    event_base_free(server->events);
+    instance_end(&server->instance);
+}
+
+bool server_open(struct server *server, struct env *env, const struct config *config, struct fault *fault) {
+    if (config_names_cluster(config))
+        return fail(fault, "only the program weir can be a node of a cluster, so cluster.* is refused here");
+    if (!server_begin(server, env, config, fault)) return false;
+    if (!instance_recover(&server->instance, &config->broker, NULL, fault)) {
+        server_end(server);
+        return false;
+    }
     services_init(&server->services, config, &server->instance.keyspace, &server->net);
+    services_complete(&server->services, config, &config->links);
     return true;
 }
 
@@ -93,12 +119,9 @@ bool server_close(struct server *server, struct fault *fault) {
     store_stop(store);
     net_announce_stop(&server->net);
     net_flush(&server->net, store_committed(store));
-    net_free(&server->net);
-    tls_free(&server->tls);
+    net_close_all(&server->net, NULL);
     services_free(&server->services);
-    buf_free(server->env, &server->addresses);
-    event_free(server->jobs_done);
-    event_free(server->alarm);
-    event_base_free(server->events);
-    return instance_close(&server->instance, fault);
+    instance_unload(&server->instance);
+    server_end(server);
+    return instance_is_sound(&server->instance, fault);
 }

@@ -7,7 +7,7 @@
 
 struct server {
     struct env *env;
-    const struct config *config;
+    const struct config *config, *live; /* As at the start, and as last reloaded. */
     struct instance instance;
     struct event_base *events;
     struct event *alarm, *jobs_done;
@@ -31,3 +31,8 @@ static inline bool server_has_failed(const struct server *server) { return serve
 /* Returns whether there is more to do at once; if not, the next turn may sleep. */
 bool server_turn(struct server *server, bool may_sleep);
 void server_wake_by(struct server *server, uint64_t due_ms);
+
+/* Parts of the above, for one who opens the broker and the services itself. */
+bool server_begin(struct server *server, struct env *env, const struct config *config, struct fault *fault);
+void server_take_input(struct server *server, bool may_sleep);
+void server_end(struct server *server);

@@ -5,40 +5,59 @@
 #include "server/doors.h"
 
 void services_init(struct services *services, const struct config *config, struct keyspace *keyspace, struct net *net) {
-    struct broker *broker = keyspace->broker;
-    resp_init(&services->resp, keyspace, net, (uint16_t)(config->redis_port + config->net.port_offset),
+    *services = (struct services){0};
+    http_init(&services->http, keyspace, net, &services->pulsar, &config->http);
+}
+
+void services_complete(struct services *services, const struct config *config, const struct links_options *links) {
+    struct broker *broker = services->http.broker;
+    struct net *net = services->http.net;
+    services->is_complete = true;
+    resp_init(&services->resp, services->http.keyspace, net, (uint16_t)(config->redis_port + config->net.port_offset),
               config->request_max, &config->resp);
     amqp_init(&services->amqp, broker, &config->amqp);
     pulsar_init(&services->pulsar, broker, &config->pulsar);
     stomp_init(&services->stomp, broker, &config->stomp);
     mqtt_init(&services->mqtt, broker, &config->mqtt);
-    links_init(&services->links, broker, net, &config->links, config->network_port + config->net.port_offset);
+    links_init(&services->links, broker, net, links, config->network_port + config->net.port_offset);
     services->links.needs_secret = doors_are_exposed(config);
-    http_init(&services->http, keyspace, net, &services->pulsar, &config->http);
     services->http.stomp = (struct websocket_service){&stomp_protocol, &services->stomp};
     services->http.mqtt = (struct websocket_service){&mqtt_protocol, &services->mqtt};
 }
 
+void services_reconfigure(struct services *services, const struct config *fresh) {
+    services->resp.parser.request_max = fresh->request_max;
+    services->amqp.options = fresh->amqp;
+    services->stomp.options = fresh->stomp;
+    services->mqtt.options.backlog_max = fresh->mqtt.backlog_max;
+    services->http.options.body_max = fresh->http.body_max;
+    services->http.options.hosts = fresh->http.hosts;
+    services->http.options.origins = fresh->http.origins;
+    services->pulsar.options.partitionings = fresh->pulsar.partitionings;
+    if (services->is_complete) links_configure(&services->links, &fresh->links);
+}
+
 void services_free(struct services *services) {
+    http_free(&services->http);
+    if (!services->is_complete) return;
     resp_free(&services->resp);
     amqp_free(&services->amqp);
     pulsar_free(&services->pulsar);
     stomp_free(&services->stomp);
     mqtt_free(&services->mqtt);
-    http_free(&services->http);
     links_free(&services->links);
 }
 
 static bool open_pulsar_listeners(struct pulsar *pulsar, const struct config *config, struct net *net,
-                                  struct fault *fault) {
-    const struct buf *all = &pulsar->options.listeners;
+                                  struct buf *addresses, struct fault *fault) {
+    const struct buf *all = &config->pulsar.listeners;
     for (size_t i = 0; i < BUF_COUNT(all, struct advertised); i++) {
         const struct advertised *listener = &BUF_ITEMS(all, struct advertised)[i];
         char name[160];
         snprintf(name, sizeof name, "listener.%.*s", SHOWN(listener->name));
         if (!listener->url.len) return fail(fault, "%s.port needs %s.url, to send its clients to", name, name);
         struct door door = {name, listener->port, &pulsar_protocol, pulsar, listener->tls_port};
-        if (!door_open(door, config, net, NULL, fault)) return false;
+        if (!door_open(door, config, net, addresses, fault)) return false;
     }
     return true;
 }
@@ -56,5 +75,5 @@ bool services_listen(struct services *services, const struct config *config, str
     };
     for (const struct door *door = doors; door < doors + COUNT_OF(doors); door++)
         if (!door_open(*door, config, net, addresses, fault)) return false;
-    return open_pulsar_listeners(&services->pulsar, config, net, fault);
+    return open_pulsar_listeners(&services->pulsar, config, net, addresses, fault);
 }

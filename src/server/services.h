@@ -5,6 +5,7 @@
 #include "server/config.h"
 
 struct services {
+    bool is_complete;
     struct resp resp;
     struct amqp amqp;
     struct pulsar pulsar;
@@ -14,8 +15,10 @@ struct services {
     struct links links;
 };
 
-/* The config, the keyspace and the net must outlive them. */
+/* The config, the keyspace and the net must outlive them. At first there is only HTTP, which writes nothing unasked. */
 void services_init(struct services *services, const struct config *config, struct keyspace *keyspace, struct net *net);
+void services_complete(struct services *services, const struct config *config, const struct links_options *links);
+void services_reconfigure(struct services *services, const struct config *fresh);
 void services_free(struct services *services); /* After the connections. */
 
 /* Opens every port, and lists them in `addresses` as NAME=HOST:PORT, each after a space. */

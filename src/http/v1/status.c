@@ -15,9 +15,13 @@ static void on_openapi(struct request *request) {
 
 /* It does not wait for the journal, so that it answers while the disk is slow. */
 static void on_health(struct request *request) {
+    const struct http_cluster *cluster = request->http->cluster;
+    const char *trouble = cluster ? cluster->trouble(cluster) : NULL;
     request->asked.content_type = "text/plain";
     request->asked.shows_nothing_stored = true;
-    out_plain(&request->out, S("ok\n"));
+    if (trouble) request->asked.status = HTTP_STATUS_SERVICE_UNAVAILABLE;
+    out_plain(&request->out, slice_of(trouble ? trouble : "ok"));
+    out_plain(&request->out, S("\n"));
 }
 
 static void out_totals(struct writer *out, const struct broker *broker) {
@@ -38,14 +42,16 @@ static void out_totals(struct writer *out, const struct broker *broker) {
 static void on_status(struct request *request) {
     struct broker *broker = request_broker(request);
     struct writer *out = &request->out;
+    const struct http_cluster *cluster = request->http->cluster;
     uint64_t topics = 0, spaces = 0;
+    request->asked.shows_nothing_stored = cluster; /* It may have no quorum to wait for. */
     MAP_EACH (space, &broker->namespaces, struct namespace) {
         topics += space->topics.count;
         spaces += !space->deleted;
     }
     out_object(out, NULL);
     out_word(out, "version", WEIR_VERSION);
-    out_word(out, "role", "single");
+    out_word(out, "role", cluster ? cluster->role(cluster) : "single");
     out_word(out, "sync", sync_mode_names[broker->store.options.sync]);
     out_number(out, "now_ms", request->env->now_ms);
     out_number(out, "started_ms", request->http->started_ms);

@@ -1,8 +1,9 @@
-#include "server/daemon.h"
+#include "cli/daemon.h"
 
 #include <signal.h>
 #include <stdio.h>
 
+#include "cluster/cluster.h"
 #include "server/machine.h"
 #include "server/reload.h"
 
@@ -10,6 +11,7 @@ enum { QUIET_MS = 3000 };
 
 struct daemon {
     struct server server;
+    struct cluster *cluster; /* If it is a node of one. */
     const struct config_source *source;
     struct config *reloaded; /* The last that was applied, or NULL. */
     bool stopping;
@@ -37,8 +39,7 @@ static void on_hangup(evutil_socket_t number, short what, void *argument) {
     struct fault fault;
     env_read_clock(server->env);
     config_init(fresh, server->env);
-    if (daemon->source->read(daemon->source, fresh, &fault) &&
-        server_reload(server, daemon->reloaded ? daemon->reloaded : server->config, fresh, &fault)) {
+    if (daemon->source->read(daemon->source, fresh, &fault) && server_reload(server, fresh, &fault)) {
         env_log(server->env, LOG_INFO, "reloaded the settings%s", fresh->tls.certificate ? " and certificates" : "");
         drop_config(daemon->reloaded);
         daemon->reloaded = fresh;
@@ -64,6 +65,11 @@ static uint64_t return_memory_when_quiet(struct daemon *daemon) {
     return NEVER;
 }
 
+static bool goes_on(struct daemon *daemon) {
+    if (!daemon->cluster) return !daemon->stopping && !server_has_failed(&daemon->server);
+    return !daemon->cluster->node.failed && (!daemon->stopping || cluster_resign(daemon->cluster));
+}
+
 static void serve(struct daemon *daemon) {
     struct server *server = &daemon->server;
     struct event *signals[] = {evsignal_new(server->events, SIGTERM, on_signal, daemon),
@@ -74,8 +80,8 @@ static void serve(struct daemon *daemon) {
         printf("weir ready:%s data=%s sync=%s\n", server->addresses.data ? server->addresses.data : "",
                server->config->data_path, sync_mode_names[server->config->broker.store.sync]);
     fflush(stdout);
-    for (bool busy = true; !daemon->stopping && !server_has_failed(server);) {
-        busy = server_turn(server, !busy);
+    for (bool busy = true; goes_on(daemon);) {
+        busy = daemon->cluster ? cluster_turn(daemon->cluster, !busy) : server_turn(server, !busy);
         server_wake_by(server, return_memory_when_quiet(daemon));
     }
     for (size_t i = 0; i < COUNT_OF(signals); i++) event_free(signals[i]);
@@ -85,10 +91,20 @@ static bool open_and_serve(struct daemon *daemon, struct env *env, const struct 
     struct server *server = &daemon->server;
     const struct config *reloaded = daemon->reloaded;
     if (!server_open(server, env, config, fault)) return daemon->reopens = false;
-    bool listening = server_listen(server, fault) && (!reloaded || server_reload(server, reloaded, reloaded, fault));
+    bool listening = server_listen(server, fault) && (!reloaded || server_reload(server, reloaded, fault));
     if (listening) serve(daemon);
     daemon->reopens = server->instance.broker.store.abandoned;
     return server_close(server, fault) && listening;
+}
+
+static bool run_node(struct daemon *daemon, struct env *env, const struct config *config, struct fault *fault) {
+    struct cluster cluster;
+    if (!cluster_open(&cluster, &daemon->server, env, config, fault)) return false;
+    bool listening = server_listen(&daemon->server, fault) && cluster_listen(&cluster, fault);
+    daemon->cluster = &cluster;
+    if (listening) serve(daemon);
+    daemon->cluster = NULL;
+    return cluster_close(&cluster, fault) && listening;
 }
 
 bool daemon_run(struct env *env, const struct config *config, const struct config_source *source, struct fault *fault) {
@@ -97,7 +113,7 @@ bool daemon_run(struct env *env, const struct config *config, const struct confi
     signal(SIGHUP, SIG_IGN);  /* Until there is something to reload. */
     machine_keep_freed_memory();
     machine_raise_file_limit();
-    bool sound = open_and_serve(&daemon, env, config, fault);
+    bool sound = (config_names_cluster(config) ? run_node : open_and_serve)(&daemon, env, config, fault);
     while (!sound && daemon.reopens) {
         env_log(env, LOG_WARNING, "every client was disconnected, to go back to what is on disk");
         sound = daemon.stopping || open_and_serve(&daemon, env, config, fault);
