@@ -5,6 +5,7 @@ add_dependencies(test-programs thread-tests)
 include_directories(.)
 add_subdirectory(cluster_sim)
 add_subdirectory(embed)
+add_subdirectory(link_sim)
 
 file(GLOB simulation_sources CONFIGURE_DEPENDS sim/*.c)
 add_executable(simulation ${simulation_sources})

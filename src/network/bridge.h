@@ -112,7 +112,7 @@ bool bridge_admits(struct bridge *bridge, struct sender *sender); /* If not, it 
 void bridge_send_live(struct bridge *bridge, const struct cargo *cargo, uint64_t after_batch);
 void bridge_send_stored(struct bridge *bridge, const struct cargo *cargo);
 void bridge_resume_senders(struct bridge *bridge);
-void bridge_reassign(struct bridge *bridge); /* It is down. What is in doubt starts again from this broker. */
+uint64_t bridge_reassign(struct bridge *bridge); /* It is down. What is in doubt starts again here. Returns how many. */
 
 void outbox_begin(struct bridge *bridge);
 void outbox_work(struct bridge *bridge);

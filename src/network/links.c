@@ -52,11 +52,6 @@ struct bridge *connector_bridge(const struct connector *connector) {
     return last;
 }
 
-static slice encoded(struct env *env, const struct link_spec *spec, struct buf *room) {
-    link_spec_encode(env, room, spec, LINK_KEYS);
-    return buf_slice(room);
-}
-
 static void begin(struct links *links, slice text, bool was_added) {
     struct connector *connector = mem_alloc(env_of(links), sizeof *connector);
     *connector = (struct connector){.links = links, .text = mem_copy(env_of(links), text), .was_added = was_added};
@@ -93,15 +88,28 @@ static void forget(struct connector *connector) {
         note_delete(note_find(connector->links->network.ledger, note_name(connector->spec.name, room)));
 }
 
-bool links_add(struct links *links, const struct link_spec *spec, struct fault *fault) {
+/* One that has not changed is not disturbed. The settings win over a link of the same name that was added. */
+static void follow(struct links *links, const struct link_spec *spec, bool was_added) {
     char name[NOTE_ROOM];
     struct buf text = {0};
-    if (!link_spec_check(spec, fault)) return false;
-    if (links->connector_count >= LINKS_MAX) return fail(fault, "a broker may have %d links of its own", LINKS_MAX);
-    network_open(&links->network);
-    note_write(links->network.ledger, note_name(spec->name, name), encoded(env_of(links), spec, &text));
-    begin(links, buf_slice(&text), true);
+    struct connector *connector = connector_find(links, spec->name);
+    link_spec_encode(env_of(links), &text, spec, LINK_KEYS);
+    if (connector) forget(connector);
+    if (was_added) note_write(links->network.ledger, note_name(spec->name, name), buf_slice(&text));
+    if (connector && slice_equal(connector->text, buf_slice(&text))) {
+        connector->was_added = was_added;
+    } else {
+        if (connector) end(connector, false);
+        begin(links, buf_slice(&text), was_added);
+    }
     buf_free(env_of(links), &text);
+}
+
+bool links_add(struct links *links, const struct link_spec *spec, struct fault *fault) {
+    if (links->connector_count >= LINKS_MAX && !connector_find(links, spec->name))
+        return fail(fault, "a broker may have %d links of its own", LINKS_MAX);
+    network_open(&links->network);
+    follow(links, spec, true);
     return true;
 }
 
@@ -126,28 +134,13 @@ static bool is_set(const struct links_options *options, slice name) {
     return false;
 }
 
-/* The settings win over a link of the same name that was added. One that has not changed is not disturbed. */
-static void follow(struct links *links, const struct link_spec *spec) {
-    struct buf room = {0};
-    slice text = encoded(env_of(links), spec, &room);
-    struct connector *connector = connector_find(links, spec->name);
-    if (connector) forget(connector);
-    if (connector && slice_equal(connector->text, text)) {
-        connector->was_added = false;
-    } else {
-        if (connector) end(connector, false);
-        begin(links, text, false);
-    }
-    buf_free(env_of(links), &room);
-}
-
 void links_configure(struct links *links, const struct links_options *options) {
     mem_free(env_of(links), links->secret.ptr);
     links->secret = mem_copy(env_of(links), slice_of(options->secret ? options->secret : ""));
     LIST_EACH (connector, &links->connectors, struct connector, link)
         if (!connector->was_added && !is_set(options, connector->spec.name)) end(connector, true);
     for (size_t i = 0; i < BUF_COUNT(&options->specs, struct link_spec); i++)
-        follow(links, &BUF_ITEMS(&options->specs, struct link_spec)[i]);
+        follow(links, &BUF_ITEMS(&options->specs, struct link_spec)[i], false);
     retire_orphans(links);
 }
 

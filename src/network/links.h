@@ -49,7 +49,7 @@ void links_configure(struct links *links, const struct links_options *options); 
 
 struct connector *connector_find(const struct links *links, slice name);
 struct bridge *connector_bridge(const struct connector *connector); /* The one that it has or last had, or NULL. */
-bool links_add(struct links *links, const struct link_spec *spec, struct fault *fault); /* The name must be free. */
+bool links_add(struct links *links, const struct link_spec *spec, struct fault *fault); /* It has been checked. */
 void links_remove(struct connector *connector);
 
 /* neighbour.c */

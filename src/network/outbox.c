@@ -137,8 +137,9 @@ bool outbox_take_stored(struct bridge *bridge, struct cursor *in, struct fault *
     return false;
 }
 
-void bridge_reassign(struct bridge *bridge) {
+uint64_t bridge_reassign(struct bridge *bridge) {
     struct backlog *backlog = &bridge->outbox->backlog;
+    uint64_t before = backlog->length;
     struct reader reader = {.in_place = true};
     struct cargo cargo;
     for (slice bytes; backlog->length > 0 && network_fetch(bridge->outbox, &reader, backlog->first, &bytes);) {
@@ -147,4 +148,5 @@ void bridge_reassign(struct bridge *bridge) {
         reader_release(&bridge->network->broker->store, &reader);
     }
     reader_release(&bridge->network->broker->store, &reader);
+    return before - backlog->length;
 }
