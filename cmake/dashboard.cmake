@@ -21,7 +21,7 @@ function(weir_dashboard source)
   add_custom_command(OUTPUT ${outputs} WORKING_DIRECTORY ${folder} COMMENT "Bundling the dashboard" VERBATIM
     DEPENDS ${inputs} ${web}/index.html ${web}/icon.svg ${web}/tsconfig.json ${installed}
     COMMAND ${web}/node_modules/.bin/esbuild app=${web}/src/main.tsx --outdir=. --bundle --minify --format=esm
-      --target=chrome111,firefox115,safari16.4 --log-level=warning
+      --target=chrome111,firefox121,safari16.4 --log-level=warning
       "--banner:js=/*! Holds Preact (c) Jason Miller and uPlot (c) Leon Sorokin, both under the MIT licence. */"
     COMMAND ${CMAKE_COMMAND} -E copy ${web}/index.html ${web}/icon.svg .
     COMMAND ${GZIP} --best --force --no-name ${files})

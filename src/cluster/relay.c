@@ -117,6 +117,9 @@ static void redirect(struct relay *relay, slice target) {
 
 static bool is_about_this_node(slice path) { return words_include("/healthz /metrics /v1/status", path); }
 
+/* The nodes, and the dashboard that draws them, are most wanted when there is no leader. */
+static bool shows_trouble(slice path) { return words_include("/v1/cluster / /app.js /app.css /icon.svg", path); }
+
 /* Each request gets a connection of its own, since the next might be for the other node. */
 static void pass_request_on(struct conn *to, struct buf *into, slice line, slice rest, bool upgrades) {
     buf_add(to->net->env, into, line);
@@ -135,8 +138,7 @@ static size_t receive_request(struct relay *relay, slice input) {
     slice method = take_part(&words, ' '), target = take_part(&words, ' '), query = target,
           path = take_part(&query, '?');
     bool is_stranded = !relay->other && node_trouble(&relay->cluster->node);
-    if (is_about_this_node(path) ||
-        (is_stranded && slice_equal(method, S("GET")) && slice_equal(path, S("/v1/cluster")))) {
+    if (is_about_this_node(path) || (is_stranded && slice_equal(method, S("GET")) && shows_trouble(path))) {
         struct conn *own = conn_take_over(&relay->conn, &http_protocol);
         http_protocol.begin(own, &relay->cluster->server->services.http);
         pass_request_on(own, &own->in, line, rest, false);

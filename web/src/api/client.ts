@@ -47,7 +47,7 @@ function keepDigits(_: string, value: unknown, context?: { source?: string }): u
   return Number.isInteger(value) && !Number.isSafeInteger(value) ? (context?.source ?? value) : value;
 }
 
-export async function request(method: Method, path: string, given: Values, json?: string): Promise<unknown> {
+async function request(method: Method, path: string, given: Values, json?: string): Promise<unknown> {
   const url = urlOf(path, given);
   const signal = method === "get" ? AbortSignal.timeout(15_000) : undefined;
   const response = await fetch(url, { method, body: json, signal }).catch(() => {
@@ -63,7 +63,7 @@ export async function request(method: Method, path: string, given: Values, json?
 
 function caller<M extends Method>(method: M) {
   return <P extends PathWith<M>>(path: P, given: Given<paths[P][M]>, json?: string) =>
-    request(method, path, given as Values, json) as Promise<Reply<paths[P][M]>>;
+    request(method, path, given, json) as Promise<Reply<paths[P][M]>>;
 }
 
 /** `given` holds the path's names and the query's parameters alike. */

@@ -1,5 +1,5 @@
 import type { VNode } from "preact";
-import { request } from "../api/client";
+import { api, type Schema } from "../api/client";
 import { latestRate, useHistory } from "../api/history";
 import { usePoll } from "../api/polling";
 import { count, rate } from "../format";
@@ -7,24 +7,8 @@ import { Badge, Card, Count, Heading, Name, Notice, Problem, Stat, type Tone } f
 import { Graph, type GraphEdge, type GraphNode } from "../parts/graph";
 import { Table } from "../parts/table";
 
-interface Member {
-  id: number;
-  address: string;
-  role: "leader" | "follower" | "joining" | "repairing" | "down";
-  voter: boolean;
-  last: number;
-  lag: number;
-  damaged: boolean;
-}
-
-interface View {
-  id: number;
-  role: string;
-  leader: number | null;
-  term: number;
-  committed: number;
-  nodes: Member[];
-}
+type View = Schema<"Cluster">;
+type Member = View["nodes"][number];
 
 const tones: Record<Member["role"], Tone> = {
   leader: "good",
@@ -81,7 +65,7 @@ function Members({ view }: { view: View }): VNode {
 }
 
 export function Cluster(): VNode {
-  const { data: view, error } = usePoll(() => request("get", "/v1/cluster", {}) as Promise<View>, []);
+  const { data: view, error } = usePoll(() => api.get("/v1/cluster", {}), []);
   const history = useHistory(view, 0);
   const voters = view?.nodes.filter(({ voter }) => voter) ?? [];
   const up = voters.filter(({ role }) => role !== "down").length;

@@ -117,7 +117,7 @@ export function DeadLetters({ namespace, query }: PageProps): VNode {
   const topic = query.topic ?? fullest.current;
   return (
     <>
-      <Heading title="Dead letters" about="Messages that were rejected, expired or failed too often" />
+      <Heading title="Dead letters" about="Rejected, expired, or failed too often" />
       <section class="card" aria-label="Topics with dead letters">
         <PagedTable
           pages={pages}

@@ -1,4 +1,4 @@
-import type { VNode } from "preact";
+import type { ComponentChildren, VNode } from "preact";
 import { useMemo } from "preact/hooks";
 import { api, type Schema } from "../api/client";
 import { latestRate } from "../api/history";
@@ -48,19 +48,26 @@ const durability: Record<Schema<"Status">["sync"], VNode> = {
   off: <Badge tone="bad">off</Badge>,
 };
 
-function Broker({ status: { memory, disk, totals, sync, connections }, statuses }: PageProps): VNode {
+/** A node that does not lead answers /v1/status for itself, and all else for the leader. */
+const serves = ({ role }: Schema<"Status">): boolean => role === "single" || role === "leader";
+
+function Broker({ status, statuses }: PageProps): VNode {
+  const { role, memory, disk, totals, sync, connections } = status;
+  const traffic: [string, ComponentChildren][] = [
+    ["To channels", `${rate(latestRate(statuses, (each) => each.totals.channel_published))} /s`],
+    ["Unroutable", <Count of={totals.unroutable} />],
+    ["Refused", <Count of={totals.refused} />],
+    ["Dropped", <Count of={totals.dropped + totals.trimmed_unconsumed} />],
+  ];
   return (
-    <Card title="Broker">
+    <Card title={role === "single" ? "Broker" : "This node"} aside={role !== "single" && <Badge>{role}</Badge>}>
       <Facts
         of={[
           ["Memory", <Usage used={memory.used_bytes} most={memory.limit_bytes} isFull={memory.full} />],
           ["Disk", <Usage used={disk.used_bytes} most={disk.used_bytes + disk.free_bytes} isFull={disk.low} />],
           ["Sync to disk", durability[sync]],
           ["Connections", count(connections)],
-          ["To channels", `${rate(latestRate(statuses, (status) => status.totals.channel_published))} /s`],
-          ["Unroutable", <Count of={totals.unroutable} />],
-          ["Refused", <Count of={totals.refused} />],
-          ["Dropped", <Count of={totals.dropped + totals.trimmed_unconsumed} />],
+          ...(serves(status) ? traffic : []),
         ]}
       />
     </Card>
@@ -74,8 +81,8 @@ export function Overview(props: PageProps): VNode {
     ...(summary ? [plural(summary.topics, "topic"), plural(summary.subscriptions, "subscription")] : []),
     `up for ${duration(status.now_ms - status.started_ms)}`,
   ];
-  // The broker's own counters are the better ones: they still count topics that have been deleted.
-  const flows = status.namespaces > 1 ? summaries : totals;
+  // Where they cover the same, the broker's own counters are better: they still count topics that have gone.
+  const flows = serves(status) && status.namespaces <= 1 ? totals : summaries;
   return (
     <>
       <Heading title="Overview" about={about.join(" · ")} />

@@ -21,7 +21,7 @@ interface ChartProps {
 }
 
 const HEIGHT = 200;
-const SPAN_LEAST_S = 30;
+const SPAN_LEAST_S = 20;
 
 // Looked up at each drawing, since the theme may change.
 const themed = (name: string): string => getComputedStyle(document.body).getPropertyValue(`--${name}`);
@@ -71,7 +71,14 @@ export function Chart({ title, history, series, format }: ChartProps): VNode {
   const [pointed, setPointed] = useState<number | undefined>(undefined);
   const isReady = width > 0 && history.length > 0;
 
-  useEffect(() => () => plot.current?.destroy(), []);
+  useEffect(() => {
+    const theme = matchMedia("(prefers-color-scheme: dark)");
+    theme.onchange = () => plot.current?.redraw();
+    return () => {
+      theme.onchange = null;
+      plot.current?.destroy();
+    };
+  }, []);
   useEffect(() => {
     if (!isReady || !frame.current) return;
     const data: uPlot.AlignedData = [history.map(({ ms }) => ms / 1000), ...series.map(({ values }) => values)];

@@ -3,7 +3,7 @@ import type { VNode } from "preact";
 import { useRef } from "preact/hooks";
 import { Name, type Tone, useWidth } from "./basics";
 import { Icon, type IconName } from "./icon";
-import { layOut, type Slot } from "./layout";
+import { layOut, type Layout, type Slot } from "./layout";
 
 export interface GraphNode {
   id: string;
@@ -33,13 +33,39 @@ interface GraphProps {
   dims?: boolean;
 }
 
-// At a scale of 1. The drawing scales with the room, within bounds, and then scrolls.
-const WIDTH = { node: 180, labels: 170, gap: 50 };
-const SCALE = { least: 0.8, most: 1.3 };
-const BEND = 0.2; // The share of a lane, at each end, in which lines change height.
+// In pixels. Gaps take up the spare room, within bounds. What still does not fit scrolls.
+const NODE_WIDTH = { usual: 172, compact: 100 };
+const GAP = { least: 36, most: 150 };
+const LABEL = { letter: 7, padding: 18, most: 190 };
+const COMPACT_BELOW = 520;
 const ARROW = 7;
 
 type Span = (slot: Slot) => { left: number; right: number };
+
+/** Where each lane's slots begin and end. */
+function measure(layout: Layout<GraphNode, GraphEdge>, room: number): { width: number; span: Span } {
+  const widths = new Array<number>(layout.lanes).fill(0);
+  for (const { slot } of layout.nodes) widths[slot.lane] = NODE_WIDTH[room < COMPACT_BELOW ? "compact" : "usual"];
+  for (const { edge, label } of layout.edges) {
+    const width = edge.label ? Math.min(edge.label.length * LABEL.letter + LABEL.padding, LABEL.most) : 0;
+    widths[label.lane] = Math.max(widths[label.lane] ?? 0, width);
+  }
+  const sum = (end: number): number => widths.slice(0, end).reduce((total, width) => total + width, 0);
+  const gaps = Math.floor(layout.lanes / 2);
+  const gap = Math.min(Math.max(Math.floor((room - sum(layout.lanes)) / (gaps || 1)), GAP.least), GAP.most);
+  function span({ lane }: Slot): ReturnType<Span> {
+    const left = sum(lane) + gap * (Math.floor(lane / 2) + (lane % 2) * 0.7); // Most bending is done as lines fan out.
+    return { left, right: left + (widths[lane] ?? 0) };
+  }
+  return { width: sum(layout.lanes) + gaps * gap, span };
+}
+
+/** For a phone, which has no room for what is dim. */
+function onlyLit(nodes: GraphNode[]): GraphNode[] {
+  const lit = nodes.filter((node) => node.lit);
+  const columns = [...new Set(lit.map(({ column }) => column))].sort((a, b) => a - b);
+  return lit.map((node) => ({ ...node, column: columns.indexOf(node.column) }));
+}
 
 /** Level through each slot, and curved from one to the next. */
 function line(slots: Slot[], span: Span): { path: string; arrow: string } {
@@ -61,18 +87,9 @@ function line(slots: Slot[], span: Span): { path: string; arrow: string } {
 export function Graph({ label, nodes, edges, dims }: GraphProps): VNode {
   const frame = useRef<HTMLDivElement>(null);
   const room = useWidth(frame);
-  const layout = layOut(nodes, edges);
-  const labelled = new Set(layout.edges.filter(({ edge }) => edge.label).map((routed) => routed.label.lane));
-  const widths = Array.from({ length: layout.lanes }, (_, lane) =>
-    lane % 2 === 0 ? WIDTH.node : labelled.has(lane) ? WIDTH.labels : WIDTH.gap,
-  );
-  const before = (lane: number): number => widths.slice(0, lane).reduce((sum, width) => sum + width, 0);
-  const scale = Math.min(Math.max(room / before(layout.lanes), SCALE.least), SCALE.most);
-  const span: Span = ({ lane }) => {
-    const [left, right] = [scale * before(lane), scale * before(lane + 1)];
-    const inset = lane % 2 === 0 ? 0 : (right - left) * (labelled.has(lane) ? BEND : 0.5);
-    return { left: left + inset, right: right - inset };
-  };
+  const isCompact = room < COMPACT_BELOW;
+  const layout = layOut(isCompact && dims ? onlyLit(nodes) : nodes, edges);
+  const { width, span } = measure(layout, room);
   const box = (slot: Slot): Record<string, string> => ({
     left: `${span(slot).left}px`,
     width: `${span(slot).right - span(slot).left}px`,
@@ -81,10 +98,10 @@ export function Graph({ label, nodes, edges, dims }: GraphProps): VNode {
   });
   const state = ({ lit }: { lit?: boolean }): string => (lit ? "lit" : dims ? "dim" : "");
   const litLast = [...layout.edges].sort((a, b) => Number(a.edge.lit ?? false) - Number(b.edge.lit ?? false));
-  const size = { width: `${Math.floor(scale * before(layout.lanes))}px`, height: `${layout.height}px` };
+  const size = { width: `${width}px`, height: `${layout.height}px` };
 
   return (
-    <div class="graph" ref={frame} role="group" aria-label={label} tabIndex={0}>
+    <div class={`graph ${isCompact ? "compact" : ""}`} ref={frame} role="group" aria-label={label} tabIndex={0}>
       <div style={size}>
         <svg aria-hidden="true">
           {litLast.map(({ edge, slots }) => {

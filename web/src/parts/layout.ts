@@ -4,7 +4,7 @@
 export const NODE_HEIGHT = 54;
 const LABEL_HEIGHT = 22;
 const GAP = 12;
-const SWEEPS = 4;
+const SWEEPS = 12;
 
 export interface Slot {
   /** Twice the column, for a node. */
@@ -77,11 +77,11 @@ export function layOut<Node extends { id: string; column: number }, Edge extends
     const [from, to] = [placed.get(edge.from)?.slot, placed.get(edge.to)?.slot];
     if (!from || !to) return [];
     const step = to.lane < from.lane ? -1 : 1;
-    const path = [from];
-    let last = from;
-    do path.push((last = join(last, addSlot(last.lane + step, LABEL_HEIGHT))));
-    while (Math.abs(to.lane - last.lane) > 1);
-    return [{ edge, slots: [...path, join(last, to)], label: last }];
+    const label = join(from, addSlot(from.lane + step, LABEL_HEIGHT));
+    const path = [from, label];
+    let last = label;
+    while (Math.abs(to.lane - last.lane) > 1) path.push((last = join(last, addSlot(last.lane + step, LABEL_HEIGHT))));
+    return [{ edge, slots: [...path, join(last, to)], label }];
   });
 
   const laneCount = 1 + Math.max(0, ...slots.map((slot) => slot.lane));
