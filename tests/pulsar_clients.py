@@ -9,6 +9,7 @@ from collections import namedtuple
 import pulsar
 from harness import PATIENCE
 
+QUIET = pulsar.ConsoleLogger(pulsar.LoggerLevel.Error)
 EARLIEST = pulsar.InitialPosition.Earliest
 EXCLUSIVE, SHARED = pulsar.ConsumerType.Exclusive, pulsar.ConsumerType.Shared
 FAILOVER, KEY_SHARED = pulsar.ConsumerType.Failover, pulsar.ConsumerType.KeyShared
@@ -22,7 +23,7 @@ class Client(pulsar.Client):
 
 def connect(weir, port=None, **options):
     url = f"pulsar://127.0.0.1:{port or weir.port('pulsar')}"
-    return weir.own(Client(url, logger=pulsar.ConsoleLogger(pulsar.LoggerLevel.Error), **options))
+    return weir.own(Client(url, logger=QUIET, **options))
 
 
 def crash(weir):

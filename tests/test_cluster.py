@@ -1,0 +1,258 @@
+"""Three real processes and real clients. tests/cluster_sim covers the orders of events that these cannot reach."""
+
+import contextlib
+import shutil
+
+import pulsar_clients
+import pytest
+import redis
+import stomp_clients
+from amqp_clients import channel
+from certificates import Authority
+from harness import MIB, PATIENCE, Weir, refusal, until
+from mqtt_clients import Paho
+from nodes import Cluster, Node
+from resp import client
+
+
+@pytest.fixture
+def new_cluster(tmp_path):
+    with contextlib.ExitStack() as stack:
+
+        def make(count=3, name="cluster"):
+            (tmp_path / name).mkdir()
+            cluster = Cluster(tmp_path / name, count)
+            stack.callback(shutil.rmtree, cluster.folder)
+            stack.callback(lambda: print(*(f"node {node.id}:\n{node.log}" for node in cluster.nodes)))
+            return stack.enter_context(contextlib.closing(cluster))
+
+        yield make
+
+
+@pytest.fixture
+def cluster(new_cluster):
+    return new_cluster().start()
+
+
+def fail_over(cluster):
+    """Kills the leader, and returns it with its heir."""
+    old = cluster.leader()
+    old.kill()
+    return old, cluster.leader()
+
+
+def fill(node, count, size=10):
+    pipe = client(node).pipeline(transaction=False)
+    for number in range(count):
+        pipe.xadd("s", {"n": number, "pad": b"x" * size})
+    pipe.execute()
+
+
+def stored(node):
+    return [int(fields["n"]) for _, fields in client(node).xrange("s")]
+
+
+def lead_from(cluster, node):
+    until(lambda: node.leads() or not cluster.leader().ask(f"/v1/cluster/transfer?to={node.id}", "POST"))
+    return node
+
+
+def test_every_protocol_works_through_a_follower_and_its_state_outlives_the_leader(cluster):
+    node = cluster.followers()[0]
+    r = client(node)
+    fill(node, 3)
+    r.xgroup_create("s", "g", "0")
+    r.xreadgroup("g", "c", {"s": ">"}, count=2)
+    r.hset("h", "field", "value")
+    ch = channel(node)
+    ch.confirm_delivery()
+    ch.queue_declare("q", durable=True)
+    ch.exchange_declare("e", "topic", durable=True)
+    ch.queue_bind("q", "e", "a.*")
+    ch.basic_publish("e", "a.b", b"held")
+    assert ch.basic_get("q")[2] == b"held"
+    stomp_clients.stomp(node).do("SEND", b"stomp", destination="/queue/from-stomp")
+    Paho(node).send("kept", b"retained", retain=True)
+    assert node.ask("/v1/topics/from-http/messages", "POST", {"http": 1})[0] in (200, 201)
+
+    fail_over(cluster)
+    until(lambda: node.ask("/healthz")[0] == 200)
+    r = client(node)
+    assert stored(node) == [0, 1, 2]
+    assert [entry["times_delivered"] for entry in r.xpending_range("s", "g", "-", "+", 10)] == [1, 1]
+    assert r.hgetall("h") == {"field": "value"}
+    ch = channel(node)
+    ch.confirm_delivery()
+    ch.basic_publish("e", "a.c", b"routed")
+    method, _, body = ch.basic_get("q")
+    assert (body, method.redelivered) == (b"held", True)
+    assert ch.basic_get("q")[2] == b"routed"
+    assert ch.basic_get("from-stomp")[2] == b"stomp"
+    assert r.xlen("from-http") == 1
+    assert Paho(node).listen("kept").take().payload == b"retained"
+
+
+def test_a_pulsar_client_carries_on_by_itself_and_its_resends_are_not_stored_twice(new_cluster):
+    cluster = new_cluster().start("pulsar.deduplication=true")
+    hosts = ",".join(f"127.0.0.1:{node.port('pulsar')}" for node in cluster.nodes)
+    pc = cluster.nodes[0].own(pulsar_clients.Client(f"pulsar://{hosts}", logger=pulsar_clients.QUIET))
+    consumer = pulsar_clients.subscribe(pc)
+    producer = pc.create_producer("t", producer_name="p", send_timeout_millis=0, block_if_queue_full=True)
+    for number in range(500):
+        producer.send_async(b"%d" % number, None)
+    cluster.leader().kill()
+    pulsar_clients.send(producer, range(500, 1000))
+    seen = {}
+    while 999 not in seen.values():
+        message = consumer.receive(PATIENCE * 1000)
+        seen[str(message.message_id())] = int(message.data())
+    assert list(seen.values()) == list(range(1000))
+
+
+def test_without_a_quorum_nothing_is_acknowledged_and_healthz_says_so(cluster):
+    leader, followers = cluster.leader(), cluster.followers()
+    r = client(leader)
+    r.ping()
+    for node in followers:
+        node.pause()
+    with pytest.raises((redis.ConnectionError, redis.exceptions.ClusterDownError)):
+        r.set("k", "v")
+    status, text = leader.ask("/healthz")
+    assert (status, "quorum" in text) == (503, True)
+    assert leader.view()["leader"] is None
+    for node in followers:
+        node.resume()
+    cluster.settle()
+    assert client(leader).set("k", "w")
+
+
+def test_sigterm_hands_over_the_lead_first(new_cluster):
+    cluster = new_cluster().start("cluster.election_timeout=1s")
+    old = cluster.leader()
+    term = old.view()["term"]
+    fill(old, 10)
+    old.stop()
+    (new,) = [node for node in cluster.running if node.leads()]
+    assert new.view()["term"] == term + 1
+    assert stored(new) == list(range(10))
+
+
+def test_all_nodes_killed_at_once_keep_what_was_acknowledged(cluster):
+    fill(cluster.leader(), 1000)
+    for node in cluster.nodes:
+        node.kill()
+    for node in cluster.nodes:
+        node.start()
+    assert stored(cluster.leader()) == list(range(1000))
+
+
+@pytest.mark.parametrize("mishap", ["behind", "wiped", "damaged"])
+def test_a_node_gets_a_whole_copy_again(new_cluster, mishap):
+    cluster = new_cluster().start("store.checkpoint_size=1MiB")
+    leader, node = cluster.leader(), cluster.followers()[0]
+    fill(leader, 50, MIB // 8)
+    until(lambda: node.files("pack-*") and node.files("state"))
+    node.stop()
+    if mishap == "wiped":
+        node.wipe()
+    if mishap == "damaged":
+        with max(node.files("pack-*"), key=lambda path: path.stat().st_size).open("r+b") as pack:
+            pack.seek(100_000)
+            pack.write(b"damage")
+    for _ in range(12 if mishap == "behind" else 1):
+        fill(leader, 10, MIB // 8)
+    expected = stored(leader)
+    node.start()
+    until(lambda: mishap != "damaged" or "waits for a copy" in node.log)
+    cluster.settle()
+    assert stored(lead_from(cluster, node)) == expected
+
+
+def test_a_single_broker_becomes_a_cluster_and_back(new_cluster):
+    cluster = new_cluster()
+    last = cluster.nodes[-1]
+    fill(last.start(), 100)
+    last.stop()
+    cluster.start()
+    assert stored(lead_from(cluster, cluster.nodes[0])) == list(range(100))
+    fill(last, 1)
+    cluster.settle()
+    cluster.close()
+
+    assert "belongs to a node of a cluster" in refusal("serve", f"--data={last.data}")
+    (last.data / "cluster").unlink()
+    Weir.start(last, "--sync=always")
+    assert stored(last) == [*range(100), 0]
+    last.stop()
+    for node in cluster.nodes[:-1]:
+        node.wipe()
+    assert stored(lead_from(cluster.start(), cluster.nodes[1])) == [*range(100), 0]
+
+
+def test_three_nodes_grow_to_five_and_shrink_again(cluster):
+    fill(cluster.leader(), 10)
+    for number in (4, 5):
+        node = Node(cluster.folder / f"node-{number}", number)
+        cluster.nodes.append(node)
+        address = {"address": f"127.0.0.1:{node.peer_port}"}
+        until(lambda: cluster.nodes[0].ask(f"/v1/cluster/nodes/{node.id}", "PUT", address)[0] == 204)  # noqa: B023
+        node.start(*cluster.settings(node))
+        cluster.settle()
+    lead_from(cluster, cluster.nodes[4])
+    for node in cluster.nodes[:2]:
+        node.kill()
+    fill(cluster.nodes[2], 1)
+    status, reply = cluster.leader().ask("/v1/cluster/nodes/3", "DELETE")
+    assert (status, "no quorum" in reply["message"]) == (409, True)
+    for number in (1, 2):
+        until(lambda: cluster.leader().ask(f"/v1/cluster/nodes/{number}", "DELETE")[0] == 204)  # noqa: B023
+    assert [node["id"] for node in cluster.leader().view()["nodes"]] == [3, 4, 5]
+    assert stored(fail_over(cluster)[1]) == [*range(10), 0]
+
+
+def test_a_node_with_another_secret_is_refused(new_cluster):
+    cluster = new_cluster()
+    *members, stranger = cluster.nodes
+    for node in members:
+        node.start(*cluster.settings(node), "cluster.secret=open sesame")
+    stranger.start(*cluster.settings(stranger), "cluster.secret=open barley")
+    until(lambda: "secret" in stranger.log and "secret" in members[0].log)
+    assert stranger.ask("/healthz")[0] == 503
+    assert "sesame" not in stranger.log + members[0].log
+
+
+def test_a_folder_of_another_cluster_or_another_node_is_refused(new_cluster):
+    ours, theirs = new_cluster().start(), new_cluster(name="other").start()
+    fill(ours.leader(), 3)
+    theirs.close()
+    node = ours.nodes[2]
+    node.stop()
+    line = refusal("serve", f"--data={theirs.nodes[0].data}", f"--port-offset={node.offset}", *node.options)
+    assert "is the folder of node 1, but cluster.id is 3" in line
+    node.data = theirs.nodes[2].data
+    node.start()
+    until(lambda: "another cluster" in node.log)
+    assert node.ask("/healthz")[0] == 503
+    assert stored(ours.leader()) == [0, 1, 2]
+
+
+def test_peers_and_relayed_clients_use_tls(new_cluster, tmp_path):
+    authority = Authority(tmp_path, "authority")
+    settings = [*authority.issue("node").settings, f"tls.ca={authority.certificate}", "cluster.tls=true"]
+    node = new_cluster().start(*settings).followers()[0]
+    r = redis.Redis("localhost", node.port("redis+tls"), ssl=True, ssl_ca_certs=authority.certificate)
+    assert node.own(r).set("k", "v")
+
+
+@pytest.mark.parametrize(
+    "settings, cause",
+    [
+        (["cluster.id=1"], "needs both cluster.id and cluster.peers"),
+        (["cluster.id=2", "cluster.peers=1@127.0.0.1:1"], "must list this node too"),
+        (["cluster.id=1", "cluster.peers=127.0.0.1:1"], "cluster.peers: "),
+        (["cluster.id=1", "cluster.peers=1@127.0.0.1:1", "store.sync=off"], "store.sync = always"),
+        (["cluster.id=1", "cluster.peers=1@127.0.0.1:1", "cluster.tls=true"], "needs tls.certificate"),
+    ],
+)
+def test_bad_settings_are_refused(tmp_path, settings, cause):
+    assert cause in refusal("serve", f"--data={tmp_path}/data", *(f"--set={setting}" for setting in settings))
