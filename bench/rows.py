@@ -49,6 +49,7 @@ class Row:
     held: int = 0  # Messages that the peer must keep in memory, before scaling.
     baseline: Baseline | None = None  # In place of a peer. Both must yield one figure, in the same unit.
     tls: bool = False
+    own: Kind = WEIR
 
     def peer_fits(self, settings: Settings) -> bool:
         """Twice over, since Redis forks while it writes."""

@@ -12,6 +12,7 @@ from collections.abc import Iterator
 from pathlib import Path
 
 import amqp_rows
+import cluster_rows
 import keyspace_rows
 import mqtt_rows
 import pulsar_rows
@@ -24,9 +25,9 @@ from servers import ACTIVEMQ, MOSQUITTO_PATH, RABBITMQ, REDIS, WEIR, BenchError,
 
 SPEED = rows.SPEED | amqp_rows.SPEED | pulsar_rows.SPEED | stomp_rows.SPEED | mqtt_rows.SPEED
 SPEED |= tls_rows.SPEED | websocket_rows.SPEED
-SPEED |= keyspace_rows.SPEED
+SPEED |= keyspace_rows.SPEED | cluster_rows.SPEED
 STORAGE = rows.STORAGE | amqp_rows.STORAGE | stomp_rows.STORAGE
-STORAGE |= keyspace_rows.STORAGE
+STORAGE |= keyspace_rows.STORAGE | cluster_rows.STORAGE
 ROWS = SPEED | STORAGE
 
 Samples = dict[tuple[str, str], list[float]]  # By label and unit.
@@ -58,7 +59,7 @@ def sample(sides: list[tuple[Kind, Measure]], settings: Settings, rounds: int, *
 
 
 def lines(row: Row, settings: Settings, rounds: int) -> Iterator[list[str]]:
-    sides, other_name = [(WEIR, row.measure)], ""
+    sides, other_name = [(row.own, row.measure)], ""
     if row.baseline:
         sides.append((WEIR, row.baseline.measure))
         other_name = f"weir's own {row.baseline.name}"

@@ -46,6 +46,7 @@ class Kind:
     command: Callable[[int], list[str]]  # From the port. It runs in the server's folder.
     installed: Callable[[], object] = lambda: True
     tls_options: Callable[[int], list[str]] = lambda _: []  # To serve TLS too, with the files of make_certificate.
+    runner: "type[Server] | None" = None
 
 
 def weir_command(port: int) -> list[str]:
@@ -220,6 +221,10 @@ class Server:
 class RabbitServer(Server):
     """Has a port mapper of its own: the one that Erlang would start is a daemon, and listens on every interface."""
 
+    node, more_settings = "bench", ""
+    mapper_port = 0
+    home: Path | None = None
+
     def spawn(self) -> None:
         node_port = free_port()
         while node_port in (self.port, self.port + AMQP_SHIFT):
@@ -233,7 +238,9 @@ class RabbitServer(Server):
         (self.folder / "rabbitmq.conf").write_text(
             f"listeners.tcp.default = 127.0.0.1:{self.port + AMQP_SHIFT}\n"
             "distribution.listener.interface = 127.0.0.1\n"
-            "deprecated_features.permit.transient_nonexcl_queues = true\n" + (secure if self.tls else "")
+            "deprecated_features.permit.transient_nonexcl_queues = true\n"
+            + self.more_settings
+            + (secure if self.tls else "")
         )
         paths = {
             "CONFIG_FILE": "rabbitmq.conf",
@@ -243,14 +250,14 @@ class RabbitServer(Server):
             "LOG_BASE": "logs",
         }
         environment = {f"RABBITMQ_{name}": str(self.folder / path) for name, path in paths.items()} | {
-            "RABBITMQ_NODENAME": "bench@localhost",
+            "RABBITMQ_NODENAME": f"{self.node}@localhost",
             "RABBITMQ_DIST_PORT": str(node_port),
             "RABBITMQ_LOGS": "-",
             "ERL_EPMD_ADDRESS": "127.0.0.1",
-            "ERL_EPMD_PORT": str(self.port),  # Free, since this server has no Redis port.
+            "ERL_EPMD_PORT": str(self.mapper_port or self.port),  # Free, since this server has no Redis port.
             "ERL_AFLAGS": "-start_epmd false -kernel inet_dist_use_interface {127,0,0,1}",
             "RUNNING_UNDER_SYSTEMD": "true",  # The script then becomes the server, which so dies with its parent.
-            "HOME": str(self.folder),
+            "HOME": str(self.home or self.folder),
             "LANG": "C.UTF-8",
             "PATH": os.environ["PATH"],
         }
@@ -295,9 +302,9 @@ def fresh_server(kind: Kind, *, tls: bool = False) -> Iterator[Server]:
     DATA.mkdir(exist_ok=True)
     with tempfile.TemporaryDirectory(dir=DATA) as folder:
         special = {RABBITMQ: RabbitServer, ACTIVEMQ: ActiveMqServer, MOSQUITTO: MosquittoServer}
-        server = special.get(kind, Server)(kind, Path(folder), tls=tls)
+        server = (kind.runner or special.get(kind, Server))(kind, Path(folder), tls=tls)
         try:
-            wait_until(server.is_ready, "the start", limit_s=60)
+            wait_until(server.is_ready, "the start", limit_s=120)
             yield server
         finally:
             server.kill()

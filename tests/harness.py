@@ -68,6 +68,7 @@ class Weir:
         self.log_path.touch()
         self.options = []
         self.env = {}
+        self.launcher = []  # A command that becomes the broker.
         self.process = None
         self.keeps_ports = False
         self.connections = []
@@ -80,9 +81,10 @@ class Weir:
             if not self.keeps_ports:
                 self.offset = any_offset()
             seen = len(self.log)
+            command = [BUILD / "weir", "serve", f"--data={self.data}", f"--port-offset={self.offset}"]
             with self.log_path.open("a") as log:
                 self.process = subprocess.Popen(
-                    [BUILD / "weir", "serve", f"--data={self.data}", f"--port-offset={self.offset}", *self.options],
+                    [*self.launcher, *command, *self.options],
                     stdout=subprocess.PIPE,
                     stderr=log,
                     text=True,

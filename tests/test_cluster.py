@@ -9,7 +9,7 @@ import redis
 import stomp_clients
 from amqp_clients import channel
 from certificates import Authority
-from harness import MIB, PATIENCE, Weir, refusal, until
+from harness import MIB, PATIENCE, Weir, refusal, run, until
 from mqtt_clients import Paho
 from nodes import Cluster, Node
 from resp import client
@@ -52,8 +52,24 @@ def stored(node):
     return [int(fields["n"]) for _, fields in client(node).xrange("s")]
 
 
+def command(node, *words):
+    return run("cluster", *words, f"--url=http://127.0.0.1:{node.port('http')}")
+
+
+def change(node, *words):
+    """The cluster makes one change at a time."""
+
+    def is_done():
+        result = command(node, *words)
+        assert result.returncode == 0 or "try again" in result.stderr, result
+        return result.returncode == 0
+
+    until(is_done)
+
+
 def lead_from(cluster, node):
-    until(lambda: node.leads() or not cluster.leader().ask(f"/v1/cluster/transfer?to={node.id}", "POST"))
+    change(cluster.leader(), "transfer", node.id)
+    assert node.leads()
     return node
 
 
@@ -194,20 +210,21 @@ def test_three_nodes_grow_to_five_and_shrink_again(cluster):
     for number in (4, 5):
         node = Node(cluster.folder / f"node-{number}", number)
         cluster.nodes.append(node)
-        address = {"address": f"127.0.0.1:{node.peer_port}"}
-        until(lambda: cluster.nodes[0].ask(f"/v1/cluster/nodes/{node.id}", "PUT", address)[0] == 204)  # noqa: B023
+        change(cluster.nodes[0], "add", node.peer)
         node.start(*cluster.settings(node))
         cluster.settle()
     lead_from(cluster, cluster.nodes[4])
     for node in cluster.nodes[:2]:
         node.kill()
     fill(cluster.nodes[2], 1)
-    status, reply = cluster.leader().ask("/v1/cluster/nodes/3", "DELETE")
-    assert (status, "no quorum" in reply["message"]) == (409, True)
+    assert "no quorum" in command(cluster.leader(), "remove", 3).stderr
     for number in (1, 2):
-        until(lambda: cluster.leader().ask(f"/v1/cluster/nodes/{number}", "DELETE")[0] == 204)  # noqa: B023
-    assert [node["id"] for node in cluster.leader().view()["nodes"]] == [3, 4, 5]
-    assert stored(fail_over(cluster)[1]) == [*range(10), 0]
+        change(cluster.leader(), "remove", number)
+    table = [line.split() for line in command(cluster.nodes[2], "status").stdout.splitlines()[1:-1]]
+    assert [(row[0], row[2]) for row in table] == [("3", "follower"), ("4", "follower"), ("5", "leader")]
+    change(cluster.nodes[2], "remove", 5)
+    assert [node["id"] for node in cluster.leader().view()["nodes"]] == [3, 4]
+    assert stored(cluster.leader()) == [*range(10), 0]
 
 
 def test_a_node_with_another_secret_is_refused(new_cluster):

@@ -3,12 +3,13 @@
 
 extern const struct subcommand serve_commands[];
 extern const struct subcommand topic_commands[];
+extern const struct subcommand cluster_commands[];
 extern const struct subcommand check_commands[];
 extern const struct subcommand help_commands[];
 extern const struct subcommand completion_commands[];
 
 static const struct subcommand *const families[] = {
-    serve_commands, topic_commands, check_commands, completion_commands, help_commands,
+    serve_commands, topic_commands, cluster_commands, check_commands, completion_commands, help_commands,
 };
 
 const struct subcommand *cli_next(const struct subcommand *command) {

@@ -6,6 +6,7 @@
 #include "cluster/cluster.h"
 #include "cluster/internal.h"
 #include "protocol/trunk.h"
+#include "server/doors.h"
 
 enum { REDIAL_MS = 50, REDIAL_REFUSED_MS = 1000, GREETING_S = 5, CONGESTED_BYTES = 4 << 20, LONG_MESSAGE = 1 << 20 };
 
@@ -149,6 +150,11 @@ bool peers_listen(struct cluster *cluster, struct fault *fault) {
     struct address address = endpoint_address(&at);
     if (!endpoint_is_loopback(&at) && !config->cluster.secret)
         return fail(fault, "a cluster on %s needs cluster.secret, or whoever reached it could join", address.text);
+    if (!endpoint_is_loopback(&at) && !doors_are_exposed(config))
+        return fail(fault,
+                    "a cluster on %s needs server.bind to name an address that the other nodes can reach, "
+                    "since they pass their clients on to the leader",
+                    address.text);
     int error = net_listen(&cluster->peers, &at, config->cluster.uses_tls, &answering, cluster);
     if (error)
         return fail(fault, "cannot listen on %s for the cluster: %s; that address comes from cluster.peers%s",
