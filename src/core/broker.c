@@ -32,6 +32,7 @@ void broker_init(struct broker *broker, struct env *env, struct disk *disk, stru
 }
 
 static void start_topic(struct topic *topic) {
+    retention_assign(topic); /* Policies may have come or gone since it was made. */
     if (topic->queue) queue_start(topic->queue);
     MAP_EACH (subscription, &topic->subscriptions, struct subscription) {
         subscription->fates_known_from = subscription->taken_count ? topic->backlog.end : subscription->next;

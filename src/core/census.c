@@ -57,11 +57,14 @@ bool subscription_has_finished(const struct subscription *subscription, uint64_t
            !pending_at(subscription, offset);
 }
 
-uint64_t subscription_first_unfinished(const struct subscription *subscription) {
+uint64_t subscription_next_unfinished(const struct subscription *subscription, uint64_t from) {
     const struct backlog *backlog = &subscription->topic->backlog;
-    const struct pending *pending = pending_from_offset(subscription, backlog->first, &(struct place){0});
-    uint64_t first = is_at_end(subscription) ? backlog->end : subscription_next_untaken(subscription, 0);
-    return backlog_next(backlog, pending ? MIN(first, pending->offset) : first);
+    uint64_t untaken = is_at_end(subscription) ? backlog->end : subscription_next_untaken(subscription, from);
+    struct place at;
+    const struct pending *pending = pending_from_offset(subscription, MAX(from, backlog->first), &at);
+    while (pending && pending->offset < untaken && !backlog_has(backlog, pending->offset))
+        pending = table_next(&subscription->pending, &at);
+    return pending ? MIN(untaken, pending->offset) : untaken;
 }
 
 /* A block's row has the time of its last message, and the id of its first, which as a rule is a time too. */
@@ -76,7 +79,7 @@ static uint64_t appended_ms(struct backlog *backlog, uint64_t offset) {
 
 uint64_t subscription_age_ms(const struct subscription *subscription) {
     struct backlog *backlog = &subscription->topic->backlog;
-    uint64_t offset = subscription_first_unfinished(subscription),
+    uint64_t offset = subscription_next_unfinished(subscription, 0),
              now_ms = topic_broker(subscription->topic)->env->now_ms;
     return offset < backlog->end ? now_ms - MIN(now_ms, appended_ms(backlog, offset)) : 0;
 }

@@ -19,7 +19,7 @@ void census_add(struct census *sum, struct census more);
 uint64_t subscription_age_ms(const struct subscription *subscription);
 uint64_t topic_age_ms(const struct topic *topic);
 
-uint64_t subscription_first_unfinished(const struct subscription *subscription);            /* Or the topic's end. */
+uint64_t subscription_next_unfinished(const struct subscription *subscription, uint64_t from); /* Or the topic's end. */
 bool subscription_has_finished(const struct subscription *subscription, uint64_t offset);   /* With a live message. */
 const struct pending *pending_at(const struct subscription *subscription, uint64_t offset); /* Or NULL. */
 

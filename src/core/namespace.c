@@ -2,6 +2,7 @@
 
 #include "core/mailbox/retained.h"
 #include "core/mailbox/will.h"
+#include "core/named_policy.h"
 #include "core/routing/exchange.h"
 
 enum { BROKER_ADD_NAMESPACE = RECORD_OWN_FIRST }; /* {id, deleted} {name} */
@@ -23,6 +24,7 @@ static bool apply(struct object *object, const struct record *record) {
     case NAMESPACE_ADD_MAILBOX: return mailbox_apply_create(space, record);
     case NAMESPACE_ADD_WILL: return will_apply_create(space, record);
     case NAMESPACE_ADD_RETAINED: return retained_apply_create(space, record);
+    case NAMESPACE_ADD_POLICY: return policy_apply_create(space, record);
     default: return false;
     }
 }
@@ -75,6 +77,7 @@ void namespace_destroy(struct namespace *space) {
     MAP_DRAIN (retained, &space->retained, struct retained) retained_destroy(retained);
     MAP_DRAIN (exchange, &space->exchanges, struct exchange) exchange_destroy(exchange);
     LIST_EACH (topic, &space->all_topics, struct topic, link) topic_destroy(topic);
+    policies_free(space);
     object_end(&broker->store, &space->object);
     map_remove(broker->env, &broker->namespaces, &space->node);
     mem_free(broker->env, space);

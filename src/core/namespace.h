@@ -1,6 +1,7 @@
 /* namespace.h: names mean nothing outside their namespace. */
 #pragma once
 
+#include "base/timers.h"
 #include "core/channels.h"
 #include "store/object.h"
 
@@ -10,7 +11,7 @@ struct namespace {
     struct object object;
     struct map_node node;
     struct broker *broker;
-    bool deleted; /* Connections may still point at it, so it stays, empty, until it is used again or weir restarts. */
+    bool deleted;        /* Connections may still point at it, so it stays, empty, to be used again. */
     struct map topics;   /* Those that are listed. */
     struct map durables; /* The topics of durable subscribers. */
     struct link all_topics;
@@ -19,6 +20,9 @@ struct namespace {
     struct map exchanges;
     struct exchange *channel_exchange; /* amq.topic, whose routing keys are the channels' names. */
     struct channels channels;
+    struct map policies; /* See named_policy.h. */
+    uint64_t policy_round, spread_cursor;
+    struct timer spreading;
     struct channels abroad;                        /* What other brokers want of them. */
     struct map mailboxes, groups, wills, retained; /* See mailbox/. */
     struct word_trie retained_words;

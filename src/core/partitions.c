@@ -2,10 +2,19 @@
 
 #include <inttypes.h>
 
+#include "base/glob.h"
 #include "core/notes.h"
 
 #define COUNT_NOTE S("partitions")
 #define INFIX "-partition-"
+
+uint64_t partitions_configured(const struct buf *rules, slice name) {
+    const struct partitioning *all = BUF_ITEMS(rules, struct partitioning);
+    uint64_t count = 0;
+    for (size_t i = 0; i < BUF_COUNT(rules, struct partitioning); i++)
+        if (glob_match(all[i].pattern, name)) count = all[i].count;
+    return partition_whole_name(name).len == name.len ? count : 0;
+}
 
 uint64_t partition_count(const struct topic *topic) {
     const struct note *note = topic->flags & TOPIC_PARTITIONED ? note_find(topic, COUNT_NOTE) : NULL;

@@ -6,6 +6,14 @@
 
 enum { PARTITIONS_MAX = 1024 };
 
+struct partitioning {
+    slice pattern;
+    uint64_t count;
+};
+
+/* How many a new topic gets: the last of the `rules` that matches its name says. */
+uint64_t partitions_configured(const struct buf *rules, slice name);
+
 uint64_t partition_count(const struct topic *topic); /* 0 unless it is the whole of a partitioned topic. */
 struct topic *partitions_create(struct namespace *space, slice name, uint64_t count); /* The name must be free. */
 struct topic *partition_of(struct topic *whole, uint64_t number);                     /* Made again if it has gone. */

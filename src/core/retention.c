@@ -1,6 +1,7 @@
 #include "core/retention.h"
 
 #include "base/glob.h"
+#include "core/named_policy.h"
 #include "core/queue/queue.h"
 
 enum { TOPICS_PER_CALL = 64, AGE_STEP_MS = 100, TIDY_AFTER_MS = 1000 };
@@ -27,6 +28,18 @@ static uint64_t consumed_below(const struct topic *topic) {
     return floor != NEVER ? floor : topic->flags & TOPIC_PARTITIONED ? topic->backlog.end : 0;
 }
 
+static uint64_t unless_unsaid(uint64_t said, uint64_t otherwise) { return said != NO_LIMIT ? said : otherwise; }
+
+static uint64_t consumed_age_ms(const struct topic *topic) {
+    const struct named_policy *policy = topic_policy(topic);
+    return unless_unsaid(policy ? policy->consumed_age_ms : NO_LIMIT, topic_broker(topic)->options.consumed_age_ms);
+}
+
+static uint64_t consumed_bytes(const struct topic *topic) {
+    const struct named_policy *policy = topic_policy(topic);
+    return unless_unsaid(policy ? policy->consumed_bytes : NO_LIMIT, topic_broker(topic)->options.consumed_bytes);
+}
+
 /* By whole blocks, so that it needs no reading. */
 static void drop_consumed(struct timer *timer) {
     struct topic *topic = CONTAINER_OF(timer, struct topic_retention, tidying)->topic;
@@ -39,8 +52,8 @@ static void drop_consumed(struct timer *timer) {
         bytes += row->size;
     for (const struct block_row *row = table_first(&backlog->blocks, &at); row && bytes > 0;
          row = table_next(&backlog->blocks, &at)) {
-        uint64_t due_ms = add_saturating(row->last_time_ms, broker->options.consumed_age_ms);
-        if (bytes <= broker->options.consumed_bytes && due_ms > broker->env->now_ms) {
+        uint64_t due_ms = add_saturating(row->last_time_ms, consumed_age_ms(topic));
+        if (bytes <= consumed_bytes(topic) && due_ms > broker->env->now_ms) {
             timer_set(&broker->timers, timer, due_ms);
             break;
         }
@@ -53,7 +66,7 @@ static void drop_consumed(struct timer *timer) {
 /* A busy topic is tidied at once, so that what it drops need never have been written to a pack. */
 void retention_note_consumption(struct topic *topic) {
     struct timers *timers = &topic_broker(topic)->timers;
-    bool is_large = topic->backlog.bytes > topic_broker(topic)->options.consumed_bytes;
+    bool is_large = topic->backlog.bytes > consumed_bytes(topic);
     uint64_t due_ms = timers->env->now_ms + (is_large ? 1 : TIDY_AFTER_MS);
     if (due_ms < timer_due(timers, &topic->retention->tidying)) timer_set(timers, &topic->retention->tidying, due_ms);
 }
@@ -79,6 +92,8 @@ static void set_limit(struct topic *topic, enum retention_limit limit, uint64_t 
 
 void retention_assign(struct topic *topic) {
     const struct broker_options *options = &topic_broker(topic)->options;
+    topic->policy_round = 0;
+    const struct named_policy *named = topic_policy(topic);
     retention_forget(topic);
     if (topic->flags & TOPIC_KEEPS_CONSUMED) {
         set_limit(topic, RETAIN_COUNT, NO_LIMIT);
@@ -86,12 +101,14 @@ void retention_assign(struct topic *topic) {
     }
     if (topic->flags & TOPIC_INTERNAL) return;
     if (topic->queue && topic->queue->policy.type == QUEUE_STREAM) {
-        set_limit(topic, RETAIN_BYTES, topic->queue->policy.bytes_max);
-        set_limit(topic, RETAIN_AGE_MS, topic->queue->policy.age_max_ms);
+        set_limit(topic, RETAIN_BYTES, MIN(topic->queue->policy.bytes_max, named ? named->stream_bytes : NO_LIMIT));
+        set_limit(topic, RETAIN_AGE_MS, MIN(topic->queue->policy.age_max_ms, named ? named->stream_age_ms : NO_LIMIT));
     }
     for (size_t i = 0; i < options->rule_count; i++)
         if (glob_match(options->rules[i].pattern, node_name(&topic->node)))
             set_limit(topic, options->rules[i].limit, options->rules[i].value);
+    for (enum retention_limit limit = 0; named && limit < RETENTION_LIMITS; limit++)
+        if (named->retention[limit] != NO_LIMIT) set_limit(topic, limit, named->retention[limit]);
 }
 
 static bool exceeds(const struct topic *topic, enum retention_limit limit, uint64_t value) {

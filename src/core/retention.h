@@ -1,4 +1,4 @@
-/* retention.h: limits that the configuration puts on topics by name. The oldest messages go first. */
+/* retention.h: limits that the configuration and named policies put on topics by name. The oldest messages go first. */
 #pragma once
 
 #include "base/timers.h"
@@ -25,7 +25,7 @@ static inline bool retention_has_work(const struct retention *retention) {
     return !list_empty(&retention->due) && !retention->reader.awaited;
 }
 
-void retention_assign(struct topic *topic); /* It has a new name. */
+void retention_assign(struct topic *topic); /* Its name, its queue or the rules have changed. */
 void retention_forget(struct topic *topic);
 void retention_note_append(struct topic *topic);
 void retention_note_consumption(struct topic *topic);

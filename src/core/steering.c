@@ -1,5 +1,8 @@
 #include "core/steering.h"
 
+#include "core/mailbox/retained.h"
+#include "core/mailbox/will.h"
+#include "core/named_policy.h"
 #include "core/partitions.h"
 #include "core/queue/dispatcher.h"
 
@@ -66,14 +69,27 @@ void topic_retire(struct topic *topic) {
     retire_alone(topic);
 }
 
+bool namespace_has_sessions(const struct namespace *space) {
+    MAP_EACH (mailbox, &space->mailboxes, struct mailbox)
+        if (mailbox->client) return true;
+    return false;
+}
+
 static bool delete_something(struct namespace *space) {
-    struct topic *topic = MAP_ITEM(map_any(&space->topics), struct topic);
-    struct exchange *exchange = MAP_ITEM(map_any(&space->exchanges), struct exchange);
-    if (topic)
-        retire_alone(topic);
-    else if (exchange)
-        exchange_delete(exchange);
-    return topic || exchange;
+    struct map_node *any;
+    if ((any = map_any(&space->mailboxes)))
+        mailbox_delete(MAP_ITEM(any, struct mailbox));
+    else if ((any = map_any(&space->wills)))
+        will_cancel(MAP_ITEM(any, struct will));
+    else if ((any = map_any(&space->retained)))
+        retained_set(space, &(struct letter){.routing_key = node_name(any)});
+    else if ((any = map_any(&space->topics)) || (any = map_any(&space->durables)))
+        retire_alone(MAP_ITEM(any, struct topic));
+    else if ((any = map_any(&space->exchanges)))
+        exchange_delete(MAP_ITEM(any, struct exchange));
+    else if ((any = map_any(&space->policies)))
+        policy_delete(MAP_ITEM(any, struct named_policy));
+    return any;
 }
 
 bool namespace_delete(struct namespace *space, size_t count_max) {

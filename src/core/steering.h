@@ -12,6 +12,7 @@ uint64_t subscription_purge(struct subscription *subscription); /* Drops what wa
 enum read_result subscription_jump(struct subscription *subscription, struct reader *reader, uint64_t offset);
 
 void subscription_retire(struct subscription *subscription); /* With its queue, if it is a queue's. */
+bool namespace_has_sessions(const struct namespace *space);  /* Mailboxes with clients; then it cannot be deleted. */
 /* Removes up to `count_max` of what it holds, and returns whether that was all; only then is it deleted. */
 bool namespace_delete(struct namespace *space, size_t count_max);
 void topic_retire(struct topic *topic); /* With its bindings and partitions. Not one that a key or an exchange owns. */

@@ -176,28 +176,36 @@ void topic_set_capacity(struct topic *topic, uint64_t capacity) {
         store_change(topic_store(topic), &topic->object, RECORD(TOPIC_CAPACITY, {capacity}));
 }
 
-static const struct dispatcher *refusing_queue(const struct topic *topic) {
-    const struct dispatcher *dispatcher = topic->queue ? topic->queue->dispatcher : NULL;
-    return dispatcher && dispatcher->policy->overflow != OVERFLOW_DROP_OLDEST ? dispatcher : NULL;
-}
-
 static uint64_t left_of(uint64_t limit, uint64_t used) { return limit - MIN(limit, used); }
 
-uint64_t topic_room(const struct topic *topic) {
-    const struct dispatcher *queue = refusing_queue(topic);
-    uint64_t own = topic->capacity ? left_of(topic->capacity, topic_unconsumed(topic)) : UINT64_MAX;
-    uint64_t queued = queue ? left_of(queue->policy->length_max, dispatcher_ready(queue)) : UINT64_MAX;
-    return MIN(own, queued);
+static uint64_t room_in(const struct dispatcher *dispatcher, size_t size) {
+    const struct policy *policy = dispatcher->policy;
+    if (policy->overflow == OVERFLOW_DROP_OLDEST) return UINT64_MAX;
+    if (size && dispatcher_ready_bytes(dispatcher) + size > policy->bytes_max) return 0;
+    return left_of(policy->length_max, dispatcher_ready(dispatcher));
 }
+
+/* Without named policies, only a queue's own subscription can have a limit. */
+static uint64_t room_for(const struct topic *topic, size_t size) {
+    uint64_t room = topic->capacity ? left_of(topic->capacity, topic_unconsumed(topic)) : UINT64_MAX;
+    if (topic->space->policies.count == 0) {
+        uint64_t queued = topic->queue && topic->queue->dispatcher ? room_in(topic->queue->dispatcher, size) : room;
+        return MIN(room, queued);
+    }
+    LIST_EACH (dispatcher, &topic->dispatchers, struct dispatcher, link) {
+        uint64_t its = room_in(dispatcher, size);
+        room = MIN(room, its);
+    }
+    return room;
+}
+
+uint64_t topic_room(const struct topic *topic) { return room_for(topic, 0); }
 
 bool topic_limits_length(const struct topic *topic) {
     return topic->queue && topic->queue->dispatcher && policy_limits_length(topic->queue->dispatcher->policy);
 }
 
-bool topic_refuses(const struct topic *topic, size_t size) {
-    const struct dispatcher *queue = refusing_queue(topic);
-    return topic_room(topic) == 0 || (queue && dispatcher_ready_bytes(queue) + size > queue->policy->bytes_max);
-}
+bool topic_refuses(const struct topic *topic, size_t size) { return room_for(topic, size) == 0; }
 
 void topic_append_here(struct topic *topic, const struct appended *appended) {
     backlog_append(&topic->backlog, appended);

@@ -37,6 +37,8 @@ struct topic {
     struct meter append_meter;
     struct dedupe *dedupe; /* NULL until it is used. */
     struct topic_retention *retention;
+    const struct named_policy *policy; /* As of this round of its namespace; ask topic_policy. */
+    uint64_t policy_round;
     uint64_t append_batch;       /* Of its newest message; 0 if that need not be waited for. */
     struct queue *queue;         /* If it has been declared as one. */
     struct link dispatchers;     /* Those of its subscriptions that have one. */

@@ -1,4 +1,5 @@
 /* topic_removal.c: taking messages out of a topic, with regard to its subscriptions. */
+#include "core/census.h"
 #include "core/queue/dispatcher.h"
 
 bool topic_consumed(const struct topic *topic, struct message_id id, uint64_t offset) {
@@ -19,7 +20,13 @@ static void warn_dispatchers(struct topic *topic, uint64_t from, uint64_t to) {
     LIST_EACH (dispatcher, &topic->dispatchers, struct dispatcher, link) dispatcher_note_removal(dispatcher, from, to);
 }
 
+static void note_trimmed(struct topic *topic, uint64_t from, uint64_t to) {
+    MAP_EACH (subscription, &topic->subscriptions, struct subscription)
+        fate_note(subscription, (struct fate){0, subscription_next_unfinished(subscription, from), to, "trimmed"});
+}
+
 void topic_delete_message(struct topic *topic, uint64_t offset, struct message_id id) {
+    note_trimmed(topic, offset, offset + 1);
     warn_dispatchers(topic, offset, offset + 1);
     backlog_remove(&topic->backlog, offset, offset + 1);
     if (id_compare(id, topic->max_deleted_id) > 0) topic_set_counters(topic, topic_added(topic), id);
@@ -82,6 +89,7 @@ static uint64_t remove_oldest(struct topic *topic, uint64_t from, uint64_t to, u
     to = backlog_skip(&topic->backlog, from, &count);
     if (removal != REMOVE_IF_CONSUMED)
         topic_broker(topic)->stats.trimmed_unconsumed += count_unconsumed(topic, from, to);
+    if (removal != REMOVE_IF_CONSUMED) note_trimmed(topic, from, to);
     if (removal == REMOVE_WITH_PENDING) forget_pending_in(topic, from, to);
     if (removal != REMOVE_IF_CONSUMED) warn_dispatchers(topic, from, to);
     backlog_remove(&topic->backlog, from, to);

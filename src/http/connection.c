@@ -1,5 +1,6 @@
 /* connection.c: from bytes to requests, one at a time, and each to its end. */
 #include <inttypes.h>
+#include <sodium/utils.h>
 
 #include "http/v1/v1.h"
 
@@ -15,6 +16,16 @@ slice request_header(const struct request *request, const char *lowercase_name) 
         if (slice_is(name, lowercase_name)) return value;
     }
     return (slice){0};
+}
+
+slice request_basic_login(struct request *request) {
+    slice coded = request_header(request, "authorization");
+    size_t len = 0;
+    if (!slice_is(take_part(&coded, ' '), "basic") || coded.len == 0) return (slice){0};
+    char *login = arena_alloc(&request->asked.arena, coded.len);
+    int error = sodium_base642bin((unsigned char *)login, coded.len, coded.ptr, coded.len, " ", &len, NULL,
+                                  sodium_base64_VARIANT_ORIGINAL);
+    return (slice){login, error ? 0 : len};
 }
 
 static int add_to_head(http_parser *parser, slice part, bool is_value) {

@@ -29,13 +29,16 @@ struct http {
     const struct pulsar *pulsar; /* For lookups. */
     uint64_t started_ms;
     struct map leases;
-    const struct http_cluster *cluster;   /* Or NULL. */
-    struct websocket_service stomp, mqtt; /* The owner sets them after http_init. */
-    struct buf converted;                 /* For the message that is being shown. */
+    struct meter meters[3];                /* Of all that is published, delivered and acknowledged. */
+    uint64_t pulsar_port, pulsar_tls_port; /* Before the offset. */
+    const struct http_cluster *cluster;    /* Or NULL. */
+    struct websocket_service stomp, mqtt;  /* The owner sets them after http_init. */
+    struct buf converted;                  /* For the message that is being shown. */
 };
 
 extern const struct protocol http_protocol;
 
 void http_init(struct http *http, struct keyspace *keyspace, struct net *net, const struct pulsar *pulsar,
                const struct http_options *options);
-void http_free(struct http *http); /* After the connections. */
+bool http_load_definitions(struct http *http, struct fault *fault); /* What cannot be carried over is logged. */
+void http_free(struct http *http);                                  /* After the connections. */

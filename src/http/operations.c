@@ -1,6 +1,7 @@
 #include "http/operations.h"
 
 #include "core/declaring.h"
+#include "core/named_policy.h"
 #include "core/naming.h"
 #include "core/partitions.h"
 #include "core/steering.h"
@@ -89,6 +90,22 @@ enum http_status change_binding_of(struct exchange *source, const struct form *f
     return binds && source->bindings.count > count ? HTTP_STATUS_CREATED : HTTP_STATUS_NO_CONTENT;
 }
 
+enum http_status declare_policy(struct namespace *space, slice name, const struct form *form) {
+    struct policy_terms terms = {form_text(form, "pattern"), REACH_ALL,
+                                 form_integer(form, "priority", 0, INT32_MIN, INT32_MAX),
+                                 form_table(form, "definition")};
+    slice reach = form_text(form, "apply-to");
+    bool is_new = !policy_find(space, name);
+    while (reach.ptr && terms.reach < REACHES && !slice_equal(reach, slice_of(reach_names[terms.reach]))) terms.reach++;
+    if (terms.reach == REACHES) form_fail(form, "'apply-to' cannot be '%.*s'", SHOWN(reach));
+    if (!terms.pattern.ptr || !terms.definition.ptr) form_fail(form, "a policy needs a 'pattern' and a 'definition'");
+    if (!check_name(form, "policy", name) || !form_is_sound(form) || !policy_set(space, name, terms, form->fault))
+        return HTTP_STATUS_BAD_REQUEST;
+    return is_new ? HTTP_STATUS_CREATED : HTTP_STATUS_NO_CONTENT;
+}
+
+void await_a_commit(struct request *request) { journal_begin_batch(&request_broker(request)->store.journal); }
+
 void answer_with(struct request *request, enum http_status status) {
     if (status >= HTTP_STATUS_BAD_REQUEST)
         request_fail(request, status, "%s", request->asked.fault.text);
@@ -130,6 +147,8 @@ bool delete_exchange(struct request *request, struct exchange *exchange) {
 void delete_namespace(struct request *request) {
     if (request->space == request_broker(request)->default_namespace)
         request_fail(request, HTTP_STATUS_FORBIDDEN, "the default namespace cannot be deleted");
+    else if (namespace_has_sessions(request->space))
+        request_fail(request, HTTP_STATUS_CONFLICT, "MQTT clients are connected to the namespace");
     else if (!namespace_delete(request->space, DELETED_PER_TURN))
         request_yield(request);
 }

@@ -6,10 +6,12 @@
 
 enum http_status declare_queue(struct namespace *space, slice name, const struct form *form);
 enum http_status declare_exchange(struct namespace *space, slice name, const struct form *form);
+enum http_status declare_policy(struct namespace *space, slice name, const struct form *form);
 
 /* Reads destination, destination_type, routing_key and arguments. */
 enum http_status change_binding_of(struct exchange *source, const struct form *form, bool binds);
 
+void await_a_commit(struct request *request);                       /* So that the reply shows that the disk works. */
 void answer_with(struct request *request, enum http_status status); /* One that the above returned. */
 
 /* These fail the request if they return false or NULL. */

@@ -106,7 +106,9 @@ void reply_part_after(struct request *request, uint64_t batch) {
     buf_clear(&request->out.buf);
 }
 
-void reply_part(struct request *request) { reply_part_after(request, store_newest(&request_broker(request)->store)); }
+void reply_part(struct request *request) {
+    reply_part_after(request, request->asked.shows_nothing_stored ? 0 : store_newest(&request_broker(request)->store));
+}
 
 /* A failure in the middle of a reply can only be told by leaving its end out. */
 void reply_finish(struct request *request) {

@@ -23,6 +23,7 @@ enum route_flag {
     MAY_BE_NEW = 2,     /* What the path names last need not exist. */
     OPENS_SPACE = 4,    /* The namespace is made if need be. */
     TAKES_MESSAGES = 8, /* Its body may be as large as http.max_body, not just FORM_MAX. */
+    IN_ANY_SPACE = 16,  /* The namespace need not exist; then nothing is looked up. */
 };
 
 /* In a path, {topic}, {exchange} and {subscription} are looked up, as are {namespace}, {vhost} and {tenant}/{local},
@@ -53,6 +54,7 @@ struct asked {
     struct pair captures[NAMES_MAX + 2];
     json_t *json;
     struct fault fault;
+    bool is_done; /* The change is made, and it only waits. */
     void *state;
     void (*clean_up)(struct request *request, void *state);
 
@@ -86,6 +88,7 @@ static inline struct broker *request_broker(const struct request *request) { ret
 
 /* connection.c */
 slice request_header(const struct request *request, const char *lowercase_name); /* A NULL pointer if it is absent. */
+slice request_basic_login(struct request *request);                              /* USER:PASSWORD, or empty. */
 /* Zeroed at first, and the same at each call for this request. `clean_up` may be NULL. */
 void *request_state(struct request *request, size_t size, void (*clean_up)(struct request *, void *state));
 void request_yield(struct request *request); /* The others get a turn first. */
@@ -114,6 +117,7 @@ bool request_is_sound(struct request *request); /* Also fails it for what is wro
 /* router.c */
 void route_request(struct request *request); /* Once its head has come. Sets `route`, or fails. */
 bool resolve_names(struct request *request);
+bool open_space(struct request *request); /* The one called space_name. */
 
 /* guard.c */
 bool guard_request(struct request *request);

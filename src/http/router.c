@@ -4,8 +4,10 @@
 #include "http/routes.h"
 
 static const struct route *const tables[] = {
-    publishing_routes, fetching_routes, browsing_routes, topic_routes,     subscription_routes,
-    exchange_routes,   status_routes,   upgrade_routes,  dashboard_routes,
+    publishing_routes,       fetching_routes,     browsing_routes,      topic_routes,
+    subscription_routes,     exchange_routes,     status_routes,        upgrade_routes,
+    tracing_routes,          policy_routes,       metrics_routes,       rabbitmq_routes,
+    pulsar_namespace_routes, pulsar_topic_routes, pulsar_schema_routes, dashboard_routes,
 };
 
 /* Fills `captures` with the pattern's words and the segments, not yet decoded, that stand in their places. */
@@ -115,17 +117,20 @@ static const struct pair *name_space(struct request *request) {
     return capture;
 }
 
-static bool resolve_space(struct request *request, bool is_named_last) {
-    unsigned flags = request->asked.route->flags;
+bool open_space(struct request *request) {
     slice name = request->space_name;
-    request->space = namespace_find_listed(request_broker(request), name);
-    if (request->space || (flags & MAY_BE_NEW && is_named_last && !(flags & OPENS_SPACE))) return true;
-    if (!(flags & OPENS_SPACE))
-        return request_fail(request, HTTP_STATUS_NOT_FOUND, "there is no namespace '%.*s'", SHOWN(name));
     if (name.len == 0 || name.len > SHORT_TEXT_MAX)
         return request_fail(request, HTTP_STATUS_BAD_REQUEST, "a namespace's name takes 1 to %d bytes", SHORT_TEXT_MAX);
     request->space = namespace_open(request_broker(request), name);
     return request->space || request_fail(request, HTTP_STATUS_CONFLICT, "there may be %d namespaces", NAMESPACES_MAX);
+}
+
+static bool resolve_space(struct request *request) {
+    unsigned flags = request->asked.route->flags;
+    request->space = namespace_find_listed(request_broker(request), request->space_name);
+    if (request->space || flags & IN_ANY_SPACE) return true;
+    if (flags & OPENS_SPACE) return open_space(request);
+    return request_fail(request, HTTP_STATUS_NOT_FOUND, "there is no namespace '%.*s'", SHOWN(request->space_name));
 }
 
 static bool resolve(struct request *request, const struct pair *capture) {
@@ -151,8 +156,8 @@ bool resolve_names(struct request *request) {
     request->subscription = NULL;
     memset(request->names, 0, sizeof request->names);
     for (size_t i = 0; capture[i].name.ptr; i++) request->names[i] = capture[i].value;
-    if (!resolve_space(request, !capture->name.ptr)) return false;
-    for (; capture->name.ptr; capture++)
+    if (!resolve_space(request)) return false;
+    for (; request->space && capture->name.ptr; capture++)
         if (!resolve(request, capture)) return false;
     return true;
 }

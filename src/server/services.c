@@ -7,6 +7,8 @@
 void services_init(struct services *services, const struct config *config, struct keyspace *keyspace, struct net *net) {
     *services = (struct services){0};
     http_init(&services->http, keyspace, net, &services->pulsar, &config->http);
+    services->http.pulsar_port = config->pulsar_port;
+    services->http.pulsar_tls_port = config->tls_ports.pulsar;
 }
 
 void services_complete(struct services *services, const struct config *config, const struct links_options *links) {
@@ -73,6 +75,7 @@ bool services_listen(struct services *services, const struct config *config, str
         {"http", config->http.port, &http_protocol, &services->http, config->tls_ports.http},
         {"network", config->network_port, &link_protocol, &services->links, config->tls_ports.network},
     };
+    if (!http_load_definitions(&services->http, fault)) return false;
     for (const struct door *door = doors; door < doors + COUNT_OF(doors); door++)
         if (!door_open(*door, config, net, addresses, fault)) return false;
     return open_pulsar_listeners(&services->pulsar, config, net, addresses, fault);

@@ -20,6 +20,7 @@ struct write {
     uint64_t index, term;
     uint64_t file_size, file_used; /* Afterwards. */
     size_t prewrite;
+    uint64_t sync_us; /* Afterwards; 0 if there was none. */
     bool sync;
     bool reuse;    /* Rolls only. */
     uint64_t salt; /* Rolls only. */
@@ -32,8 +33,24 @@ static struct journal_file *newest_file(const struct journal *journal) {
     return count ? BUF_ITEMS(&journal->files, struct journal_file) + count - 1 : NULL;
 }
 
-static int sync_written(struct journal_writer *writer, struct disk *disk) {
-    int error = writer->synced < writer->written ? disk->sync(disk, writer->file) : 0;
+static int sync_timed(struct write *write, struct disk *disk, int file) {
+    uint64_t began_us = monotonic_us();
+    int error = disk->sync(disk, file);
+    uint64_t took_us = monotonic_us() - began_us;
+    write->sync_us += MAX(took_us, 1);
+    return error;
+}
+
+static void count_sync(struct sync_times *times, uint64_t us) {
+    size_t bucket = 0;
+    while (bucket < SYNC_BUCKETS - 1 && us > sync_bucket_us(bucket)) bucket++;
+    times->counts[bucket]++;
+    times->total_us += us;
+}
+
+static int sync_written(struct write *write, struct disk *disk) {
+    struct journal_writer *writer = write->writer;
+    int error = writer->synced < writer->written ? sync_timed(write, disk, writer->file) : 0;
     if (!error) writer->synced = writer->written;
     return error;
 }
@@ -53,7 +70,7 @@ static int append_frame(struct write *write, struct journal_writer *writer, stru
         if (!error) writer->size = end + write->prewrite;
         if (error == ENOSPC) error = 0;
     }
-    if (!error && write->sync) error = disk->sync(disk, writer->file);
+    if (!error && write->sync) error = sync_timed(write, disk, writer->file);
     if (error) return error;
     write->file_used = writer->position = end;
     write->file_size = writer->size = MAX(writer->size, end);
@@ -68,7 +85,7 @@ static int run_batch(struct task *task, struct disk *disk) {
 
 static int run_mark(struct task *task, struct disk *disk) {
     struct write *write = write_of(task);
-    int error = sync_written(write->writer, disk);
+    int error = sync_written(write, disk);
     if (!error) error = append_frame(write, write->writer, disk, FRAME_MARK);
     return error == ENOSPC ? 0 : error; /* Nothing waits for a mark. */
 }
@@ -77,7 +94,7 @@ static int run_mark(struct task *task, struct disk *disk) {
 static int run_roll(struct task *task, struct disk *disk) {
     struct write *write = write_of(task);
     struct journal_writer next = {.salt = write->salt, .size = write->file_size, .synced = write->index};
-    int error = sync_written(write->writer, disk);
+    int error = sync_written(write, disk);
     if (!error && !write->reuse) error = disk->remove(disk, SPARE_JOURNAL_FILE);
     if (!error) error = disk->open(disk, SPARE_JOURNAL_FILE, DISK_WRITE, &next.file);
     if (error) return error;
@@ -100,6 +117,7 @@ static void on_written(struct task *task, struct store *store) {
         journal->committed_us = monotonic_us();
         newest_file(journal)->size = MAX(newest_file(journal)->size, write->file_size);
     }
+    if (write->sync_us) count_sync(&store->stats.sync_times, write->sync_us);
     journal->queued_bytes -= builder_disk_size(&write->builder);
     if (write->builder.capacity > journal->idle_builder.capacity && write->builder.capacity <= BUILDER_KEPT_MAX) {
         builder_free(store->env, &journal->idle_builder);

@@ -19,6 +19,15 @@ struct journal_writer {
     uint64_t written, synced; /* Batch indexes. */
 };
 
+enum { SYNC_BUCKETS = 18 };
+
+/* How long syncs took: each is counted in the first bucket whose bound it does not exceed, or else in the last. */
+struct sync_times {
+    uint64_t counts[SYNC_BUCKETS], total_us;
+};
+
+static inline uint64_t sync_bucket_us(size_t bucket) { return (uint64_t)50 << bucket; }
+
 struct journal {
     uint64_t newest;    /* The last batch that has begun to fill. Output that shows state waits for this one... */
     uint64_t committed; /* ...until this has caught up. */

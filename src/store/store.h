@@ -81,6 +81,7 @@ struct store {
     uint64_t active_ms, ticked_ms;
     struct {
         uint64_t journal_bytes, pack_bytes, checkpoints, blocks_read, read_stalls, read_errors;
+        struct sync_times sync_times;
         uint64_t longest_work_us; /* The slowest store_work. */
     } stats;
 };

@@ -78,7 +78,7 @@ struct queue *mailbox_open_inbox(struct mailbox *mailbox) {
     return mailbox->inbox ? mailbox->inbox : find_inbox(mailbox, true);
 }
 
-static void mailbox_delete(struct mailbox *mailbox) {
+void mailbox_delete(struct mailbox *mailbox) {
     struct queue *inbox = mailbox_inbox(mailbox);
     MAP_DRAIN (filter, &mailbox->filters, struct filter) filter_delete(filter);
     if (inbox) mailbox->space->broker->stats.dropped += queue_length(inbox);

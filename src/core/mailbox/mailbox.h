@@ -59,6 +59,7 @@ struct mailbox *mailbox_find(const struct namespace *space, slice name);
 /* Any mailbox of that name must have no client. It is taken up again, unless `afresh`. */
 struct mailbox *mailbox_attach(struct namespace *space, slice name, bool afresh, uint64_t lifetime_ms, void *client);
 void mailbox_detach(struct mailbox *mailbox, uint64_t lifetime_ms); /* May delete it. Sets off its will. */
+void mailbox_delete(struct mailbox *mailbox);                       /* It must have no client. */
 void mailboxes_orphan(struct broker *broker); /* When a broker starts serving: all its former clients have left. */
 
 /* The queue of what waits for the client: a durable subscriber if the mailbox lasts. NULL until it has been opened. */

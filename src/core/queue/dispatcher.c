@@ -30,6 +30,18 @@ static void start_scanning(struct dispatcher *dispatcher) {
     dispatcher_wake(dispatcher);
 }
 
+/* With its texts behind it. */
+static struct policy *copy_policy(struct env *env, struct policy policy) {
+    slice *exchange = &policy.dead_letter_exchange.bytes, *key = &policy.dead_letter_key.bytes;
+    struct policy *copy = mem_alloc(env, sizeof policy + exchange->len + key->len);
+    char *texts = (char *)(copy + 1);
+    slice_copy(slice_copy(texts, *exchange), *key);
+    exchange->ptr = texts;
+    key->ptr = texts + exchange->len;
+    *copy = policy;
+    return copy;
+}
+
 /* Keys that are in flight were handed out under one order, so that stays once the dispatcher `has_begun`. */
 static void follow_rules(struct dispatcher *dispatcher, bool has_begun) {
     const struct queue *queue = dispatcher->queue;
@@ -37,9 +49,9 @@ static void follow_rules(struct dispatcher *dispatcher, bool has_begun) {
     struct policy ruled = *plain;
     bool matched = rules_apply(dispatcher->subscription, queue ? queue->arguments : S(""), &ruled);
     if (has_begun) ruled.strict_order = dispatcher->policy->strict_order;
-    if (matched && !dispatcher->own_policy)
-        dispatcher->own_policy = mem_alloc(dispatcher_broker(dispatcher)->env, sizeof ruled);
-    if (dispatcher->own_policy) *dispatcher->own_policy = ruled;
+    struct policy *old = dispatcher->own_policy;
+    if (matched || old) dispatcher->own_policy = copy_policy(dispatcher_broker(dispatcher)->env, ruled);
+    mem_free(dispatcher_broker(dispatcher)->env, old);
     dispatcher->policy = dispatcher->own_policy ? dispatcher->own_policy : plain;
 }
 
@@ -75,8 +87,12 @@ struct dispatcher *dispatcher_new(struct queue *queue, struct subscription *subs
 
 struct dispatcher *dispatcher_for(struct subscription *subscription) {
     /* Any mark records that it is dispatched. */
-    if (!subscription->dispatched) subscription_set_mark(subscription, subscription->mark);
-    return subscription->dispatcher ? subscription->dispatcher : dispatcher_new(NULL, subscription);
+    bool is_new = !subscription->dispatched;
+    if (is_new) subscription_set_mark(subscription, subscription->mark);
+    if (subscription->dispatcher) return subscription->dispatcher;
+    struct dispatcher *dispatcher = dispatcher_new(NULL, subscription);
+    if (is_new) dispatcher_recount_bytes(dispatcher);
+    return dispatcher;
 }
 
 void warden_appoint(struct subscription *subscription) {
@@ -88,10 +104,20 @@ void warden_appoint(struct subscription *subscription) {
 
 void dispatcher_reconfigure(struct subscription *subscription) {
     struct dispatcher *dispatcher = subscription->dispatcher ? subscription->dispatcher : subscription->warden;
-    if (dispatcher)
-        follow_rules(dispatcher, true);
-    else
+    if (!dispatcher) {
         warden_appoint(subscription);
+        return;
+    }
+    struct policy old = *dispatcher->policy;
+    follow_rules(dispatcher, true);
+    const struct policy *policy = dispatcher->policy;
+    if (policy->message_ttl_ms != old.message_ttl_ms) {
+        expiry_free(dispatcher);
+        expiry_init(dispatcher);
+    }
+    if (old.bytes_max == NO_LIMIT) dispatcher_recount_bytes(dispatcher);
+    if (dispatcher->queue && policy->unused_ttl_ms != old.unused_ttl_ms) queue_note_use(dispatcher->queue);
+    if (policy->message_ttl_ms != NO_LIMIT || policy_limits_length(policy)) dispatcher_wake(dispatcher);
 }
 
 void dispatcher_free(struct dispatcher *dispatcher) {

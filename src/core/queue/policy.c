@@ -165,6 +165,23 @@ bool policy_parse(slice arguments, struct policy *policy, const char **culprit, 
            fail(fault, "it needs x-dead-letter-exchange");
 }
 
+static bool is_limit(const struct argument *argument) {
+    return argument->parse == parse_number && argument->offset < AT(backoff_ms);
+}
+
+bool policy_overlay(struct policy *policy, slice arguments, slice more, struct fault *fault) {
+    for (const struct argument *argument = known; argument < known + COUNT_OF(known); argument++) {
+        slice name = slice_of(argument->name);
+        struct value value = fields_find(more, name), own = fields_find(arguments, name);
+        bool has_own = own.type && own.type != 'V';
+        if (!value.type || !(argument->types & 1U << policy->type) || (has_own && !is_limit(argument))) continue;
+        uint64_t *limit = member(argument, policy), before = has_own ? *limit : NO_LIMIT;
+        if (!argument->parse(argument, value, policy, fault)) return false;
+        if (has_own) *limit = MIN(*limit, before);
+    }
+    return true;
+}
+
 static struct value effective(slice arguments, const struct argument *argument) {
     struct value value = fields_find(arguments, slice_of(argument->name));
     bool is_default = value.type == 'V' || (argument->parse == parse_type && slice_equal(value.bytes, S("classic")));

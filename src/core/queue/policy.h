@@ -30,6 +30,9 @@ extern const struct policy default_policy;
 /* If false, `fault` says what is wrong with *culprit. Arguments that weir has never heard of are left alone. */
 bool policy_parse(slice arguments, struct policy *policy, const char **culprit, struct fault *fault);
 
+/* Lays more arguments under those that it was parsed from. Of two limits, the lower holds. */
+bool policy_overlay(struct policy *policy, slice arguments, slice more, struct fault *fault);
+
 /* The first argument in which two declarations differ in effect, or NULL. */
 const char *policy_difference(slice arguments, slice others);
 

@@ -28,8 +28,9 @@ static void on_unused(struct timer *timer) { queue_delete(CONTAINER_OF(timer, st
 
 void queue_note_use(struct queue *queue) {
     struct broker *broker = topic_broker(queue->topic);
+    const struct policy *policy = queue->dispatcher ? queue->dispatcher->policy : &queue->policy;
     timer_set(&broker->timers, &queue->unused,
-              queue->receiver_count ? NEVER : add_saturating(broker->env->now_ms, queue->policy.unused_ttl_ms));
+              queue->receiver_count ? NEVER : add_saturating(broker->env->now_ms, policy->unused_ttl_ms));
 }
 
 bool queue_apply_create(struct topic *topic, const struct record *record) {
@@ -51,7 +52,7 @@ bool queue_apply_create(struct topic *topic, const struct record *record) {
     if (selector.len > 0) queue->selector = selector_parse(store->env, selector, &(struct fault){""});
     destination_begin(&queue->as_destination, store, &queue_class, record->word[0]);
     list_init(&queue->owned);
-    if (policy.type == QUEUE_STREAM) retention_assign(topic);
+    retention_assign(topic);
     return true;
 }
 
@@ -68,7 +69,7 @@ void queue_destroy(struct queue *queue) {
     link_remove(&queue->owned);
     destination_end(&queue->as_destination, store);
     topic->queue = NULL;
-    if (queue->policy.type == QUEUE_STREAM) retention_assign(topic);
+    retention_assign(topic);
     selector_free(queue->selector);
     mem_free(store->env, queue->arguments.ptr);
     mem_free(store->env, queue);
@@ -77,7 +78,6 @@ void queue_destroy(struct queue *queue) {
 /* `from` is where it starts if it has no subscription yet. */
 static void start(struct queue *queue, uint64_t from) {
     struct topic *topic = queue->topic;
-    queue_note_use(queue);
     if (queue->policy.type == QUEUE_STREAM) return;
     struct subscription *subscription = subscription_find(topic, DEFAULT_SUBSCRIPTION);
     if (!subscription)
@@ -85,6 +85,7 @@ static void start(struct queue *queue, uint64_t from) {
                                            (struct position){.next = from, .read_count = COUNT_UNKNOWN},
                                            queue->as_destination.object.unit.transient);
     queue->dispatcher = dispatcher_new(queue, subscription);
+    queue_note_use(queue);
 }
 
 void queue_start(struct queue *queue) { start(queue, queue->topic->backlog.first); }

@@ -24,5 +24,6 @@ struct subscription_rule {
 
 struct subscription;
 
-/* Fills in what the policy's own arguments leave open. Returns whether any rule matched. */
+/* Fills in what the policy's own arguments leave open: from the configuration, and over that from the topic's named
+ * policy, into which it then points. Returns whether any rule matched. */
 bool rules_apply(const struct subscription *subscription, slice arguments, struct policy *policy);

@@ -1,5 +1,6 @@
 #include "core/routing/exchange.h"
 
+#include "core/named_policy.h"
 #include "core/queue/queue.h"
 
 const char *const exchange_type_names[] = {
@@ -68,7 +69,7 @@ bool exchange_apply_create(struct namespace *space, const struct record *record)
     exchange->matching = matching;
     exchange->flags = (unsigned)record->word[2];
     exchange->arguments = mem_copy(store->env, record->text[1]);
-    exchange->alternate = fields_find(exchange->arguments, S("alternate-exchange"));
+    exchange_follow_policy(exchange);
     exchange->keys.literal = matching == EXCHANGE_DIRECT;
     destination_begin(&exchange->as_destination, store, &exchange_class, record->word[0]);
     if (slice_equal(record->text[0], S("amq.topic"))) space->channel_exchange = exchange;

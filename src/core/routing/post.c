@@ -105,7 +105,8 @@ static void dead_letter_refused(struct broker *broker, const struct letter *lett
     broker->routing.topics = (struct buf){0};
     for (size_t i = 0; i < posted->refused; i++) {
         struct queue *queue = BUF_ITEMS(&topics, struct topic *)[i]->queue;
-        if (!queue || queue->policy.overflow != OVERFLOW_REFUSE_AND_DEAD_LETTER) continue;
+        if (!queue || !queue->dispatcher || queue->dispatcher->policy->overflow != OVERFLOW_REFUSE_AND_DEAD_LETTER)
+            continue;
         posted->dead_lettered += keeps_dead(queue->dispatcher, DIED_OF_LENGTH);
         dead_letter(queue->dispatcher, letter, DIED_OF_LENGTH);
     }

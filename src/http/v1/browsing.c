@@ -34,10 +34,10 @@ static bool begin_browse(struct request *request, struct browse *browse) {
 /* NEVER if there is none. */
 static uint64_t next_to_browse(const struct request *request, const struct browse *browse) {
     const struct backlog *backlog = &request->topic->backlog;
-    uint64_t first = request->subscription ? subscription_first_unfinished(request->subscription) : backlog->first;
+    uint64_t first = request->subscription ? subscription_next_unfinished(request->subscription, 0) : backlog->first;
     uint64_t at = MIN(browse->at, backlog->end);
     if (browse->backwards) return at > first ? backlog_previous(backlog, at) : NEVER;
-    at = backlog_next(backlog, MAX(at, first));
+    at = request->subscription ? subscription_next_unfinished(request->subscription, at) : backlog_next(backlog, at);
     return at < backlog->end ? at : NEVER;
 }
 

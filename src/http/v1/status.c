@@ -72,13 +72,7 @@ static void on_status(struct request *request) {
     out_end(out);
 }
 
-struct summary {
-    struct tour tour;
-    struct census census;
-    uint64_t topics, subscriptions, messages, bytes, published, dead_letters, age_ms;
-};
-
-static void add_to_summary(struct request *request, struct map_node *node) {
+void add_to_summary(struct request *request, struct map_node *node) {
     const struct topic *topic = MAP_ITEM(node, struct topic);
     struct summary *summary = request->asked.state;
     struct census census = topic_census(topic);

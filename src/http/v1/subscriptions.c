@@ -56,7 +56,7 @@ static void show_subscription(struct request *request, struct map_node *node) {
     out_text(out, "name", node_name(node));
     out_word(out, "type", subscription->dispatcher ? sharings[subscription->dispatcher->sharing] : "group");
     out_flag(out, "durable", !subscription->object.unit.transient);
-    out_number(out, "first_offset", subscription_first_unfinished(subscription));
+    out_number(out, "first_offset", subscription_next_unfinished(subscription, 0));
     out_census(out, subscription_census(subscription), subscription_age_ms(subscription));
     out_policy(out, ruler ? ruler->policy : &default_policy);
     out_end(out);

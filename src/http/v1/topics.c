@@ -36,6 +36,7 @@ static void show_topic(struct request *request, struct map_node *node) {
     out_number(out, "published", topic->backlog.end);
     out_number(out, "subscriptions", topic->subscriptions.count);
     out_census(out, topic_census(topic), topic_age_ms(topic));
+    if (topic_policy(topic)) out_text(out, "policy", node_name(&topic_policy(topic)->node));
     if (topic->queue) {
         out_object(out, "queue");
         out_word(out, "type", queue_type_names[topic->queue->policy.type]);

@@ -2,6 +2,7 @@
 #pragma once
 
 #include "core/census.h"
+#include "core/named_policy.h"
 #include "core/queue/receivers.h"
 #include "http/listing.h"
 #include "http/operations.h"
@@ -38,6 +39,22 @@ void out_holder(struct writer *out, const struct holder *holder);
 /* exchanges.c. The members of each, which RabbitMQ calls the same. */
 void out_exchange(struct writer *out, const struct exchange *exchange);
 void out_binding(struct writer *out, const struct binding *binding);
+
+/* policies.c. The handlers serve RabbitMQ's API too. */
+void out_named_policy(struct writer *out, const struct named_policy *policy);
+void get_policy(struct request *request);
+void put_policy(struct request *request);
+void delete_policy(struct request *request);
+void await_policies(struct request *request); /* Sets `is_done`, and waits while a change is spreading. */
+
+/* status.c */
+struct summary {
+    struct tour tour;
+    struct census census;
+    uint64_t topics, subscriptions, messages, bytes, published, dead_letters, age_ms;
+};
+
+tour_visit add_to_summary; /* With which the request's state starts. */
 
 /* fetching.c */
 void leases_free(struct http *http);

@@ -85,7 +85,13 @@ static void on_overdue(struct tray *tray, uint64_t tag, uint64_t timeout_ms) {
 
 static void on_released(struct receiver *receiver) { mem_free(receiver->tray->broker->env, consumer_of(receiver)); }
 
-const struct tray_calls amqp_tray_calls = {is_congested, on_delivery, on_cancelled, on_overdue, on_released};
+static void describe(struct tray *tray, struct receiver *receiver, struct holder *holder) {
+    visitor_describe(&channel_of(tray)->session->visitor, receiver ? node_name(&consumer_of(receiver)->node) : S(""),
+                     holder);
+}
+
+const struct tray_calls amqp_tray_calls = {is_congested, on_delivery, on_cancelled,
+                                           on_overdue,   on_released, .describe = describe};
 
 static void on_qos(struct amqp_channel *channel, struct cursor *args) {
     uint64_t size = take_be(args, 4), count = take_be(args, 2), global = take_be(args, 1) & 1;

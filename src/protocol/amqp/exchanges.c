@@ -1,4 +1,6 @@
 /* exchanges.c: the exchange class, and bindings. */
+#include "core/declaring.h"
+#include "core/naming.h"
 #include "protocol/amqp/session.h"
 
 enum { PASSIVE = 1, DECLARE_FLAGS_AT = 1, DECLARE_NO_WAIT = 16, IF_UNUSED = 1, DELETE_NO_WAIT = 2 };
@@ -14,10 +16,8 @@ struct exchange *find_exchange(struct amqp_channel *channel, slice name) {
     return exchange;
 }
 
-static bool is_reserved(slice name) { return name.len >= 4 && memcmp(name.ptr, "amq.", 4) == 0; }
-
 bool check_not_reserved(struct amqp_channel *channel, const char *kind, slice name) {
-    return !is_reserved(name) ||
+    return !name_is_reserved(name) ||
            channel_fail(channel, ACCESS_REFUSED, "%s name '%.*s' contains reserved prefix 'amq.*'", kind, SHOWN(name));
 }
 
@@ -29,18 +29,8 @@ bool check_same(struct amqp_channel *channel, const char *kind, slice name, cons
 
 static bool check_equivalent(struct amqp_channel *channel, const struct exchange *exchange, enum exchange_type type,
                              unsigned flags, slice arguments) {
-    static const char *const compared[] = {"alternate-exchange", "x-delayed-type", "hash-header", "hash-property"};
-    slice name = node_name(&exchange->node);
-    unsigned changed = exchange->flags ^ flags;
-    bool same = check_same(channel, "exchange", name, "type", type == exchange->type) &&
-                check_same(channel, "exchange", name, "durable", !(changed & EXCHANGE_DURABLE)) &&
-                check_same(channel, "exchange", name, "auto_delete", !(changed & EXCHANGE_AUTO_DELETE)) &&
-                check_same(channel, "exchange", name, "internal", !(changed & EXCHANGE_INTERNAL));
-    for (size_t i = 0; same && i < COUNT_OF(compared); i++)
-        same = check_same(channel, "exchange", name, compared[i],
-                          values_equal(fields_find(arguments, slice_of(compared[i])),
-                                       fields_find(exchange->arguments, slice_of(compared[i]))));
-    return same;
+    const char *difference = exchange_difference(exchange, type, flags, arguments);
+    return check_same(channel, "exchange", node_name(&exchange->node), difference, !difference);
 }
 
 static bool declare(struct amqp_channel *channel, slice name, slice type_name, unsigned flags, slice arguments) {
@@ -70,7 +60,7 @@ static void on_declare(struct amqp_channel *channel, struct cursor *args) {
 
 static bool delete (struct amqp_channel *channel, slice name, bool only_unused) {
     if (!check_not_default(channel, name)) return false;
-    if (is_reserved(name))
+    if (name_is_reserved(name))
         return channel_fail(channel, ACCESS_REFUSED, "deletion of system exchange " IN_VHOST " not allowed",
                             NAME_IN_VHOST(channel, name));
     struct exchange *exchange = exchange_find(channel->session->space, name);

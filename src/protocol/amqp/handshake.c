@@ -2,6 +2,7 @@
 #include <inttypes.h>
 
 #include "base/version.h"
+#include "core/naming.h"
 #include "protocol/amqp/session.h"
 
 static void send_start(struct session *session) {
@@ -86,8 +87,7 @@ static void on_open(struct session *session, struct cursor *args) {
     struct broker *broker = session->amqp->broker;
     slice vhost = take_sized(args, 1);
     if (!arguments_sound(session, args)) return;
-    session->space =
-        vhost.len == 0 || slice_equal(vhost, S("/")) ? broker->default_namespace : namespace_open(broker, vhost);
+    session->space = namespace_open(broker, namespace_of_vhost(vhost));
     if (!session->space) {
         session_fail(session, NOT_ALLOWED, "vhost %.*s cannot be made: there may be %d", SHOWN(vhost), NAMESPACES_MAX);
         return;

@@ -1,4 +1,5 @@
 /* queues.c: the queue class. */
+#include "core/declaring.h"
 #include "protocol/amqp/session.h"
 
 enum { PASSIVE = 1, DECLARE_FLAGS_AT = 1, DECLARE_NO_WAIT = 16, IF_UNUSED = 1, IF_EMPTY = 2, DELETE_NO_WAIT = 4 };
@@ -37,15 +38,12 @@ static struct topic *find_topic(struct amqp_channel *channel, slice name) {
 /* Another protocol's topic becomes a durable queue by being used as one. */
 struct queue *find_queue(struct amqp_channel *channel, slice name) {
     struct topic *topic = find_topic(channel, or_last_declared(channel, name));
-    return !topic ? NULL : topic->queue ? topic->queue : queue_attach(topic, QUEUE_DURABLE, S(""));
+    return topic ? topic_as_queue(topic) : NULL;
 }
 
 static bool check_equivalent(struct amqp_channel *channel, const struct queue *queue, unsigned flags, slice arguments) {
-    unsigned changed = queue->flags ^ flags;
-    const char *difference = policy_difference(queue->arguments, arguments);
-    return (!(changed & QUEUE_EXCLUSIVE) || fail_locked(channel, queue_name(queue))) &&
-           check_same(channel, "queue", queue_name(queue), "durable", !(changed & QUEUE_DURABLE)) &&
-           check_same(channel, "queue", queue_name(queue), "auto_delete", !(changed & QUEUE_AUTO_DELETE)) &&
+    const char *difference = queue_difference(queue, flags, arguments);
+    return (!((queue->flags ^ flags) & QUEUE_EXCLUSIVE) || fail_locked(channel, queue_name(queue))) &&
            check_same(channel, "queue", queue_name(queue), difference, !difference);
 }
 
@@ -56,12 +54,9 @@ static bool check_policy(struct amqp_channel *channel, slice name, unsigned flag
     if (!policy_parse(arguments, &policy, &culprit, &fault))
         return channel_fail(channel, PRECONDITION_FAILED, "invalid arg '%s' for queue " IN_VHOST ": %s", culprit,
                             NAME_IN_VHOST(channel, name), fault.text);
-    return policy.type == QUEUE_CLASSIC || flags == QUEUE_DURABLE ||
-           channel_fail(channel, PRECONDITION_FAILED, "invalid property '%s' for queue " IN_VHOST,
-                        flags & QUEUE_EXCLUSIVE     ? "exclusive-owner"
-                        : flags & QUEUE_AUTO_DELETE ? "auto-delete"
-                                                    : "non-durable",
-                        NAME_IN_VHOST(channel, name));
+    culprit = queue_forbidden_property(&policy, flags);
+    return !culprit || channel_fail(channel, PRECONDITION_FAILED, "invalid property '%s' for queue " IN_VHOST, culprit,
+                                    NAME_IN_VHOST(channel, name));
 }
 
 static struct topic *declare(struct amqp_channel *channel, slice name, unsigned flags, slice arguments) {

@@ -91,10 +91,17 @@ static void on_activated(struct receiver *receiver, bool active) {
 
 static void on_released(struct receiver *receiver) { (void)receiver; /* It goes with its tray. */ }
 
+static void describe(struct tray *tray, struct receiver *receiver, struct holder *holder) {
+    (void)receiver;
+    const struct pulsar_consumer *consumer = CONTAINER_OF(tray, struct pulsar_consumer, tray);
+    visitor_describe(&consumer->peer->visitor, consumer->name, holder);
+}
+
 const struct tray_calls pulsar_tray_calls = {
     .is_congested = is_congested,
     .deliver = on_delivery,
     .cancelled = on_cancelled,
     .release = on_released,
     .activated = on_activated,
+    .describe = describe,
 };

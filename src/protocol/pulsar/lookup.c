@@ -2,6 +2,7 @@
 #include <stdio.h>
 
 #include "base/glob.h"
+#include "core/naming.h"
 #include "core/partitions.h"
 #include "net/tls.h"
 #include "protocol/pulsar/peer.h"
@@ -14,8 +15,6 @@ static bool take_prefix(slice *text, slice prefix) {
     if (has_it) *text = slice_after(*text, prefix.len);
     return has_it;
 }
-
-static slice namespace_name(slice name) { return slice_equal(name, S("public/default")) ? S("default") : name; }
 
 bool check_name(struct peer *peer, const char *what, ProtobufCBinaryData name) {
     return name.len <= PULSAR_NAME_MAX ||
@@ -32,7 +31,7 @@ bool parse_topic_name(struct peer *peer, ProtobufCBinaryData text, struct topic_
     for (size_t i = 0; i < rest.len && slashes < 3; i++) {
         if (rest.ptr[i] != '/') continue;
         slashes++;
-        name->space = namespace_name((slice){rest.ptr, i});
+        name->space = namespace_of_pulsar((slice){rest.ptr, i});
         name->local = slice_after(rest, i + 1);
     }
     if (name->local.len == 0 || slashes == 1 || (slashes == 0 && is_full))
@@ -54,13 +53,19 @@ struct topic *find_named(struct peer *peer, const struct topic_name *name) {
     return space && name->persistent ? topic_find_recent(space, name->local) : NULL;
 }
 
+slice advertised_url(const struct pulsar_options *options, slice listener) {
+    const struct advertised *all = BUF_ITEMS(&options->listeners, struct advertised);
+    for (size_t i = 0; i < BUF_COUNT(&options->listeners, struct advertised); i++)
+        if (slice_equal(all[i].name, listener)) return all[i].url;
+    return (slice){0};
+}
+
 static bool find_listener(struct peer *peer, slice name, slice *url) {
     const struct buf *listeners = &peer->pulsar->options.listeners;
     struct buf known = {0};
-    *url = (slice){0};
+    *url = advertised_url(&peer->pulsar->options, name);
     for (size_t i = 0; i < BUF_COUNT(listeners, struct advertised); i++) {
         const struct advertised *listener = &BUF_ITEMS(listeners, struct advertised)[i];
-        if (slice_equal(listener->name, name)) *url = listener->url;
         buf_printf(peer->env, &known, "%s%.*s", i ? ", " : "", SHOWN(listener->name));
     }
     if (!url->len)
@@ -95,19 +100,13 @@ void on_lookup(struct peer *peer, const void *command) {
                  binary_of(url)));
 }
 
-static uint64_t configured_partitions(const struct pulsar *pulsar, slice name) {
-    const struct partitioning *rules = BUF_ITEMS(&pulsar->options.partitionings, struct partitioning);
-    uint64_t count = 0;
-    for (size_t i = 0; i < BUF_COUNT(&pulsar->options.partitionings, struct partitioning); i++)
-        if (glob_match(rules[i].pattern, name)) count = rules[i].count;
-    return partition_whole_name(name).len == name.len ? count : 0;
-}
-
 /* A partition may be named before its topic is, and must not become a topic apart. */
 static bool create_partitions(struct peer *peer, struct topic_name name) {
     struct namespace *space;
     name.local = partition_whole_name(name.local);
-    uint64_t count = name.persistent && !find_named(peer, &name) ? configured_partitions(peer->pulsar, name.local) : 0;
+    uint64_t count = name.persistent && !find_named(peer, &name)
+                         ? partitions_configured(&peer->pulsar->options.partitionings, name.local)
+                         : 0;
     return count == 0 || (open_namespace(peer, &name, &space) && partitions_create(space, name.local, count));
 }
 
@@ -131,10 +130,9 @@ void on_count_partitions(struct peer *peer, const void *command) {
                  peer_error_text(peer)));
 }
 
-/* A name with a slash in it would be read as another namespace's. */
 static void add_name(struct peer *peer, struct buf *names, slice domain, ProtobufCBinaryData space, slice name) {
     slice parts[] = {domain, slice_of_binary(space), S("/"), name};
-    if (name.len && is_utf8(name) && !memchr(name.ptr, '/', name.len))
+    if (suits_pulsar(name))
         BUF_PUSH(peer->env, names, ProtobufCBinaryData,
                  binary_of(arena_join(&peer->pulsar->commands, parts, COUNT_OF(parts))));
 }
@@ -142,7 +140,7 @@ static void add_name(struct peer *peer, struct buf *names, slice domain, Protobu
 /* A non-persistent topic exists while it has a producer. */
 void on_list_topics(struct peer *peer, const void *command) {
     const Pb__ListTopics *asked = command;
-    struct namespace *space = namespace_find(peer_broker(peer), namespace_name(slice_of_binary(asked->space)));
+    struct namespace *space = namespace_find(peer_broker(peer), namespace_of_pulsar(slice_of_binary(asked->space)));
     struct buf names = {0};
     if (space && asked->mode != ONLY_NON_PERSISTENT)
         MAP_EACH (topic, &space->topics, struct topic)

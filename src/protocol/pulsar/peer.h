@@ -5,6 +5,7 @@
 
 #include "core/notes.h"
 #include "core/queue/receivers.h"
+#include "core/schemas.h"
 #include "protocol/pulsar/commands.pb-c.h"
 #include "protocol/pulsar/pulsar.h"
 #include "protocol/visitor.h"
@@ -169,7 +170,6 @@ void on_count_partitions(struct peer *peer, const void *command);
 void on_list_topics(struct peer *peer, const void *command);
 
 /* schemas.c */
-#define NO_SCHEMA UINT64_MAX
 bool schema_admit(struct peer *peer, struct topic *topic, ProtobufCBinaryData schema, bool adds, uint64_t *version);
 ProtobufCBinaryData schema_version_bytes(struct peer *peer, uint64_t version);
 void on_get_schema(struct peer *peer, const void *command);

@@ -2,6 +2,7 @@
 #include <inttypes.h>
 #include <stdio.h>
 
+#include "core/named_policy.h"
 #include "protocol/pulsar/peer.h"
 
 #define EPOCH_NOTE S("epoch") /* Counts the topic's exclusive producers. */
@@ -28,7 +29,9 @@ static uint64_t epoch_of(const struct topic *topic) {
 
 struct note *sequence_note(const struct producer *producer, struct topic *topic, bool creates) {
     struct pulsar *pulsar = producer->peer->pulsar;
-    if (!pulsar->options.deduplicates || !topic) return NULL;
+    const struct named_policy *policy = topic ? topic_policy(topic) : NULL;
+    bool is_said = policy && policy->deduplicates != NO_LIMIT;
+    if (!topic || !(is_said ? policy->deduplicates : pulsar->options.deduplicates)) return NULL;
     slice name = arena_join(&pulsar->commands, (slice[]){S("producer/"), producer->name}, 2);
     return creates ? note_open(topic, name, S("")) : note_find(topic, name);
 }

@@ -1,17 +1,12 @@
 /* pulsar.h: the service that Pulsar's clients reach, over its binary protocol. */
 #pragma once
 
-#include "core/broker.h"
+#include "core/partitions.h"
 #include "net/net.h"
 
 struct advertised {
     slice name, url;
     uint64_t port, tls_port; /* Or 0. A client that comes by one need not name the listener. */
-};
-
-struct partitioning {
-    slice pattern;
-    uint64_t count;
 };
 
 struct pulsar_options {
@@ -30,6 +25,8 @@ struct pulsar {
 };
 
 extern const struct protocol pulsar_protocol;
+
+slice advertised_url(const struct pulsar_options *options, slice listener); /* Empty if there is none. */
 
 void pulsar_init(struct pulsar *pulsar, struct broker *broker, const struct pulsar_options *options);
 void pulsar_free(struct pulsar *pulsar); /* After the connections. */

@@ -44,7 +44,13 @@ static void on_released(struct receiver *receiver) {
     mem_free(receiver->tray->broker->env, CONTAINER_OF(receiver, struct feed, receiver));
 }
 
-static const struct tray_calls tray_calls = {is_congested, stomp_deliver, on_cancelled, .release = on_released};
+static void describe(struct tray *tray, struct receiver *receiver, struct holder *holder) {
+    (void)receiver;
+    visitor_describe(&subscription_of(tray)->session->visitor, node_name(&subscription_of(tray)->node), holder);
+}
+
+static const struct tray_calls tray_calls = {is_congested, stomp_deliver, on_cancelled, .release = on_released,
+                                             .describe = describe};
 
 static const char *conflict_with(const struct queue *queue) {
     return queue && queue->dispatcher ? receiver_conflict(&(struct receiver){.sharing = SHARED}, queue->dispatcher)

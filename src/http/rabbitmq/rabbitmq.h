@@ -1,0 +1,25 @@
+/* rabbitmq.h: RabbitMQ's management API, under /api. A vhost is a namespace. */
+#pragma once
+
+#include "core/naming.h"
+#include "http/v1/v1.h"
+
+#define RABBITMQ_VERSION "4.2.0" /* Whose API this follows. */
+
+static inline void out_vhost(struct writer *out, const char *name, const struct namespace *space) {
+    out_text(out, name, vhost_of_namespace(node_name(&space->node)));
+}
+
+/* The namespace in the path, or NULL for all. */
+static inline const struct namespace *named_vhost(const struct request *request) {
+    return request->asked.captures[0].name.ptr ? request->space : NULL;
+}
+
+/* exporting.c. The members that declare it, and visitors that add one item to an open array. */
+void out_queue_declaration(struct writer *out, const struct queue *queue);
+tour_visit export_policy;
+void export_vhosts(struct request *request);
+void on_export(struct request *request);
+
+/* importing.c */
+void on_import(struct request *request);
