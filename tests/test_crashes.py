@@ -9,6 +9,14 @@ import pytest
 from harness import until
 from resp import NULL_ARRAY, body, client, ids, wire
 
+SCRIPT = """
+local count = redis.call('hincrby', 'jobs', 'count', 1)
+redis.call('hset', 'jobs', count, ('x'):rep(300))
+redis.call('zadd', 'due', math.random(), count)
+if count % 3 == 0 then redis.call('sadd', 'done', redis.call('zpopmin', 'due')[1]) end
+return count
+"""
+
 
 class Load:
     """Clients that note what the broker has told them, and what they have asked without hearing back."""
@@ -18,7 +26,7 @@ class Load:
         self.entries, self.pushed = {}, []
         self.popped, self.pops_in_doubt = set(), 0
         self.delivered, self.acking, self.acked = set(), set(), set()
-        self.transactions = 0
+        self.transactions = self.scripts = 0
 
     def produce(self, w):
         bodies = [body(next(self.numbers), 700).encode() for _ in range(8)]
@@ -52,6 +60,9 @@ class Load:
         reply = w.calls("MULTI", "XADD whole * f v", "RPUSH whole-list x", "INCR whole-count", "EXEC")[-1]
         self.transactions = reply[-1]
 
+    def script(self, w):
+        self.scripts = w.call("EVAL", SCRIPT, 0)
+
     def verify(self, w):
         stored = dict(w.call("XRANGE s - +"))
         assert [name for name, fields in self.entries.items() if stored.get(name) != fields] == []
@@ -73,6 +84,11 @@ class Load:
         entries, elements, count = w.calls("XLEN whole", "LLEN whole-list", "GET whole-count")
         assert entries == elements == int(count) >= self.transactions
 
+        count, fields, due, done = w.calls("HINCRBY jobs count 0", "HLEN jobs", "ZRANGE due 0 -1", "SMEMBERS done")
+        assert count == fields - 1 >= self.scripts
+        assert sorted(map(int, due + done)) == list(range(1, count + 1))
+        assert len(done) == count // 3
+
 
 def until_killed(step, w):
     with contextlib.suppress(ConnectionError):
@@ -87,8 +103,8 @@ def test_kills_under_load(unstarted, sync, kills):
     client(weir).xgroup_create("s", "g", mkstream=True)
     for _ in range(kills):
         goal = load.transactions + chance.randint(1, 50)
-        with ThreadPoolExecutor(6) as pool:
-            steps = load.produce, load.produce, load.consume, load.push, load.pop, load.transact
+        with ThreadPoolExecutor(7) as pool:
+            steps = load.produce, load.produce, load.consume, load.push, load.pop, load.transact, load.script
             runs = [pool.submit(until_killed, step, wire(weir)) for step in steps]
             try:
                 until(lambda goal=goal: load.transactions >= goal)
@@ -99,4 +115,5 @@ def test_kills_under_load(unstarted, sync, kills):
         load.verify(wire(weir.start()))
     assert load.acked
     assert load.popped
+    assert load.scripts
     assert weir.files("pack-*")

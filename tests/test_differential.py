@@ -224,3 +224,27 @@ def test_keys_are_where_redis_finds_them(weir, redis_port):
     with contextlib.closing(Wire(redis_port)) as theirs:
         for command in asked:
             assert ours.calls(command) == theirs.calls(command), shown(command)
+
+
+def test_lua_patterns_match_as_on_redis(weir, redis_port):
+    script = """
+        local text, pattern, all = ARGV[1], ARGV[2], {}
+        local function try(...) local results = {pcall(...)} all[#all + 1] = results[1] and results end
+        try(string.find, text, pattern, tonumber(ARGV[3]))
+        try(string.match, text, pattern)
+        try(string.gsub, text, pattern, '<%0%1%%>')
+        try(string.gsub, text, pattern, {a = 'A'}, 2)
+        try(string.gsub, text, pattern, function(first, second) return second end)
+        try(function() for first, second in text:gmatch(pattern) do all[#all + 1] = {first, second} end end)
+        return all"""
+    pieces = [*"ab.*+-?^$() ", "%a", "%D", "%.", "[a-b]", "[^%d]", "[]b]", "%b()", "%f[%w]", "(.)", "(a*)%1", "[", "%"]
+    chance = random.Random(1)
+
+    def some(choices, most):
+        return "".join(chance.choices(choices, k=chance.randint(0, most)))
+
+    commands = [["EVAL", script, 0, some("aab1. ()]", 9), some(pieces, 4), chance.randint(-3, 4)] for _ in range(3000)]
+    with contextlib.closing(Wire(redis_port)) as theirs:
+        ours = wire(weir)
+        for command in commands:
+            assert ours.calls(command) == theirs.calls(command), command[3:]

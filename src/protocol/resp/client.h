@@ -26,7 +26,7 @@ struct transaction {
     size_t watch_count;
     bool watched_changed;
     uint64_t watched_expires_ms; /* The earliest, or 0. */
-    uint64_t batch;              /* That its publications wait for. */
+    uint64_t batch;              /* That its publications wait for, or a script's. */
 };
 
 struct client {

@@ -44,6 +44,7 @@ static void run_queued(struct client *client) {
     if (transaction->flags & PUBLISHES && transaction->flags & READS)
         transaction->batch = transaction->flags & CHANGES ? journal_begin_batch(&store->journal) : store_newest(store);
     transaction->state = EXECUTING;
+    uint64_t start = conn_position(&client->conn);
     struct nesting outer = client_nest(client);
     reply_array(client, transaction->count);
     for (slice wire = buf_slice(&transaction->queued); wire.len > 0 && !store->abandoned;) {
@@ -51,6 +52,9 @@ static void run_queued(struct client *client) {
         if (command_resolve(client)) client_run_nested(client);
     }
     client_unnest(client, &outer);
+    /* A PUBLISH in it may have set a hold for the same batch, further on, which conn_hold would take for enough. */
+    if (conn_awaited_batch(&client->conn) > store_committed(store))
+        conn_add_hold(&client->conn, start, store_newest(store));
 }
 
 static void on_exec(struct client *client) {

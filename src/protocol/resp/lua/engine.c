@@ -38,6 +38,7 @@ static void *allocate(void *context, void *memory, size_t old_size, size_t size)
 static void on_steps(lua_State *lua, lua_Debug *where) {
     (void)where;
     check_time(lua);
+    check_c_stack(lua);
 }
 
 /* From now on every step raises an error, so no pcall can keep the script going. */
@@ -58,6 +59,11 @@ void check_memory(lua_State *lua, size_t wanted) {
     if (scripts->env->memory_used + wanted <= scripts->run.memory_before + scripts->memory_max) return;
     scripts->run.state = OUT_OF_MEMORY;
     stop(lua);
+}
+
+void check_c_stack(lua_State *lua) {
+    if (scripts_of(lua)->run.stack_top - (uintptr_t)__builtin_frame_address(0) > MIB)
+        luaL_error(lua, "C stack overflow");
 }
 
 char *packed_reserve(lua_State *lua, size_t room) {
@@ -279,6 +285,7 @@ void script_run(struct client *client, const struct script *script, size_t key_c
         .reply_at = reply_length(client),
         .memory_before = scripts->env->memory_used,
         .deadline_us = monotonic_us() + client->resp->options.script_timeout_ms * 1000,
+        .stack_top = (uintptr_t)__builtin_frame_address(0),
         .records_before = client_store(client)->journaled_count,
     };
     size_t heap_before = scripts->heap_bytes;
@@ -297,6 +304,9 @@ void script_run(struct client *client, const struct script *script, size_t key_c
         reply_raised(lua, run);
     lua_settop(lua, STACK_RUNNER);
     /* The collector only runs with scripts, and their garbage would count against the memory limit until then. */
-    if (scripts->heap_bytes > heap_before + 16 * MIB) lua_gc(lua, LUA_GCCOLLECT, 0);
+    for (size_t last = SIZE_MAX; scripts->heap_bytes > heap_before + 4 * MIB && scripts->heap_bytes < last;) {
+        last = scripts->heap_bytes;
+        lua_gc(lua, LUA_GCCOLLECT, 0);
+    }
     free_buffers(scripts, MIB);
 }

@@ -21,6 +21,7 @@ struct run {
     bool resp3, client_resp3; /* What its commands reply in, and what it does. */
     size_t reply_at, memory_before;
     uint64_t deadline_us, records_before;
+    uintptr_t stack_top;
     int error_line;
     enum { RUNNING, OUT_OF_TIME, OUT_OF_MEMORY } state;
 };
@@ -77,6 +78,7 @@ static inline int64_t sign_extended(uint64_t bits, size_t width) {
 void sha1_hex(slice text, char digits[SHA1_DIGITS]);
 void check_memory(lua_State *lua, size_t wanted); /* These stop the script if it is over its limit. */
 void check_time(lua_State *lua);
+void check_c_stack(lua_State *lua);                /* The interpreter does not, when C calls back into Lua. */
 char *packed_reserve(lua_State *lua, size_t room); /* In scripts->packed. */
 
 static inline bool script_has_written(const struct run *run) {
@@ -92,4 +94,5 @@ void reply_returned(lua_State *lua);                 /* With the top value. */
 int open_sandbox(lua_State *lua);
 void open_redis(lua_State *lua);
 void open_cmsgpack(lua_State *lua);
+void open_patterns(lua_State *lua);
 void open_struct(lua_State *lua);

@@ -51,8 +51,7 @@ static void run_command(lua_State *lua, struct scripts *scripts) {
     /* What it publishes must wait also for what it writes afterwards. */
     if (command_running(client)->flags & PUBLISHES) {
         struct store *store = client_store(client);
-        conn_hold(&client->conn, conn_position(&client->conn),
-                  run->read_only ? store_newest(store) : journal_begin_batch(&store->journal));
+        client->transaction.batch = run->read_only ? store_newest(store) : journal_begin_batch(&store->journal);
     }
     client_run_nested(client);
 }

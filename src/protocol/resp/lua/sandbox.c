@@ -27,7 +27,7 @@ static const char prelude[] =
     "local function handle(handler, ok, ...) if ok then return ok, ... end return ok, (handler((...))) end\n"
     "sealed[blank] = true\n"
     "getmetatable('').__metatable = blank\n"
-    "string.dump, cjson.new, string.gfind, math.mod = nil, nil, string.gmatch, math.fmod\n"
+    "string.dump, cjson.new, math.mod = nil, nil, math.fmod\n"
     "function cjson.encode(...) fits(...) return encode(...) end\n"
     "function cjson.encode_sparse_array(convert, ratio, safe)\n"
     "  if ratio and (ratio < 1 or ratio > 10) or safe and safe > 100 then error('too sparse', 2) end\n"
@@ -87,6 +87,7 @@ int open_sandbox(lua_State *lua) {
     lua_setglobal(lua, "cjson");
     open_redis(lua);
     open_cmsgpack(lua);
+    open_patterns(lua);
     open_struct(lua);
     if (luaL_loadbuffer(lua, prelude, sizeof prelude - 1, "=weir") != 0) return lua_error(lua);
     lua_pushcfunction(lua, check_json_fits);

@@ -1,0 +1,156 @@
+"""Values too large for one step of a checkpoint or for memory, and commands whose results are random."""
+
+import collections
+import random
+
+import pytest
+from harness import KIB, MIB, run, until
+from resp import NULL_ARRAY, body, client, wire
+
+
+def test_large_values_outlive_checkpoints_that_they_change_under(unstarted):
+    weir, chance = unstarted.start("store.checkpoint_size=1MiB"), random.Random(1)
+    scores, fields, string, checkpoints = {}, {}, bytearray(2 * MIB), 0
+    client(weir).set("string", bytes(string))
+    while checkpoints < 5:
+        r = client(weir, decode_responses=False)
+        for _ in range(20):
+            pipeline = r.pipeline(transaction=False)
+            names = [b"%d" % chance.randrange(20_000) for _ in range(600)]
+            added = {name: float(chance.randrange(1000)) for name in names[:500]}
+            pipeline.zadd("z", added).zrem("z", *names[500:]).zpopmin("z", 20)
+            scores |= added
+            for name in names[500:]:
+                scores.pop(name, None)
+            for name in sorted(scores, key=lambda name: (scores[name], name))[:20]:
+                del scores[name]
+            added = {name: chance.randbytes(chance.randrange(200)) for name in names[:500]}
+            pipeline.hset("h", mapping=added).hdel("h", *names[500:]).copy("h", "doomed", replace=True)
+            fields |= added
+            for name in names[500:]:
+                fields.pop(name, None)
+            at, text = chance.randrange(len(string)), chance.randbytes(100 * KIB)
+            string[at : at + len(text)] = text
+            pipeline.setrange("string", at, text).rename("string", "other").rename("other", "string").execute()
+        checkpoints += r.info()["checkpoints"]
+        r = client(weir.crash(), decode_responses=False)
+        assert r.zrange("z", 0, -1, withscores=True) == sorted(scores.items(), key=lambda pair: pair[::-1])
+        assert r.hgetall("h") == r.hgetall("doomed") == fields
+        assert r.get("string") == string
+
+
+def test_a_deleted_value_gives_its_memory_back(r):
+    before = r.info()["used_memory"]
+    r.eval("for i = 1, 200000 do redis.call('zadd', 'z', i % 1000, i) end", 0)
+    assert r.info()["used_memory"] > before + 10 * MIB
+    assert [r.zrank("z", 1), r.zcount("z", 10, 19), r.delete("z")] == [200, 2000, 1]
+    r.script_flush()
+    until(lambda: r.info()["used_memory"] < before + 4 * MIB)
+
+
+@pytest.mark.parametrize(("push", "pop"), [("LPUSH", "BRPOP"), ("RPUSH", "BLPOP")])
+def test_a_queue_can_be_longer_than_memory(unstarted, push, pop):
+    weir, count = unstarted.start("memory.limit=32MiB"), 25_000
+    w = wire(weir)
+    for first in range(0, count, 100):
+        assert w.call(f"{push} q", *[body(number, 4000) for number in range(first, first + 100)]) == first + 100
+    assert client(weir).info()["used_memory"] < 24 * MIB
+    assert "ask for less" in w.call("LRANGE q 0 -1")
+    w = wire(weir.crash())
+    for first in range(0, count, 500):
+        assert w.calls(*[f"{pop} q 0"] * 500) == [[b"q", body(first + i, 4000).encode()] for i in range(500)]
+    assert w.call("LPOP q 1") == NULL_ARRAY
+    until(lambda: weir.disk_bytes() < 16 * MIB)
+
+
+def test_a_list_on_disk_is_still_a_list(unstarted):
+    weir, chance = unstarted.start("memory.limit=16MiB", "store.checkpoint_size=1MiB"), random.Random(1)
+    r, model = client(weir), []
+    for step in range(1500):
+        new = [body(chance.randrange(300), 1000) for _ in range(40)]
+        at = chance.randrange(len(model)) if model else 0
+        match chance.randrange(10) if model else 0:
+            case 0 | 1:
+                model += new
+                r.rpush("l", *new)
+            case 2:
+                model[:0] = new[::-1]
+                r.lpush("l", *new)
+            case 3:
+                assert r.rpop("l", 9) + r.lpop("l", 9) == model[:-10:-1] + model[:9]
+                model = model[9:-9]
+            case 4:
+                model[at] = new[0]
+                r.lset("l", at, new[0])
+            case 5:
+                pivot = model[at]
+                model.insert(model.index(pivot), new[0])
+                r.linsert("l", "before", pivot, new[0])
+            case 6:
+                assert r.lrem("l", 0, new[0]) == model.count(new[0])
+                model = [element for element in model if element != new[0]]
+            case 7:
+                assert r.eval("return redis.call('lindex', 'l', ARGV[1])", 0, at) == model[at]
+            case 8:
+                model.insert(0, model.pop())
+                r.rpoplpush("l", "l")
+            case 9:
+                assert r.lrange("l", at, at + 200) == model[at : at + 201]
+        if step % 500 == 499:
+            assert r.info()["blocks_read"] > 0 or step < 500
+            r = client(weir.crash())
+            assert [element for at in range(0, len(model), 999) for element in r.lrange("l", at, at + 998)] == model
+
+
+def test_damage_to_a_list_costs_only_the_damaged_block(new_weir):
+    weir, salvaged, count = new_weir().start("memory.limit=16MiB", "store.checkpoint_size=1MiB"), new_weir(), 8000
+    r = client(weir)
+    for first in range(0, count, 100):
+        r.lpush("q", *[body(number, 1000) for number in range(first, first + 100)])
+    marked = body(4000, 1000).encode()
+    until(lambda: r.info()["disk_bytes"] < 14 * MIB and any(marked in p.read_bytes() for p in weir.files("pack-*")))
+    weir.stop()
+    for pack in weir.files("pack-*"):
+        pack.write_bytes(pack.read_bytes().replace(marked, marked.upper()))
+
+    w = wire(weir.start())
+    assert "cannot be read" in w.call("LINDEX q", count - 1 - 4000)
+    assert "cannot be read" in w.call("LPOS q absent")
+    weir.stop()
+    assert "list q: " in run("check", weir.data, "--salvage", salvaged.data).stdout
+    r = client(salvaged.start())
+    left = [int(element[:8]) for element in r.rpop("q", count)]
+    assert left == sorted(left)
+    assert 4000 not in left
+    assert count - 200 < len(left) < count
+
+
+def test_random_commands_are_replayed_as_they_came_out(weir):
+    r = client(weir)
+    r.sadd("s", *range(500))
+    popped = r.spop("s", 100) + r.eval("return {redis.call('spop', 's'), redis.call('spop', 's')}", 0)
+    drawn = r.eval("return redis.call('hincrbyfloat', 'h', 'f', math.random() + redis.call('time')[2])", 0)
+    r = client(weir.crash())
+    assert sorted(map(int, [*popped, *r.smembers("s")])) == list(range(500))
+    assert float(r.hget("h", "f")) == float(drawn)
+
+
+def test_a_scan_misses_nothing_that_stays(r):
+    r.sadd("s", *range(3000))
+    chance, stayers, seen, cursor = random.Random(1), {str(number) for number in range(0, 3000, 3)}, set(), None
+    while cursor != 0:
+        cursor, members = r.sscan("s", cursor or 0, count=50)
+        seen.update(members)
+        r.srem("s", *[3 * chance.randrange(1000) + chance.choice([1, 2]) for _ in range(80)])
+        r.sadd("s", *[chance.random() for _ in range(10)])
+    assert stayers <= seen
+
+
+def test_picks_are_fair_and_limited(weir, r):
+    r.sadd("s", *range(200))
+    for count in (10, 150):
+        picks = [r.srandmember("s", count) for _ in range(30_000 // count)]
+        assert {len(set(pick)) for pick in picks} == {count}
+        times = collections.Counter(member for pick in picks for member in pick)
+        assert 70 < min(times[str(number)] for number in range(200)) <= max(times.values()) < 240
+    assert "ask for less" in wire(weir).call("SRANDMEMBER s", -(10**12))
