@@ -13,8 +13,7 @@ JUNK = ["", "x", "-1", "0", "1.5", "-", "+", "$", ">", "(", "0-0", "1-x", "COUNT
 SPARED = {
     "LSET": [LARGEST],  # Redis takes that index for -1.
     "XSETID": [LARGEST],  # Redis's count of entries then wraps around.
-    "MOVE": [LARGEST],  # The errors differ in wording alone.
-    "XNACK": [LARGEST],  # Likewise.
+    "XNACK": [LARGEST],  # The errors differ in wording alone.
     "GETEX": JUNK,  # Redis overlooks a bad time if the key is absent.
     "XREADGROUP": ["0"],  # What CLAIM 0 takes first depends on the millisecond of each delivery.
 }

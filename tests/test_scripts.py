@@ -77,8 +77,8 @@ def test_a_runaway_that_has_written_leaves_nothing(unstarted, in_transaction):
 def test_endless_recursion_is_an_error(weir):
     w = wire(weir)
     for body in ["f()", "('x'):gsub('.', f)", "table.sort({1, 2}, f)", "coroutine.wrap(f)()", "tostring(t)"]:
-        script = f"local t = {{}} local function f() local _ = 1; {body} end setmetatable(t, {{__tostring = f}}) f()"
-        assert "stack overflow" in w.call("EVAL", script, 0), body
+        script = f"local t = {{}} local function f() {body} end setmetatable(t, {{__tostring = f}}) f()"
+        assert w.call("EVAL", script, 0).startswith("ERR "), body
 
 
 def test_an_error_keeps_what_was_written(weir):

@@ -24,7 +24,9 @@ bool arg_negatable(struct client *client, size_t arg, int64_t *value) {
 bool arg_database(struct client *client, size_t arg, struct database **database, const char *error) {
     int64_t number;
     if (!arg_integer(client, arg, &number, error)) return false;
-    if (error && number != (int32_t)number) return reply_error(client, "ERR %s", error);
+    if (number != (int32_t)number)
+        return reply_error(client, "ERR %s",
+                           error ? error : "value is out of range, value must between -2147483648 and 2147483647");
     if (number < 0 || number >= DATABASE_COUNT) return reply_error(client, "ERR DB index is out of range");
     *database = &client->resp->keyspace->databases[number];
     return true;
