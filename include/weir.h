@@ -69,7 +69,7 @@ typedef struct weir_bytes {
 } weir_bytes;
 
 static inline weir_bytes weir_text(const char *text) {
-    weir_bytes bytes = {text, strlen(text)};
+    weir_bytes bytes = {text, text ? strlen(text) : 0};
     return bytes;
 }
 
@@ -89,8 +89,11 @@ typedef struct weir_message {
 /* `capacity` is how many unacknowledged messages it may hold, or 0 for no limit. One that exists gets that capacity. */
 WEIR_CHECKED weir_status weir_topic_create(weir *broker, const char *topic, uint64_t capacity);
 
-/* These copy the messages, and with a data folder return once they are on disk. A batch is stored whole or not at all.
- * `timeout_ms` is how long to wait for room. */
+/* With its messages and subscriptions. Its consumers, and whoever waits to publish or drain, get WEIR_NOT_FOUND. */
+WEIR_CHECKED weir_status weir_topic_delete(weir *broker, const char *topic);
+
+/* These copy the messages, and with a data folder return once they are on disk. A batch is stored whole or not at all;
+ * after WEIR_FAILED it is unknown which. `timeout_ms` is how long to wait for room. */
 WEIR_CHECKED weir_status weir_publish(weir *broker, const char *topic, const weir_message *message, int timeout_ms);
 WEIR_CHECKED weir_status weir_publish_batch(weir *broker, const char *topic, const weir_message *messages, size_t count,
                                             int timeout_ms);

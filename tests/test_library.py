@@ -1,7 +1,9 @@
 """libweir beside real clients, its examples, and what is installed. tests/embed has the tests of its calls."""
 
+import contextlib
 import os
 import re
+import select
 import subprocess
 import time
 from pathlib import Path
@@ -10,7 +12,7 @@ import amqp_clients
 import pulsar_clients
 import pytest
 from harness import BUILD, PATIENCE, SANITIZERS, Weir, any_offset, until
-from resp import client, wire
+from resp import client, encode, wire
 
 ROOT = Path(__file__).parent.parent
 PIPES = {"stdin": subprocess.PIPE, "stdout": subprocess.PIPE, "text": True, "env": os.environ | SANITIZERS}
@@ -19,15 +21,15 @@ PIPES = {"stdin": subprocess.PIPE, "stdout": subprocess.PIPE, "text": True, "env
 class Host(Weir):
     """tests/embed/host.c, which the clients' helpers can take for a broker."""
 
-    def start(self, data="-"):
+    def start(self, data="-", *settings):
         self.offset = any_offset()
         self.process = subprocess.Popen(
-            [BUILD / "tests/embed/host", data, f"server.port_offset={self.offset}"], **PIPES
+            [BUILD / "tests/embed/host", data, f"server.port_offset={self.offset}", *settings], **PIPES
         )
         return self
 
-    def serve(self, data="-"):
-        while self.start(data).do("serve"):
+    def serve(self, *arguments):
+        while self.start(*arguments).do("serve"):
             self.stop()
         return self
 
@@ -118,6 +120,86 @@ def test_weir_serve_opens_what_a_killed_program_published(host, unstarted):
     assert host.do("fetch") == "back from the server key="
 
 
+def test_a_deleted_topic_is_gone_for_clients_and_after_a_kill(host):
+    r = client(host.serve(host.data))
+    r.xadd("stream", {"body": "1"})
+    host.do("publish own")
+    host.do("delete stream")
+    host.do("delete own")
+    assert (r.keys(), r.xlen("own")) == ([], 0)
+    host.kill()
+    r = client(host.serve(host.data))
+    assert (r.keys(), r.xlen("stream"), r.xlen("own")) == ([], 0, 0)
+
+
+def test_closing_survives_a_queue_that_goes_with_its_consumer(host):
+    amqp_clients.channel(host.serve()).queue_declare("q", auto_delete=True)
+    host.do("subscribe q default")
+    host.do("subscribe q")
+    host.stop()
+
+
+HASTY = "redis.script_timeout=100ms"
+RUNAWAY = "redis.call('XADD', 't', '*', 'body', 'half'); redis.call('PUBLISH', 'news', 'half'); while true do end"
+
+
+def run_away(host):
+    connection = wire(host)
+    connection.write(encode("EVAL", RUNAWAY, "0"))
+    connection.rest()
+    host.do("serve")  # It gets its turn once the ports are open again.
+
+
+def test_a_stopped_script_is_undone_and_the_consumers_carry_on(host, tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    host.serve("relative", HASTY).do(f"chdir {tmp_path / 'host'}")
+    host.do("count t 2 1")
+    host.do("subscribe t")
+    assert host.do("hold") == "t 0 key="
+    run_away(host)
+    host.do("ack")
+    assert [host.do("fetch") for _ in range(2)] == ["t 0 key=", "t 1 key="]
+    client(host).xadd("t", {"body": "after"})
+    assert host.do("fetch") == "t after key="
+    host.stop()
+
+
+def test_a_stopped_script_is_not_heard(host):
+    host.serve(host.data, HASTY).do("listen news")
+    client(host).publish("news", "before")
+    run_away(host)
+    client(host).publish("news", "after")
+    assert [host.do("fetch") for _ in range(2)] == ["news before key=", "news after key="]
+    host.stop()
+
+
+def test_a_publish_that_a_stopped_script_takes_with_it_fails(host):
+    r = client(host.serve(host.data, HASTY))
+    host.ask("insist u")
+    until(lambda: r.xlen("u"))
+    while not select.select([host.process.stdout], [], [], 0.05)[0]:
+        connection = wire(host)
+        connection.write(encode("EVAL", RUNAWAY, "0"))
+        connection.rest()
+        until(lambda: answers(host))
+    count, why = host.answer().split(" ", 1)
+    assert "try again" in why
+    assert client(host).xlen("u") - int(count) in (0, 1)
+
+
+def answers(host):
+    with contextlib.suppress(OSError):
+        return wire(host).call("PING")
+
+
+def test_in_memory_a_stopped_script_keeps_what_it_did(host):
+    connection = wire(host.serve("-", HASTY))
+    host.do("publish t")
+    connection.write(encode("EVAL", RUNAWAY, "0"))
+    assert "was stopped" in connection.read()
+    assert connection.call("XLEN t") == 2
+
+
 def numbers(given, *options):
     return output(BUILD / "examples/numbers", *options, given=given)
 
@@ -185,8 +267,8 @@ def test_only_its_own_names_are_exported(installed):
     for library in installed.glob("libweir*.*"):
         listing = output("nm", "--defined-only", "-gj" if library.suffix == ".a" else "-Dj", library)
         names = [name for name in listing.split() if not name.endswith(":")]
-        assert names
-        assert [name for name in names if not name.startswith("weir_")] == []
+        header = (ROOT / "include" / library.name.removeprefix("lib").partition(".")[0]).with_suffix(".h").read_text()
+        assert set(names) == set(re.findall(r"\b(weir_\w+)\(", header)) - {"weir_text", "weir_inbox_effect"}
 
 
 @pytest.mark.parametrize("static", [False, True])

@@ -1,4 +1,5 @@
 /* consumers.c: a consumer's life, and how its thread waits. */
+#include "core/steering.h"
 #include "embed/intake.h"
 
 struct weir_consumer {
@@ -38,11 +39,9 @@ static weir_status subscribe(weir *w, const char *topic_name, const char *name, 
     struct subscription *subscription = subscription_find(topic, slice_of(name));
     if (subscription && !subscription->dispatcher)
         return call_fails(WEIR_INVALID, "'%s' is a Redis consumer group; choose another name", name);
-    if (!subscription)
-        subscription =
-            subscription_create(topic, slice_of(name), (struct position){.read_count = COUNT_UNKNOWN}, false);
+    if (!subscription) subscription = subscription_start(topic, slice_of(name), 0);
     const char *conflict;
-    struct intake *intake = intake_of_subscription(w, dispatcher_for(subscription), &conflict);
+    struct intake *intake = intake_of_subscription(w, subscription->dispatcher, &conflict);
     if (!intake) return call_fails(WEIR_INVALID, "the subscription '%s' %s", name, conflict);
     weir_consumer *joined = new_consumer(intake);
     if ((status = turn_commit(w)))
@@ -53,6 +52,7 @@ static weir_status subscribe(weir *w, const char *topic_name, const char *name, 
 }
 
 weir_status weir_subscribe(weir *w, const char *topic, const char *subscription, weir_consumer **consumer) {
+    if (!consumer) return call_lacks("place for the consumer");
     *consumer = NULL;
     if (call_check_name("topic", topic) || call_check_name("subscription", subscription)) return WEIR_INVALID;
     weir_status status = turn_take(w);
@@ -60,6 +60,7 @@ weir_status weir_subscribe(weir *w, const char *topic, const char *subscription,
 }
 
 weir_status weir_listen(weir *w, const char *pattern, weir_consumer **consumer) {
+    if (!consumer) return call_lacks("place for the consumer");
     *consumer = NULL;
     if (call_check_name("pattern", pattern)) return WEIR_INVALID;
     weir_status status = turn_take(w);
@@ -89,6 +90,7 @@ static weir_status await_message(weir_consumer *consumer, weir_delivery *deliver
 }
 
 weir_status weir_fetch(weir_consumer *consumer, weir_delivery *delivery, int timeout_ms) {
+    if (!consumer || !delivery) return call_lacks(consumer ? "delivery" : "consumer");
     struct intake *intake = consumer->intake;
     if (intake_take(intake, consumer->holder, delivery)) return WEIR_OK;
     weir *w = intake->w;
@@ -102,10 +104,12 @@ weir_status weir_fetch(weir_consumer *consumer, weir_delivery *delivery, int tim
 }
 
 weir_status weir_ack(weir_consumer *consumer, const weir_delivery *delivery) {
+    if (!consumer || !delivery) return call_lacks(consumer ? "delivery" : "consumer");
     return intake_settle(consumer->intake, consumer->holder, delivery, true);
 }
 
 weir_status weir_nack(weir_consumer *consumer, const weir_delivery *delivery) {
+    if (!consumer || !delivery) return call_lacks(consumer ? "delivery" : "consumer");
     return intake_settle(consumer->intake, consumer->holder, delivery, false);
 }
 
@@ -124,10 +128,11 @@ static void *run_handler(void *argument) {
 }
 
 weir_status weir_on_message(weir_consumer *consumer, bool (*handle)(void *, const weir_delivery *), void *context) {
+    if (!consumer || !handle) return call_lacks(consumer ? "callback" : "consumer");
     weir *w = consumer->intake->w;
     weir_status status = turn_take(w);
     if (status) return turn_give(w, status);
-    if (!handle || consumer->handle)
+    if (consumer->handle)
         return turn_give(
             w, call_fails(WEIR_INVALID, "a consumer takes one callback; for another thread, subscribe again"));
     consumer->handle = handle;

@@ -73,9 +73,10 @@ static inline slice slice_of_bytes(weir_bytes bytes) { return (slice){bytes.data
 /* handle.c */
 weir_status call_fails(weir_status status, const char *format, ...) PRINTF_LIKE(2); /* Sets weir_error. */
 weir_status call_check_name(const char *what, const char *name);
-void handle_release(weir *w); /* One user less. */
+weir_status call_lacks(const char *what); /* An argument is NULL. */
+void handle_release(weir *w);             /* One user less. */
 
-/* turn.c. Give the turn back whatever turn_take returns; unless that is WEIR_OK, the server has gone. */
+/* turn.c. Give the turn back whatever turn_take returns; unless that is WEIR_OK, there is no server, or no `w`. */
 weir_status turn_take(weir *w);
 weir_status turn_give(weir *w, weir_status status); /* Returns `status`. */
 void turn_work(weir *w);                            /* Lets the core act on what was done. */
@@ -86,16 +87,16 @@ uint64_t deadline_after(int timeout_ms); /* In monotonic microseconds, or NEVER.
 
 static inline bool is_past(uint64_t deadline_us) { return deadline_us != NEVER && monotonic_us() >= deadline_us; }
 
-/* These give up the turn meanwhile, and return as turn_take does. Call turn_work first. A sleep may end early. */
+/* These give up the turn meanwhile, and return as turn_take does. Call turn_work first. A sleep may end early.
+ * The server may have been reopened by then, so find topics anew. */
 weir_status sleep_in(weir *w, struct link *sleepers, uint64_t deadline_us);
 weir_status sleep_for_disk(weir *w, uint64_t batch); /* Until it is committed; with 0, for one turn of the loop. */
+weir_status turn_commit(weir *w);                    /* Waits until all so far is on disk. */
 void wake_one(struct link *sleepers);
 void wake_all(struct link *sleepers);
 
 /* topics.c */
-weir_status call_find_topic(weir *w, const char *name,
-                            struct topic **topic); /* Makes it, if the program asked for that. */
-weir_status turn_commit(weir *w);                  /* Waits until all so far is on disk. */
+weir_status call_find_topic(weir *w, const char *name, struct topic **topic); /* Or makes it: see create_topics. */
 
 /* intake.c */
 void intakes_flush(weir *w, const struct topic *topic); /* Tells the core of all acknowledgements so far. */

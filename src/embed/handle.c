@@ -1,5 +1,6 @@
 /* handle.c: a broker's life, and errors. */
 #include <errno.h>
+#include <limits.h>
 #include <stdio.h>
 #include <stdlib.h>
 #include <sys/eventfd.h>
@@ -26,10 +27,24 @@ weir_status call_check_name(const char *what, const char *name) {
     return call_fails(WEIR_INVALID, "a %s's name must have 1 to %d bytes", what, NAME_BYTES_MAX);
 }
 
+weir_status call_lacks(const char *what) { return call_fails(WEIR_INVALID, "the %s is NULL", what); }
+
 static void log_to_program(struct env *env, enum log_level level, const char *line) {
     (void)level;
     const weir_options *options = &CONTAINER_OF(env, weir, env)->options;
     options->log(options->log_context, line);
+}
+
+/* The folder may have to be opened again, and by then the program may be working in another. */
+static bool anchor_folder(struct config *config) {
+    if (!config->data_path || config->data_path[0] == '/') return true;
+    char here[PATH_MAX];
+    if (!getcwd(here, sizeof here)) return fail(&last_error, "cannot find the working folder: %s", strerror(errno));
+    struct buf path = {0};
+    buf_printf(config->env, &path, "%s/%s", here, config->data_path);
+    bool is_set = config_set(config, S("store.data"), buf_slice(&path), &last_error);
+    buf_free(config->env, &path);
+    return is_set;
 }
 
 static bool configure(struct config *config, const weir_options *options) {
@@ -40,7 +55,7 @@ static bool configure(struct config *config, const weir_options *options) {
         if (!config_assign(config, *setting, &last_error)) return false;
     if (options->data && !config_set(config, S("store.data"), slice_of(options->data), &last_error)) return false;
     config->broker.store.in_memory = !config->data_path;
-    return true;
+    return anchor_folder(config);
 }
 
 static weir *create(const weir_options *options) {
@@ -81,6 +96,7 @@ static weir_status start(weir *w) {
 }
 
 weir_status weir_open(const weir_options *options, weir **broker) {
+    if (!broker) return call_lacks("place for the broker");
     weir *w = create(options);
     weir_status status = w ? start(w) : call_fails(WEIR_FAILED, "cannot start the broker: %s", strerror(ENOMEM));
     if (w && status) destroy(w);
@@ -100,6 +116,7 @@ weir_status weir_serve(weir *w) {
 }
 
 weir_status weir_stop(weir *w) {
+    if (!w) return call_lacks("broker");
     weir_status status = turn_take(w);
     w->stopping = true;
     if (!status) turn_work(w);

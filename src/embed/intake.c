@@ -46,7 +46,7 @@ static void report_lot(struct intake *intake, struct lot *lot) {
             if (is_news) lot->states[to] = MEMBER_GONE;
         if (!is_news) continue;
         lot->gone += to - from;
-        if (intake->receiver.dispatcher)
+        if (intake->receiver.dispatcher && lot->ticket > intake->attached_at)
             tray_settle(&intake->tray, lot->first.offset + from, lot->first.offset + to - 1,
                         state == MEMBER_ACKED ? ACKNOWLEDGED : RETURNED);
     }
@@ -147,7 +147,9 @@ static void on_delivery(struct receiver *receiver, const struct handover *handov
 static bool is_congested(struct tray *tray) { return ready_bytes(intake_of(tray)) >= READY_BYTES_MAX; }
 
 static void on_cancelled(struct receiver *receiver) {
-    intake_end(intake_of(receiver->tray), WEIR_NOT_FOUND, FORGOTTEN);
+    struct intake *intake = intake_of(receiver->tray);
+    intake_detach(intake, FORGOTTEN);
+    intake_end(intake, WEIR_NOT_FOUND);
 }
 
 static void on_released(struct receiver *receiver) { (void)receiver; /* It goes with its intake. */ }
@@ -185,25 +187,66 @@ static struct intake *new_intake(weir *w, slice name) {
     return intake;
 }
 
+static const struct receiver blank_receiver = {
+    .sharing = SHARED, .needs_ack = true, .takes_batches = true, .takes_runs = true};
+
+static void attach_to_subscription(struct intake *intake, struct dispatcher *dispatcher) {
+    tray_init(&intake->tray, broker_of(intake->w), &intake_calls, NEVER);
+    intake->tray.by_offset = true;
+    intake->attached_at = intake->w->last_ticket;
+    intake->receiver = blank_receiver;
+    intake->receiver.tray = &intake->tray;
+    receiver_join(&intake->receiver, dispatcher);
+}
+
+static void attach_to_channels(struct intake *intake) {
+    intake->listener = (struct listener){.hear = on_heard};
+    channels_join(&broker_of(intake->w)->default_namespace->channels, &intake->listener, CHANNEL_WORDS,
+                  slice_of(intake->name));
+}
+
 struct intake *intake_of_subscription(weir *w, struct dispatcher *dispatcher, const char **conflict) {
     LIST_EACH (receiver, &dispatcher->receivers, struct receiver, link)
         if (receiver->tray->calls == &intake_calls) return intake_of(receiver->tray);
-    struct receiver receiver = {.sharing = SHARED, .needs_ack = true, .takes_batches = true, .takes_runs = true};
-    if ((*conflict = receiver_conflict(&receiver, dispatcher))) return NULL;
+    if ((*conflict = receiver_conflict(&blank_receiver, dispatcher))) return NULL;
     struct intake *intake = new_intake(w, node_name(&dispatcher->subscription->topic->node));
-    tray_init(&intake->tray, broker_of(w), &intake_calls, NEVER);
-    intake->tray.by_offset = true;
-    intake->receiver = receiver;
-    intake->receiver.tray = &intake->tray;
-    receiver_join(&intake->receiver, dispatcher);
+    slice_copy(intake->subscription, node_name(&dispatcher->subscription->node));
+    attach_to_subscription(intake, dispatcher);
     return intake;
 }
 
 struct intake *intake_of_pattern(weir *w, slice pattern) {
     struct intake *intake = new_intake(w, pattern);
-    intake->listener.hear = on_heard;
-    channels_join(&broker_of(w)->default_namespace->channels, &intake->listener, CHANNEL_WORDS, pattern);
+    attach_to_channels(intake);
     return intake;
+}
+
+/* Those that wait for `from_batch` or a later one. What was fetched stays, since consumers may be reading it. */
+static void drop_unfetched(struct intake *intake, uint64_t from_batch, enum outcome outcome) {
+    latch_shut(&intake->latch);
+    LIST_EACH (lot, &intake->ready, struct lot, ready) {
+        if (lot->after_batch < from_batch) continue;
+        if (intake->receiver.dispatcher)
+            tray_settle(&intake->tray, lot->first.offset + lot->fetched, lot->first.offset + lot->count - 1, outcome);
+        link_remove(&lot->ready);
+        intake->ready_bytes -= lot->size;
+        lot->gone += lot->count - lot->fetched;
+        if (lot->gone == lot->count) free_lot(intake, lot);
+    }
+    latch_open(&intake->latch);
+}
+
+void intake_attach_again(struct intake *intake) {
+    drop_unfetched(intake, intake->w->committed + 1, FORGOTTEN); /* Heard on a channel, from work that was undone. */
+    struct topic *topic = topic_find_recent(broker_of(intake->w)->default_namespace, slice_of(intake->name));
+    struct subscription *subscription = topic ? subscription_find(topic, slice_of(intake->subscription)) : NULL;
+    if (!*intake->subscription)
+        attach_to_channels(intake);
+    else if (subscription && subscription->dispatcher)
+        attach_to_subscription(intake, subscription->dispatcher);
+    else
+        intake_end(intake, WEIR_NOT_FOUND);
+    wake_all(&intake->sleepers);
 }
 
 /* The faster its consumers get through what they were given, the more is fetched ahead for them. */
@@ -241,26 +284,21 @@ weir_status intake_refusal(const struct intake *intake) {
     return call_fails(intake->end, "the subscription to '%s' has been deleted, or moved by a seek", intake->name);
 }
 
-/* What consumers have fetched stays in memory, since they may be reading it. */
-void intake_end(struct intake *intake, weir_status why, enum outcome unfetched) {
-    if (!link_listed(&intake->link)) return;
-    link_remove(&intake->link);
+void intake_detach(struct intake *intake, enum outcome unfetched) {
     set_flooded(intake, false);
     report(intake);
-    intake->end = why;
-    latch_shut(&intake->latch);
-    LIST_EACH (lot, &intake->ready, struct lot, ready) {
-        if (intake->receiver.dispatcher)
-            tray_settle(&intake->tray, lot->first.offset + lot->fetched, lot->first.offset + lot->count - 1, unfetched);
-        link_remove(&lot->ready);
-    }
-    intake->ready_bytes = 0;
-    latch_open(&intake->latch);
-    wake_all(&intake->sleepers);
     channels_leave_all(&broker_of(intake->w)->default_namespace->channels, &intake->listener);
     if (!intake->receiver.tray) return;
+    drop_unfetched(intake, 0, unfetched);
     receiver_dismiss(&intake->receiver);
     tray_free(&intake->tray, unfetched == FORGOTTEN ? FORGOTTEN : RETURNED);
+}
+
+void intake_end(struct intake *intake, weir_status why) {
+    link_remove(&intake->link);
+    intake->end = why;
+    drop_unfetched(intake, 0, FORGOTTEN);
+    wake_all(&intake->sleepers);
 }
 
 uint32_t intake_join(struct intake *intake) {
@@ -277,7 +315,8 @@ void intake_leave(struct intake *intake, uint32_t holder) {
     latch_open(&intake->latch);
     report(intake);
     if (--intake->consumer_count > 0) return;
-    intake_end(intake, WEIR_CLOSED, RETURNED_UNTRIED);
+    if (link_listed(&intake->link)) intake_detach(intake, RETURNED_UNTRIED);
+    link_remove(&intake->link);
     MAP_DRAIN (lot, &intake->lots, struct lot) free_lot(intake, lot);
     mem_free(&intake->w->env, intake);
 }

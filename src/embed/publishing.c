@@ -34,7 +34,7 @@ static weir_status check_message(const weir_message *message, size_t *size) {
 
 static weir_status check_batch(const weir_message *messages, size_t count, size_t *body_bytes) {
     size_t total = 0, size = 0;
-    if (!messages && count) return call_fails(WEIR_INVALID, "the message is NULL");
+    if (!messages && count) return call_lacks("message");
     for (size_t i = 0; i < count; i++) {
         if (check_message(&messages[i], &size)) return WEIR_INVALID;
         *body_bytes += messages[i].body.size;
@@ -122,7 +122,7 @@ weir_status weir_publish_batch(weir *w, const char *name, const weir_message *me
 }
 
 weir_status weir_publish(weir *w, const char *name, const weir_message *message, int timeout_ms) {
-    if (name && message && is_bare(message) && message->body.data &&
+    if (w && name && message && is_bare(message) && message->body.data &&
         outlet_take(w, slice_of(name), slice_of_bytes(message->body)))
         return WEIR_OK;
     return weir_publish_batch(w, name, message, 1, timeout_ms);

@@ -1,13 +1,7 @@
-/* topics.c: making topics, and asking how far their subscriptions have got. */
+/* topics.c: making and deleting topics, and asking how far their subscriptions have got. */
+#include "core/partitions.h"
+#include "core/steering.h"
 #include "embed/embed.h"
-
-weir_status turn_commit(weir *w) {
-    uint64_t batch = store_newest(&broker_of(w)->store);
-    if (batch <= w->committed) return WEIR_OK;
-    turn_work(w);
-    weir_status status = sleep_for_disk(w, batch);
-    return w->committed >= batch ? WEIR_OK : status;
-}
 
 static weir_status open_topic(weir *w, const char *name, bool creates, struct topic **topic) {
     struct namespace *space = broker_of(w)->default_namespace;
@@ -30,6 +24,24 @@ weir_status weir_topic_create(weir *w, const char *name, uint64_t capacity) {
     topic_set_capacity(topic, capacity);
     wake_all(&w->awaiting_room);
     return turn_give(w, turn_commit(w));
+}
+
+static weir_status delete_topic(weir *w, const char *name) {
+    struct topic *topic;
+    weir_status status = open_topic(w, name, false, &topic);
+    if (status) return status;
+    if (partition_whole(topic) != topic)
+        return call_fails(WEIR_INVALID, "'%s' is a partition, and goes only with the whole topic", name);
+    outlet_flush(w, slice_of(name), false);
+    keyspace_retire_topic(&w->server.instance.keyspace, topic);
+    wake_all(&w->awaiting_room);
+    return turn_commit(w);
+}
+
+weir_status weir_topic_delete(weir *w, const char *name) {
+    if (call_check_name("topic", name)) return WEIR_INVALID;
+    weir_status status = turn_take(w);
+    return turn_give(w, status ? status : delete_topic(w, name));
 }
 
 static weir_status check_names(const char *topic, const char *subscription) {
@@ -56,6 +68,7 @@ static weir_status count_remaining(weir *w, const char *topic_name, const char *
 }
 
 weir_status weir_remaining(weir *w, const char *topic, const char *subscription, uint64_t *count) {
+    if (!count) return call_lacks("place for the count");
     *count = 0;
     if (check_names(topic, subscription)) return WEIR_INVALID;
     weir_status status = turn_take(w);
@@ -81,8 +94,7 @@ static weir_status unsubscribe(weir *w, const char *topic_name, const char *name
     if (status || (status = find_subscription(topic, name, &subscription))) return status;
     if (subscription->dispatcher && subscription->dispatcher->queue)
         return call_fails(WEIR_INVALID, "'%s' is a queue's own subscription, and goes only with the queue", name);
-    subscription_delete(subscription);
-    topic_delete_if_unwanted(topic);
+    subscription_retire(subscription);
     wake_all(&w->awaiting_room);
     return turn_commit(w);
 }

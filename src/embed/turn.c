@@ -8,6 +8,7 @@ struct sleeper {
     struct link link;
     sem_t woken;
     uint64_t batch;
+    bool is_forsaken; /* Its batch went with an abandoned store, and the number will be used again. */
 };
 
 static void ring(weir *w) {
@@ -32,11 +33,13 @@ static void unlock(weir *w) {
 }
 
 weir_status turn_take(weir *w) {
+    if (!w) return call_lacks("broker");
     w->users++;
     return lock(w);
 }
 
 weir_status turn_give(weir *w, weir_status status) {
+    if (!w) return status;
     if (!w->end) turn_work(w);
     unlock(w);
     handle_release(w);
@@ -86,10 +89,21 @@ weir_status sleep_in(weir *w, struct link *sleepers, uint64_t deadline_us) {
 }
 
 weir_status sleep_for_disk(weir *w, uint64_t batch) {
-    weir_status status;
-    do status = sleep_as(w, &(struct sleeper){.batch = batch}, &w->awaiting_disk, NEVER);
-    while (!status && w->committed < batch);
-    return status;
+    struct sleeper sleeper = {.batch = batch};
+    for (;;) {
+        weir_status status = sleep_as(w, &sleeper, &w->awaiting_disk, NEVER);
+        if (sleeper.is_forsaken)
+            return call_fails(WEIR_FAILED, "the broker reopened its folder to undo a client's script; try again");
+        if (batch && w->committed >= batch) return WEIR_OK;
+        if (status || !batch) return status;
+    }
+}
+
+weir_status turn_commit(weir *w) {
+    uint64_t batch = store_newest(&broker_of(w)->store);
+    if (batch <= w->committed) return WEIR_OK;
+    turn_work(w);
+    return sleep_for_disk(w, batch);
 }
 
 static void wake(struct sleeper *sleeper) {
@@ -142,20 +156,43 @@ static void look_at_floods(weir *w) {
     intakes_look(w);
 }
 
-static void finish(weir *w) {
-    outlets_look(w, true);
-    w->end = server_has_failed(&w->server) ? WEIR_FAILED : WEIR_CLOSED;
-    LIST_EACH (intake, &w->intakes, struct intake, link) intake_end(intake, w->end, RETURNED_UNTRIED);
-    fail(&w->fault, "the broker has stopped");
-    if (!server_close(&w->server, &w->fault)) w->end = WEIR_FAILED;
-    note_progress(w);
-    wake_all(&w->awaiting_disk);
+/* Detaching one may delete a queue, and so end others. */
+static void detach_intakes(weir *w) {
+    struct link detached;
+    list_init(&detached);
+    for (struct intake *intake; (intake = LIST_FRONT(&w->intakes, struct intake, link));) {
+        list_move_last(&detached, &intake->link);
+        intake_detach(intake, RETURNED_UNTRIED);
+    }
+    list_splice(&w->intakes, &detached);
 }
 
-void *loop_run(void *argument) {
-    weir *w = argument;
+static bool close_server(weir *w) {
+    outlets_look(w, true);
+    detach_intakes(w);
+    fail(&w->fault, "the broker has stopped");
+    bool is_sound = server_close(&w->server, &w->fault);
+    note_progress(w);
+    return is_sound;
+}
+
+/* Recovery is what undoes a script that was stopped halfway. The program's consumers carry on. */
+static bool reopen_server(weir *w) {
+    env_log(&w->env, LOG_WARNING, "every client was disconnected, to go back to what is on disk");
+    LIST_EACH (sleeper, &w->awaiting_disk, struct sleeper, link) sleeper->is_forsaken = true;
+    wake_all(&w->awaiting_disk);
+    if (!server_open(&w->server, &w->env, &w->config, &w->fault)) return false;
+    if (!server_listen(&w->server, &w->fault)) {
+        server_close(&w->server, &w->fault);
+        return false;
+    }
+    LIST_EACH (intake, &w->intakes, struct intake, link) intake_attach_again(intake);
+    note_progress(w);
+    return true;
+}
+
+static void serve(weir *w) {
     struct server *server = &w->server;
-    pthread_mutex_lock(&w->turn);
     struct event *bell = event_new(server->events, w->bell, EV_READ | EV_PERSIST, on_bell, NULL);
     event_add(bell, NULL);
     for (bool busy = true; !w->stopping && !server_has_failed(server);) {
@@ -169,7 +206,20 @@ void *loop_run(void *argument) {
             sleep_without_turn(w);
     }
     event_free(bell);
-    finish(w);
+}
+
+void *loop_run(void *argument) {
+    weir *w = argument;
+    bool is_sound, is_abandoned;
+    pthread_mutex_lock(&w->turn);
+    do {
+        serve(w);
+        is_abandoned = broker_of(w)->store.abandoned;
+        is_sound = close_server(w);
+    } while (is_abandoned && !w->stopping && reopen_server(w));
+    w->end = is_sound ? WEIR_CLOSED : WEIR_FAILED;
+    LIST_EACH (intake, &w->intakes, struct intake, link) intake_end(intake, w->end);
+    wake_all(&w->awaiting_disk);
     pthread_mutex_unlock(&w->turn);
     return NULL;
 }

@@ -1,5 +1,6 @@
 #include "keyspace/keyspace.h"
 
+#include "core/steering.h"
 #include "core/waiting.h"
 #include "keyspace/long_string.h"
 
@@ -303,6 +304,14 @@ void key_set_expiry(struct key *key, uint64_t expires_ms) {
 
 void key_delete(struct key *key) {
     change(key->database, RECORD(KEY_DELETE, {key->database->number}, {node_name(&key->node)}));
+}
+
+void keyspace_retire_topic(struct keyspace *keyspace, struct topic *topic) {
+    struct key *key = MAP_FIND(&keyspace->databases[0].keys, node_hashed(&topic->node), struct key);
+    if (key && key->type == KEY_STREAM && key->stream == topic)
+        key_delete(key);
+    else
+        topic_retire(topic);
 }
 
 void key_discard(struct key *key, enum event_class class, const char *event) {

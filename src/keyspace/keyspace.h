@@ -98,6 +98,7 @@ void key_write_string(struct key *key, size_t offset, slice bytes); /* Pads with
 void key_set_expiry(struct key *key, uint64_t expires_ms);
 void key_delete(struct key *key);
 void key_discard(struct key *key, enum event_class class, const char *event); /* Deletes it, and notifies. */
+void keyspace_retire_topic(struct keyspace *keyspace, struct topic *topic);   /* A listed one, with its key if any. */
 void database_flush(struct database *database);
 void database_swap(struct database *a, struct database *b);
 

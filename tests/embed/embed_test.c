@@ -44,7 +44,9 @@ static void consume(weir_consumer *consumer, const char *body) {
     OK(weir_ack(consumer, &delivery));
 }
 
-static void expect_nothing(weir_consumer *consumer) { IS(WEIR_TIMEOUT, weir_fetch(consumer, &(weir_delivery){0}, WEIR_NO_WAIT)); }
+static void expect_nothing(weir_consumer *consumer) {
+    IS(WEIR_TIMEOUT, weir_fetch(consumer, &(weir_delivery){0}, WEIR_NO_WAIT));
+}
 
 static uint64_t remaining(weir *w, const char *subscription) {
     uint64_t count;
@@ -90,6 +92,33 @@ static void bad_arguments_are_named(void **state) {
     IS(WEIR_INVALID, weir_publish_batch(w, "t", (weir_message[]){{{"a", 1}}, {.header_count = 1}}, 2, 0));
     SAYS("header");
     assert_int_equal(remaining(w, NULL), 0);
+    OK(weir_close(w));
+}
+
+/* As when a program goes on after a call that failed. */
+static void a_null_is_refused(void **state) {
+    (void)state;
+    weir *w = open_with(NULL);
+    weir_consumer *consumer = subscribe(w, "s"), *none;
+    weir_delivery delivery = {0};
+    IS(WEIR_INVALID, weir_publish(NULL, "t", TEXT("x"), 0));
+    SAYS("the broker is NULL");
+    IS(WEIR_INVALID, weir_subscribe(NULL, "t", "s", &none));
+    IS(WEIR_INVALID, weir_serve(NULL));
+    IS(WEIR_INVALID, weir_stop(NULL));
+    IS(WEIR_INVALID, weir_fetch(none, &delivery, 0));
+    SAYS("the consumer is NULL");
+    IS(WEIR_INVALID, weir_ack(none, &delivery));
+    IS(WEIR_INVALID, weir_nack(consumer, NULL));
+    IS(WEIR_INVALID, weir_fetch(consumer, NULL, 0));
+    IS(WEIR_INVALID, weir_on_message(consumer, NULL, NULL));
+    IS(WEIR_INVALID, weir_open(NULL, NULL));
+    IS(WEIR_INVALID, weir_subscribe(w, "t", "s", NULL));
+    IS(WEIR_INVALID, weir_listen(w, "#", NULL));
+    IS(WEIR_INVALID, weir_remaining(w, "t", NULL, NULL));
+    OK(weir_publish(w, "t", &(weir_message){weir_text("x"), weir_text(NULL)}, 0));
+    assert_null(expect(consumer, "x").message.key.data);
+    weir_consumer_close(consumer);
     OK(weir_close(w));
 }
 
@@ -196,7 +225,8 @@ static void full_memory_refuses_and_loses_nothing(void **state) {
     weir *w = open_with((const char *[]){"memory.limit=32MiB", NULL});
     static char body[10000];
     unsigned taken = 0;
-    while (memcpy(body, &taken, sizeof taken), weir_publish(w, "t", &(weir_message){{body, sizeof body}}, 0) == WEIR_OK) taken++;
+    while (memcpy(body, &taken, sizeof taken), weir_publish(w, "t", &(weir_message){{body, sizeof body}}, 0) == WEIR_OK)
+        taken++;
     SAYS("memory.limit");
     assert_in_range(taken, 1000, 6000);
     weir_consumer *consumer = subscribe(w, "s");
@@ -247,7 +277,9 @@ struct errand {
     pthread_t thread;
 };
 
-static void start(struct errand *errand, void *(*run)(void *)) { assert_int_equal(pthread_create(&errand->thread, NULL, run, errand), 0); }
+static void start(struct errand *errand, void *(*run)(void *)) {
+    assert_int_equal(pthread_create(&errand->thread, NULL, run, errand), 0);
+}
 
 static weir_status outcome(struct errand *errand) {
     pthread_join(errand->thread, NULL);
@@ -291,6 +323,40 @@ static void stopping_wakes_every_waiting_thread(void **state) {
     weir_consumer_close(fetching.consumer);
 }
 
+static void a_deleted_topic_wakes_its_users_and_leaves_nothing(void **state) {
+    (void)state;
+    weir *w = open_with(NULL);
+    OK(weir_topic_create(w, "t", 5000));
+    weir_consumer *holder = subscribe(w, "held");
+    publish_numbers(w, 0, 1);
+    weir_delivery held = expect(holder, "0");
+    struct errand blocked = {w, .to = 6000};
+    start(&blocked, publish_range);
+    while (remaining(w, NULL) < 5000) usleep(1000);
+    OK(weir_topic_delete(w, "t"));
+    IS(WEIR_NOT_FOUND, outcome(&blocked));
+    IS(WEIR_NOT_FOUND, weir_topic_delete(w, "t"));
+    assert_string_equal(held.message.body.data, "0");
+    IS(WEIR_NOT_FOUND, weir_ack(holder, &held));
+
+    OK(weir_topic_create(w, "t", 0));
+    assert_int_equal(remaining(w, NULL), 0);
+    publish_numbers(w, 0, 5000); /* A flood, whose outlet must close with the topic. */
+    IS(WEIR_NOT_FOUND, weir_fetch(holder, &held, WEIR_FOREVER));
+    OK(weir_topic_delete(w, "t"));
+    IS(WEIR_NOT_FOUND, weir_publish(w, "t", TEXT("late"), WEIR_NO_WAIT));
+
+    OK(weir_topic_create(w, "t", 0));
+    struct errand fetching = {w, subscribe(w, "s")};
+    start(&fetching, fetch_one);
+    usleep(20000);
+    OK(weir_topic_delete(w, "t"));
+    IS(WEIR_NOT_FOUND, outcome(&fetching));
+    weir_consumer_close(fetching.consumer);
+    weir_consumer_close(holder);
+    OK(weir_close(w));
+}
+
 enum { PUBLISHERS = 3, EACH = 40000, TOTAL = PUBLISHERS * EACH };
 
 struct tally {
@@ -315,7 +381,8 @@ static void flood(weir *w, uint64_t capacity) {
     struct errand publishers[PUBLISHERS];
     alone->is_alone = true;
     OK(weir_topic_create(w, "t", capacity));
-    for (int i = 0; i < 4; i++) OK(weir_on_message(consumers[i] = subscribe(w, i ? "shared" : "alone"), count_once, i ? shared : alone));
+    for (int i = 0; i < 4; i++)
+        OK(weir_on_message(consumers[i] = subscribe(w, i ? "shared" : "alone"), count_once, i ? shared : alone));
     for (unsigned i = 0; i < PUBLISHERS; i++) {
         publishers[i] = (struct errand){w, .from = i * EACH, (i + 1) * EACH};
         start(&publishers[i], publish_range);
@@ -414,6 +481,7 @@ int main(void) {
     const struct CMUnitTest tests[] = {
         cmocka_unit_test(a_topic_must_exist_unless_the_program_says_otherwise),
         cmocka_unit_test(bad_arguments_are_named),
+        cmocka_unit_test(a_null_is_refused),
         cmocka_unit_test(keys_and_headers_arrive_as_they_were_sent),
         cmocka_unit_test(subscriptions_are_independent_and_consumers_compete),
         cmocka_unit_test(a_policy_delays_and_then_buries_what_keeps_failing),
@@ -421,6 +489,7 @@ int main(void) {
         cmocka_unit_test(full_memory_refuses_and_loses_nothing),
         cmocka_unit_test(channels_match_words_and_never_leave_a_gap),
         cmocka_unit_test(stopping_wakes_every_waiting_thread),
+        cmocka_unit_test(a_deleted_topic_wakes_its_users_and_leaves_nothing),
         cmocka_unit_test(many_threads_get_each_message_once_and_in_order),
         cmocka_unit_test(so_they_do_while_it_serves_clients),
         cmocka_unit_test(a_callback_may_close_its_own_consumer),
