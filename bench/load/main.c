@@ -16,6 +16,7 @@ static const struct number_option {
     const char *summary;
 } numbers[] = {
     {"--port", AT(port), 1, 65535, "of a server on 127.0.0.1"},
+    {"--consumer-port", AT(consumer_port), 1, 65535, "for STOMP: of a linked server, which the consumers use"},
     {"--size", AT(size), 0, 64 * MIB, "bytes in a body (128)"},
     {"--topics", AT(topics), 1, 1000000, "streams, channels or keys, taken in turn (1)"},
     {"--producers", AT(producers), 1, 10000, "connections that send (1)"},
@@ -43,9 +44,10 @@ static _Noreturn void usage(void) {
         for (const struct workload *workload = protocols[i]; workload->name; workload++)
             printf("  %-19s%s\n", workload->name, workload->summary);
     puts("");
-    for (size_t i = 0; i < COUNT_OF(numbers); i++) printf("  %-15s%s\n", numbers[i].name, numbers[i].summary);
-    puts("  --until-eof    stop when standard input ends\n  --name         what topics' names begin with (bench)");
-    puts("  --tls          encrypt\n  --websocket    go through WebSocket, with this subprotocol: mqtt or v12.stomp");
+    for (size_t i = 0; i < COUNT_OF(numbers); i++) printf("  %-17s%s\n", numbers[i].name, numbers[i].summary);
+    puts("  --until-eof      stop when standard input ends\n  --name           what topics' names begin with (bench)");
+    puts("  --tls            encrypt\n  --websocket      go through WebSocket, with this subprotocol: mqtt or "
+         "v12.stomp");
     exit(2);
 }
 

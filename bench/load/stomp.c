@@ -1,7 +1,10 @@
 /* stomp.c: workloads for STOMP 1.2. No body holds a zero byte, so that is where a frame ends. */
+#include <unistd.h>
+
 #include "load.h"
 
-enum { RARITY = 1000 }; /* One in so many of a backlog is marked. */
+enum { DEMAND_SPREADS_US = 500000 }; /* No receipt says when the producers' server has heard of the consumers. */
+enum { RARITY = 1000 };              /* One in so many of a backlog is marked. */
 
 struct plan {
     const char *prefix; /* Of the destination. */
@@ -106,8 +109,12 @@ static void compose_marked(struct conn *conn) {
 
 static void open_plan(struct run *run, const struct plan *plan) {
     run->state = (void *)plan;
+    uint64_t port = run->options.port;
+    if (run->options.consumer_port) run->options.port = run->options.consumer_port;
     for (uint64_t i = 0; i < run->options.subscribers; i++)
         open_consumer(run, plan->competing && i > 0 ? NULL : &run->consumers);
+    run->options.port = port;
+    if (run->options.consumer_port) usleep(DEMAND_SPREADS_US);
     const struct cycle *sends = cycle_new(run, run->options.topics > 1 ? encode_grouped : encode_send);
     for (uint64_t i = 0; i < run->options.producers; i++) connect_as(run, &run->producers)->requests = sends;
 }
