@@ -27,7 +27,7 @@ endif()
 find_package(Threads REQUIRED)
 find_package(PkgConfig REQUIRED)
 set(broker_modules inih jansson libevent_core libisal libsodium libxxhash
-  libprotobuf-c liblz4 libzstd zlib snappy libmurmurhash openssl libpcre2-8 luajit)
+  libprotobuf-c liblz4 libzstd zlib snappy libmurmurhash openssl libpcre2-8 libjwt luajit)
 pkg_check_modules(LIBRARIES REQUIRED IMPORTED_TARGET ${broker_modules})
 find_program(PROTOC_C protoc-c REQUIRED)
 find_library(HTTP_PARSER http_parser REQUIRED) # It has no pkg-config file.

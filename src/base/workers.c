@@ -6,16 +6,17 @@
 #include <signal.h>
 #include <stdatomic.h>
 #include <sys/eventfd.h>
+#include <sys/resource.h>
 #include <unistd.h>
 
-enum { SLICE_LOST_US = 700 };
+enum { SLICE_LOST_US = 700, LOGINS_NICENESS = 10 };
 
 static const struct {
     enum crew crew;
     const char *name;
 } roster[] = {
     {CREW_JOURNAL, "weir-journal"}, {CREW_PACKS, "weir-packs"},      {CREW_READS, "weir-read-1"},
-    {CREW_READS, "weir-read-2"},    {CREW_READ_AHEAD, "weir-ahead"},
+    {CREW_READS, "weir-read-2"},    {CREW_READ_AHEAD, "weir-ahead"}, {CREW_LOGINS, "weir-logins"},
 };
 
 struct queue {
@@ -73,6 +74,8 @@ static void *work(void *argument) {
     uint64_t idle_us = 0;
     if (queue == &threads->queues[CREW_READ_AHEAD]) /* Filling the page cache is much work, and nobody waits for it. */
         pthread_setschedparam(pthread_self(), SCHED_IDLE, &(struct sched_param){0});
+    if (queue == &threads->queues[CREW_LOGINS]) /* Anyone who can connect can keep it busy. */
+        setpriority(PRIO_PROCESS, (id_t)gettid(), MAX(LOGINS_NICENESS, getpriority(PRIO_PROCESS, 0)));
     size_t taken_count = 0;
     for (struct job *job; (job = next_job(queue));) {
         bool is_brisk = queue == &threads->queues[CREW_JOURNAL] && monotonic_us() - idle_us < BRISK_US;

@@ -13,7 +13,7 @@ struct job {
 };
 
 /* Each crew has its own threads, so that a slow pack never delays the journal. */
-enum crew { CREW_JOURNAL, CREW_PACKS, CREW_READS, CREW_READ_AHEAD, CREW_COUNT };
+enum crew { CREW_JOURNAL, CREW_PACKS, CREW_READS, CREW_READ_AHEAD, CREW_LOGINS, CREW_COUNT };
 
 /* Jobs that follow each other within this time mean that clients are waiting for nothing but the disk. */
 enum { BRISK_US = 100 };

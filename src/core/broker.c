@@ -28,6 +28,8 @@ void broker_init(struct broker *broker, struct env *env, struct disk *disk, stru
     list_init(&broker->laden_trays);
     converter_init(&broker->converter, env);
     object_begin(&broker->store, &broker->object, &broker_class, OBJECT_BROKER);
+    users_init(&broker->users, &broker->store);
+    users_configure(&broker->users, &options->users);
     broker->default_namespace = namespace_begin(broker, S("default"), OBJECT_DEFAULT_NAMESPACE);
 }
 
@@ -58,6 +60,7 @@ void broker_reconfigure(struct broker *broker, const struct broker_options *opti
     broker->options.store.sync = broker->store.options.sync;
     broker->options.store.in_memory = broker->store.options.in_memory;
     broker->store.options = broker->options.store;
+    users_configure(&broker->users, &options->users);
     MAP_EACH (space, &broker->namespaces, struct namespace) {
         LIST_EACH (topic, &space->all_topics, struct topic, link) {
             retention_assign(topic);
@@ -68,6 +71,7 @@ void broker_reconfigure(struct broker *broker, const struct broker_options *opti
 }
 
 void broker_free(struct broker *broker) {
+    users_free(&broker->users);
     reader_release(&broker->store, &broker->retention.reader);
     MAP_DRAIN (space, &broker->namespaces, struct namespace) namespace_destroy(space);
     object_end(&broker->store, &broker->object);

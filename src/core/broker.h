@@ -6,6 +6,7 @@
 
 #include "base/timers.h"
 #include "core/abroad.h"
+#include "core/access/users.h"
 #include "core/fates.h"
 #include "core/format/message.h"
 #include "core/namespace.h"
@@ -16,6 +17,7 @@
 struct broker_options {
     struct store_options store;
     size_t memory_limit;
+    struct users_options users;
     const struct retention_rule *rules; /* Borrowed. */
     size_t rule_count;
     const struct subscription_rule *subscription_rules; /* Borrowed. */
@@ -29,6 +31,7 @@ struct broker {
     struct store store;
     struct timers timers;
     struct object object;
+    struct users users;
     struct map namespaces;
     struct namespace *default_namespace;
     struct link dispatchers_due;

@@ -124,6 +124,11 @@ void conn_pause(struct conn *conn, enum conn_pause pause) {
     list_move_last(&conn->net->stalled, &conn->turn);
 }
 
+void conn_park(struct conn *conn) {
+    conn_pause(conn, PAUSE_STALLED);
+    if (conn_is_open(conn)) link_remove(&conn->turn);
+}
+
 void conn_resume(struct conn *conn) {
     if (!conn_is_open(conn)) return;
     if (conn->pause == PAUSE_STALLED && !conn->hung_up) event_add(&conn->readable, NULL);

@@ -72,6 +72,7 @@ static inline bool conn_is_congested(struct conn *conn) {
 }
 
 void conn_pause(struct conn *conn, enum conn_pause pause);
+void conn_park(struct conn *conn);   /* As PAUSE_STALLED, but only conn_resume ends it. */
 void conn_resume(struct conn *conn); /* Its input is offered again in net_run, even if there is none. */
 
 /* Neither calls the protocol's `end` at once, so they are safe anywhere. */

@@ -19,6 +19,12 @@ void visitor_describe(const struct visitor *visitor, slice name, struct holder *
     snprintf(holder->address, sizeof holder->address, "%s", conn_peer(&visitor->conn).text);
 }
 
+enum login_result visitor_log_in(struct visitor *visitor, slice name, slice secret) {
+    enum login_result result = pass_log_in(&visitor->pass, name, secret);
+    visitor->repeat = result == LOGIN_PENDING;
+    return result;
+}
+
 enum admission visitor_admit(struct visitor *visitor, enum demand demand) {
     enum admission admission = broker_admit(visitor->broker, demand);
     if (admission != ADMIT_LATER) return admission;
@@ -87,6 +93,7 @@ void visitor_begin(struct visitor *visitor, struct broker *broker, void (*on_pul
 }
 
 void visitor_end(struct visitor *visitor) {
+    pass_end(&visitor->pass);
     reader_release(&visitor->broker->store, &visitor->reader);
     event_del(&visitor->pulse);
     event_del(&visitor->unblocking);

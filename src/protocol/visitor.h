@@ -5,13 +5,14 @@
 #pragma once
 
 #include "core/broker.h"
-#include "net/conn.h"
+#include "protocol/pass.h"
 
 #define UNREADABLE "stored messages cannot be read; weir's log names the file"
 
 struct visitor {
     struct conn conn;
     struct broker *broker;
+    struct pass pass; /* If its protocol has logins, that calls pass_begin. */
     struct reader reader;
     uint64_t wrote_batch; /* The newest that holds a record of its own. */
     bool repeat;
@@ -27,6 +28,9 @@ void visitor_begin(struct visitor *visitor, struct broker *broker, void (*on_pul
 void visitor_end(struct visitor *visitor);
 void visitor_set_pulse(struct visitor *visitor, uint64_t ms);      /* 0 stops it. */
 void visitor_disconnect(struct visitor *visitor, const char *why); /* Logs it, and sends no more. */
+
+/* If it is LOGIN_PENDING, the frame will be repeated. */
+enum login_result visitor_log_in(struct visitor *visitor, slice name, slice secret);
 
 struct holder;
 void visitor_describe(const struct visitor *visitor, slice name, struct holder *holder); /* For tray_calls. */
@@ -60,5 +64,6 @@ static inline size_t visitor_take_frames(struct visitor *visitor, slice input,
         if (visitor->reader.pins) reader_release(store, &visitor->reader);
         used += taken;
     }
+    pass_limit_input(&visitor->pass);
     return used;
 }

@@ -40,7 +40,7 @@ struct object {
     uint64_t id;
 };
 
-enum { OBJECT_DEFAULT_NAMESPACE = 1, OBJECT_KEYSPACE, OBJECT_BROKER, OBJECT_FIRST_FREE = 16 };
+enum { OBJECT_DEFAULT_NAMESPACE = 1, OBJECT_KEYSPACE, OBJECT_BROKER, OBJECT_USERS, OBJECT_FIRST_FREE = 16 };
 
 void unit_begin(struct store *store, struct unit *unit, const struct unit_class *class);
 void unit_end(struct store *store, struct unit *unit); /* Call it while the unit is still whole. */

@@ -22,8 +22,7 @@ slice wildcards_translate(slice name, char room[PATTERN_ROOM], bool *has_wildcar
     return slice_between(room, to);
 }
 
-/* Or a NULL pointer. */
-static slice virtual_topic_of(slice name) {
+slice virtual_topic_of(slice name) {
     if (!slice_equal(take_word(&name), S("Consumer")) || take_word(&name).len == 0) return (slice){0};
     slice topic = name;
     return slice_equal(take_word(&name), S("VirtualTopic")) && name.len > 0 ? topic : (slice){0};

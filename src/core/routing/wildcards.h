@@ -12,6 +12,7 @@ slice wildcards_translate(slice name, char room[PATTERN_ROOM], bool *has_wildcar
 /* The queue Consumer.NAME.VirtualTopic.X is bound to the channel VirtualTopic.X when it is made, by whatever protocol.
  * X may have wildcards. */
 bool is_virtual_consumer(slice queue_name);
+slice virtual_topic_of(slice name); /* VirtualTopic.X, or a NULL pointer. */
 
 /* Finds the queues whose names match a pattern, now and as they are made; but none that is one client's own. */
 struct queue_watch {
