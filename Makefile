@@ -37,7 +37,7 @@ format: build/python/ready $(NODE_READY)
 	@scripts/lint --fix
 
 bench: all build/python/ready $(FRAMEWORKS_READY)
-	@cmake --build build --target load
+	@cmake --build build --target load library_bench inbox_bench
 	$(PYTHON) bench/run.py $(ARGS)
 
 clean:

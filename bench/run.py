@@ -14,20 +14,37 @@ from pathlib import Path
 import amqp_rows
 import cluster_rows
 import keyspace_rows
+import library_rows
 import mqtt_rows
 import pulsar_rows
 import rows
 import stomp_rows
 import tls_rows
 import websocket_rows
-from rows import RATE, Measure, Row, Settings
+from library_rows import ProgramRow, Run
+from rows import RATE, Figure, Measure, Row, Settings
 from servers import ACTIVEMQ, MOSQUITTO_PATH, RABBITMQ, REDIS, WEIR, BenchError, Kind, fresh_server
 
-SPEED = rows.SPEED | amqp_rows.SPEED | pulsar_rows.SPEED | stomp_rows.SPEED | mqtt_rows.SPEED
-SPEED |= tls_rows.SPEED | websocket_rows.SPEED
-SPEED |= keyspace_rows.SPEED | cluster_rows.SPEED
-STORAGE = rows.STORAGE | amqp_rows.STORAGE | stomp_rows.STORAGE
-STORAGE |= keyspace_rows.STORAGE | cluster_rows.STORAGE
+SPEED: dict[str, Row | ProgramRow] = {
+    **rows.SPEED,
+    **amqp_rows.SPEED,
+    **pulsar_rows.SPEED,
+    **stomp_rows.SPEED,
+    **mqtt_rows.SPEED,
+    **tls_rows.SPEED,
+    **websocket_rows.SPEED,
+    **keyspace_rows.SPEED,
+    **library_rows.SPEED,
+    **cluster_rows.SPEED,
+}
+STORAGE: dict[str, Row | ProgramRow] = {
+    **rows.STORAGE,
+    **amqp_rows.STORAGE,
+    **stomp_rows.STORAGE,
+    **keyspace_rows.STORAGE,
+    **library_rows.STORAGE,
+    **cluster_rows.STORAGE,
+}
 ROWS = SPEED | STORAGE
 
 Samples = dict[tuple[str, str], list[float]]  # By label and unit.
@@ -44,32 +61,48 @@ def cell(values: list[float], unit: str) -> str:
     return f"{shown(median)} {unit}".strip() + spread
 
 
-def sample(sides: list[tuple[Kind, Measure]], settings: Settings, rounds: int, *, tls: bool) -> list[Samples]:
-    samples: list[Samples] = [defaultdict(list) for _ in sides]
-    turns = list(zip(sides, samples, strict=True))
+def served(kind: Kind, measure: Measure, *, tls: bool) -> Run:
+    def run(settings: Settings) -> Iterator[Figure]:
+        with fresh_server(kind, tls=tls) as server:
+            yield from measure(server, settings)
+
+    return run
+
+
+def has_baseline(row: Row | ProgramRow) -> bool:
+    return isinstance(row, Row) and row.baseline is not None
+
+
+def sides_of(row: Row | ProgramRow, settings: Settings) -> dict[str, Run]:
+    """By name: weir, and then what it is compared with, if anything."""
+    if isinstance(row, ProgramRow):
+        return {WEIR.name: row.run} | ({row.peer_name: row.peer} if row.peer else {})
+    sides = {WEIR.name: served(row.own, row.measure, tls=row.tls)}
+    if row.baseline:
+        sides[f"weir's own {row.baseline.name}"] = served(WEIR, row.baseline.measure, tls=row.tls)
+    elif row.peer and row.peer.installed() and row.peer_fits(settings):
+        sides[row.peer.name] = served(row.peer, row.measure, tls=row.tls)
+    return sides
+
+
+def sample(sides: dict[str, Run], settings: Settings, rounds: int) -> dict[str, Samples]:
+    samples: dict[str, Samples] = {name: defaultdict(list) for name in sides}
     for number in range(rounds):
-        for (kind, measure), found in reversed(turns) if number % 2 else turns:  # So that neither always goes first.
+        for name in reversed(sides) if number % 2 else sides:  # So that neither always goes first.
             try:
-                with fresh_server(kind, tls=tls) as server:
-                    for figure in measure(server, settings):
-                        found[figure.label, figure.unit].append(figure.value)
+                for figure in sides[name](settings):
+                    samples[name][figure.label, figure.unit].append(figure.value)
             except (BenchError, OSError) as error:
-                raise BenchError(f"{kind.name}: {error}") from error
+                raise BenchError(f"{name}: {error}") from error
     return samples
 
 
-def lines(row: Row, settings: Settings, rounds: int) -> Iterator[list[str]]:
-    sides, other_name = [(row.own, row.measure)], ""
-    if row.baseline:
-        sides.append((WEIR, row.baseline.measure))
-        other_name = f"weir's own {row.baseline.name}"
-    elif row.peer and row.peer.installed() and row.peer_fits(settings):
-        sides.append((row.peer, row.measure))
-        other_name = row.peer.name
-    own, *others = sample(sides, settings, rounds, tls=row.tls)
-    other = others[0] if others else {}
+def lines(row: Row | ProgramRow, settings: Settings, rounds: int) -> Iterator[list[str]]:
+    samples = sample(sides_of(row, settings), settings, rounds)
+    own = samples.pop(WEIR.name)
+    other_name, other = samples.popitem() if samples else ("", {})
     for (label, unit), ours in own.items():
-        if theirs := next(iter(other.values())) if row.baseline else other.get((label, unit)):
+        if theirs := next(iter(other.values())) if has_baseline(row) else other.get((label, unit)):
             ratio = statistics.median(ours) / statistics.median(theirs)
             lead = ratio if unit == RATE else 1 / ratio
             yield [label, cell(ours, unit), cell(theirs, unit), f"{shown(lead)}x", other_name]
@@ -116,13 +149,14 @@ def main() -> int:
     names = dict.fromkeys([*arguments.rows, *(STORAGE if arguments.storage else [])]) or SPEED
     print(f"{settings.size}-byte messages; weir has its default settings, and syncs before it acknowledges.")
     print("A ratio above 1 is in weir's favour.")
-    if any(ROWS[name].baseline for name in names):
+    if any(has_baseline(ROWS[name]) for name in names):
         print("No Pulsar server is measured: a Pulsar row's ratio is to another row of weir's own, in the same run.")
     for program, found in (
         ("redis-server", REDIS),
         ("rabbitmq-server", RABBITMQ.installed()),
         ("activemq", ACTIVEMQ.installed()),
         ("mosquitto", MOSQUITTO_PATH),
+        ("javac", library_rows.JAVAC),
     ):
         if not found:
             print(f"No {program} was found to compare with.")
