@@ -25,6 +25,6 @@ else:
             results = [length.delay("x" * size) for _ in range(count)]
             assert results[-1].get(120) == size
             print(time.monotonic() - start)
-            assert all(result.get(30) == size for result in results)
+            assert all(result.result == size for result in results)
         finally:
             worker.kill()
