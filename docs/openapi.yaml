@@ -35,6 +35,13 @@ paths:
       responses:
         "200": {description: OK, content: {application/json: {schema: {$ref: "#/components/schemas/Status"}}}}
         default: *error
+  /v1/backup:
+    get:
+      operationId: backup
+      summary: All the data as of one moment, for `weir restore`. A failure on the way leaves it without its end.
+      responses:
+        "200": {description: docs/command.md gives the layout., content: {application/octet-stream: {schema: {type: string}}}}
+        default: *error
   /v1/summary:
     get:
       operationId: summary

@@ -12,11 +12,12 @@
 /* libcurl brings some thirty libraries with it, which would double the memory of an idle `weir serve`. So it is loaded
  * by the first request, not linked. */
 #define CURL_LIBRARY "libcurl.so.4"
-#define CURL_CALLS(X)                                                                                                 \
-    X(easy_init)                                                                                                      \
-    X(easy_setopt)                                                                                                    \
-    X(easy_perform) X(easy_getinfo) X(easy_header) X(easy_strerror) X(easy_cleanup) X(slist_append) X(slist_free_all) \
-        X(url) X(url_set) X(url_get) X(url_cleanup) X(free) X(global_cleanup)
+#define CURL_CALLS(X)                                                                                        \
+    X(easy_init)                                                                                             \
+    X(easy_setopt)                                                                                           \
+    X(easy_perform)                                                                                          \
+    X(easy_getinfo) X(easy_header) X(easy_strerror) X(easy_cleanup) X(slist_append) X(slist_free_all) X(url) \
+        X(url_set) X(url_get) X(url_cleanup) X(free) X(global_cleanup)
 #define DECLARE(name) __typeof__(curl_##name) *name;
 #define LOAD(name) &&(*(void **)&client->curl.name = dlsym(library, "curl_" #name))
 #define SET(client, option, value) (client)->curl.easy_setopt((client)->handle, CURLOPT_##option, value)
@@ -31,6 +32,7 @@ struct client {
     CURL *handle;
     bool is_ready;
     struct curl_slist *headers;
+    struct arena parts;         /* Of URLs. */
     struct buf address, target; /* The target starts with the address. */
     bool (*take)(void *context, slice bytes);
     void *context;
@@ -71,35 +73,61 @@ static void set_login(struct client *client, const char *user, const char *passw
     }
 }
 
+static struct client *load(struct cli *cli) {
+    if (cli->api) return client_of(cli->api);
+    struct client *client = mem_alloc(cli->env, sizeof *client);
+    *client = (struct client){{cli, .address = ""}, .parts = {cli->env}};
+    cli->api = &client->api;
+    void *library = dlopen(CURL_LIBRARY, RTLD_LAZY);
+    if (!(library CURL_CALLS(LOAD)))
+        fail(&cli->fault, "this command needs libcurl: %s", dlerror());
+    else if (!(client->handle = client->curl.easy_init()))
+        fail(&cli->fault, "libcurl cannot start");
+    return client;
+}
+
+static const char *url_part(struct client *client, CURLU *url, CURLUPart which, unsigned flags) {
+    char *part = NULL;
+    if (client->curl.url_get(url, which, &part, flags) != CURLUE_OK) return NULL;
+    const char *kept = arena_join(&client->parts, &(slice){part, strlen(part) + 1}, 1).ptr;
+    client->curl.free(part);
+    return kept;
+}
+
+bool url_parse(struct cli *cli, const char *text, struct url *url) {
+    struct client *client = load(cli);
+    if (!client->handle) return false;
+    CURLU *parsed = client->curl.url();
+    client->curl.url_set(parsed, CURLUPART_URL, text, CURLU_GUESS_SCHEME | CURLU_NON_SUPPORT_SCHEME);
+    const char *port = url_part(client, parsed, CURLUPART_PORT, 0);
+    *url = (struct url){.scheme = url_part(client, parsed, CURLUPART_SCHEME, 0),
+                        .user = url_part(client, parsed, CURLUPART_USER, CURLU_URLDECODE),
+                        .password = url_part(client, parsed, CURLUPART_PASSWORD, CURLU_URLDECODE),
+                        .host = url_part(client, parsed, CURLUPART_HOST, 0),
+                        .path = url_part(client, parsed, CURLUPART_PATH, 0),
+                        .port = port ? strtol(port, NULL, 10) : 0};
+    client->curl.url_cleanup(parsed);
+    return true;
+}
+
 static bool set_address(struct client *client, const char *text) {
     struct cli *cli = client->api.cli;
-    char *part[CURLUPART_PATH + 1] = {0};
-    CURLU *url = client->curl.url();
-    client->curl.url_set(url, CURLUPART_URL, text, CURLU_GUESS_SCHEME | CURLU_NON_SUPPORT_SCHEME);
-    for (CURLUPart i = CURLUPART_SCHEME; i <= CURLUPART_PATH; i++)
-        client->curl.url_get(url, i, &part[i], i == CURLUPART_USER || i == CURLUPART_PASSWORD ? CURLU_URLDECODE : 0);
-    const char *scheme = part[CURLUPART_SCHEME], *host = part[CURLUPART_HOST], *port = part[CURLUPART_PORT];
-    bool is_sound = scheme && host && (strcmp(scheme, "http") == 0 || strcmp(scheme, "https") == 0);
-    if (is_sound) {
-        slice path = slice_of(part[CURLUPART_PATH]);
-        buf_printf(cli->env, &client->address, "%s://%s%s%s%.*s", scheme, host, port ? ":" : "", port ? port : "",
-                   (int)path.len - (path.ptr[path.len - 1] == '/'), path.ptr);
-        client->api.address = client->address.data;
-        set_login(client, part[CURLUPART_USER], part[CURLUPART_PASSWORD]);
-        if (is_loopback(host)) SET(client, PROXY, "");
-    }
-    for (size_t i = 0; i < COUNT_OF(part); i++) client->curl.free(part[i]);
-    client->curl.url_cleanup(url);
-    return is_sound || cli_misuse(cli, "--url must be the broker's HTTP address, such as http://127.0.0.1:8080");
+    struct url *url = &client->api.url;
+    if (!url_parse(cli, text, url) || !url->scheme || !url->host || !words_include("http https", slice_of(url->scheme)))
+        return cli_misuse(cli, "--url must be the broker's HTTP address, such as http://127.0.0.1:8080");
+    slice path = slice_of(url->path);
+    buf_printf(cli->env, &client->address, "%s://%s", url->scheme, url->host);
+    if (url->port) buf_printf(cli->env, &client->address, ":%ld", url->port);
+    buf_printf(cli->env, &client->address, "%.*s", (int)path.len - (path.ptr[path.len - 1] == '/'), path.ptr);
+    client->api.address = client->address.data;
+    set_login(client, url->user, url->password);
+    if (is_loopback(url->host)) SET(client, PROXY, "");
+    return true;
 }
 
 static bool prepare(struct client *client) {
     struct cli *cli = client->api.cli;
     const char *url = setting(cli, "url", "WEIR_URL"), *ca_file = setting(cli, "ca-file", "WEIR_CA_FILE");
-    void *library = dlopen(CURL_LIBRARY, RTLD_LAZY);
-    if (!(library CURL_CALLS(LOAD))) return fail(&cli->fault, "this command needs libcurl: %s", dlerror());
-    client->handle = client->curl.easy_init();
-    if (!client->handle) return fail(&cli->fault, "libcurl cannot start");
     client->headers = client->curl.slist_append(client->curl.slist_append(NULL, "Expect:"), "Content-Type:");
     SET(client, HTTPHEADER, client->headers);
     SET(client, USERAGENT, "weir/" WEIR_VERSION);
@@ -127,13 +155,8 @@ static void add_encoded(struct client *client, const char *text) {
 }
 
 static struct api *begin(struct cli *cli, const char *path, va_list names) {
-    if (!cli->api) {
-        struct client *made = mem_zalloc(cli->env, sizeof *made);
-        made->api = (struct api){cli, ""};
-        made->is_ready = prepare(made);
-        cli->api = &made->api;
-    }
-    struct client *client = client_of(cli->api);
+    struct client *client = load(cli);
+    if (client->handle && !client->headers) client->is_ready = prepare(client);
     buf_clear(&client->target);
     buf_add(cli->env, &client->target, buf_slice(&client->address));
     for (const char *gap; (gap = strstr(path, "%s")); path = gap + 2) {
@@ -286,6 +309,7 @@ void api_close(struct cli *cli) {
     }
     json_decref(cli->api->json);
     buf_free(cli->env, &cli->api->reply);
+    arena_free(&client->parts);
     buf_free(cli->env, &client->address);
     buf_free(cli->env, &client->target);
     mem_free(cli->env, client);

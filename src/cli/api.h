@@ -9,8 +9,15 @@ enum { PAGE_MAX = 1000 };
 
 #define NO_BODY ((slice){0})
 
+/* Parts that are absent are NULL, or 0. The path starts with a slash. */
+struct url {
+    const char *scheme, *user, *password, *host, *path;
+    long port;
+};
+
 struct api {
     struct cli *cli;
+    struct url url;
     const char *address; /* For messages: it holds no login. */
     long patience_ms;    /* For each whole request. By default there is no limit. */
 
@@ -35,6 +42,9 @@ const char *api_header(struct api *api, const char *name);             /* Of the
 /* GETs. A callback that returns false ends them, and so fails them unless it leaves the fault empty. */
 bool api_stream(struct api *api, bool (*take)(void *context, slice bytes), void *context);
 bool api_each(struct api *api, uint64_t count_max, bool (*visit)(void *context, json_t *item), void *context);
+
+/* It lasts until api_close. Text that is no URL has no host; false means that libcurl is missing. */
+bool url_parse(struct cli *cli, const char *text, struct url *url);
 
 void api_close(struct cli *cli);
 

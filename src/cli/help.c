@@ -16,9 +16,10 @@ static const struct cli_option environment[] = {
 
 /* Goes on from `column`, and starts further lines at `indent`. */
 static void print_wrapped(slice text, int column, int indent) {
-    for (int gap = MAX(indent - column, column > 0); text.len > 0; gap = 1) {
+    if (column > 0 && column >= indent) column = PAGE_WIDTH;
+    for (int gap = indent - column; text.len > 0; gap = 1) {
         slice word = take_part(&text, ' ');
-        if (column + gap + (int)word.len > PAGE_WIDTH) {
+        if (column + MAX(gap, 0) + (int)word.len > PAGE_WIDTH) {
             putchar('\n');
             column = 0;
             gap = indent;

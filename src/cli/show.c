@@ -19,6 +19,8 @@ static PRINTF_LIKE(1) struct phrase phrase_of(const char *format, ...) {
     return phrase;
 }
 
+static struct phrase phrase_number(uint64_t number) { return phrase_of("%" PRIu64, number); }
+
 struct phrase phrase_count(uint64_t count) {
     struct phrase phrase = {0};
     char digits[DECIMAL_MAX], *end = format_u64(digits, count), *to = phrase.text;
@@ -89,8 +91,8 @@ static void add_cell(struct sheet *sheet, slice text) {
 
 static void add_member(struct sheet *sheet, enum cell cell, const json_t *value) {
     static struct phrase (*const phrasers[])(uint64_t) = {
-        [CELL_TEXT] = phrase_count, [CELL_COUNT] = phrase_count, [CELL_BYTES] = phrase_bytes,
-        [CELL_SPAN] = phrase_span,  [CELL_TIME] = phrase_time,
+        [CELL_TEXT] = phrase_number, [CELL_NUMBER] = phrase_number, [CELL_COUNT] = phrase_count,
+        [CELL_BYTES] = phrase_bytes, [CELL_SPAN] = phrase_span,     [CELL_TIME] = phrase_time,
     };
     uint64_t number = (uint64_t)json_number_value(value);
     char *dump = json_is_object(value) || json_is_array(value) ? json_dumps(value, JSON_COMPACT) : NULL;
@@ -157,18 +159,22 @@ void sheet_show(struct sheet *sheet) {
     buf_free(sheet->cli->env, &sheet->cells);
 }
 
+bool sheet_end(struct sheet *sheet, bool is_whole) {
+    if (is_whole) sheet_show(sheet);
+    buf_free(sheet->cli->env, &sheet->cells);
+    return is_whole;
+}
+
 bool show_list(struct api *api, const struct column *columns, uint64_t count_max) {
     struct sheet sheet = {api->cli, columns};
-    bool done = api_each(api, count_max, sheet_add, &sheet);
-    if (done) sheet_show(&sheet);
-    buf_free(api->cli->env, &sheet.cells);
-    return done;
+    return sheet_end(&sheet, api_each(api, count_max, sheet_add, &sheet));
 }
 
 void progress_show(struct progress *progress, uint64_t done) {
     uint64_t now_us = monotonic_us();
     if (!progress->began_us) progress->began_us = now_us;
-    if (now_us - MAX(progress->began_us, progress->drawn_us) < REDRAW_US || !isatty(STDERR_FILENO)) return;
+    if (now_us - MAX(progress->began_us, progress->drawn_us) < REDRAW_US) return;
+    if (progress->is_hidden || !isatty(STDERR_FILENO)) return;
     struct phrase (*phrase)(uint64_t) = progress->unit ? phrase_count : phrase_bytes;
     uint64_t rate = (uint64_t)((double)done * 1e6 / (double)(now_us - progress->began_us));
     struct phrase whole = progress->total ? phrase_of(" of %s", phrase(progress->total).text) : (struct phrase){""};

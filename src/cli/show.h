@@ -19,7 +19,7 @@ void make_harmless(char *text, size_t len, bool keeps_lines); /* Control charact
 void show_line(const char *format, ...) PRINTF_LIKE(1);       /* Made harmless, and with an LF. */
 void show_json(const json_t *json);                           /* On one line. */
 
-enum cell { CELL_TEXT, CELL_COUNT, CELL_BYTES, CELL_SPAN, CELL_TIME };
+enum cell { CELL_TEXT, CELL_NUMBER, CELL_COUNT, CELL_BYTES, CELL_SPAN, CELL_TIME };
 
 struct column {
     const char *title; /* A table ends with a row that has none. */
@@ -35,14 +35,16 @@ struct sheet {
     struct buf cells; /* Each ends with a NUL. */
 };
 
-bool sheet_add(void *sheet, json_t *row);                                          /* It suits api_each. */
-void sheet_show(struct sheet *sheet);                                              /* And frees it. */
+bool sheet_add(void *sheet, json_t *row);           /* It suits api_each. */
+void sheet_show(struct sheet *sheet);               /* And frees it. */
+bool sheet_end(struct sheet *sheet, bool is_whole); /* Shows it only if it is whole, and returns that. */
 bool show_list(struct api *api, const struct column *columns, uint64_t count_max); /* Every page of a GET. */
 
 /* A line on standard error that is redrawn while long work goes on, if that is a terminal. */
 struct progress {
     const char *verb, *unit; /* A NULL unit is bytes. */
     uint64_t total;          /* 0 if it is not known. */
+    bool is_hidden;
     uint64_t began_us, drawn_us;
 };
 

@@ -103,7 +103,7 @@ static bool is_moving(const struct lane *lane) { return !lane_idle(lane) && !lan
 
 bool store_has_jobs(const struct store *store) {
     return is_moving(&store->journal.lane) || is_moving(&store->packs.lane) || is_moving(&store->removals) ||
-           store->cache.loads > 0 || store->cache.read_aheads > 0;
+           store->cache.loads > 0 || store->cache.read_aheads > 0 || store->held_reads > 0;
 }
 
 void store_settle(struct store *store) {

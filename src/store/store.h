@@ -59,7 +59,7 @@ struct store {
     struct inspector *inspector;
     struct replica *replica; /* In a cluster. Set it before store_recover. */
     struct members members;
-    size_t file_holds;
+    size_t file_holds, held_reads; /* The second counts jobs that read held files: a stop waits for them. */
     enum { STORE_RECOVERING, STORE_INSPECTING, STORE_RUNNING, STORE_STOPPING } phase;
     bool failed;    /* For good: nothing more will be committed. */
     bool abandoned; /* It has failed by choice, and what is on disk may be opened again. */

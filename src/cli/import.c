@@ -1,0 +1,77 @@
+/* import.c: `weir import` and `weir export`. */
+#include "cli/import.h"
+
+#include <stdlib.h>
+
+#include "cli/bodies.h"
+
+void import_show(struct cli *cli, json_t *report) {
+    const char *section;
+    json_t *item;
+    size_t i;
+    if (cli_flag(cli, "json")) return show_json(report);
+    show_line("imported:");
+    json_object_foreach(json_at(report, "imported"), section, item)
+        show_line("  %-16s%s", section, phrase_count(number_at(item, "")).text);
+    if (json_array_size(json_at(report, "skipped")) > 0) show_line("not carried over:");
+    json_array_foreach(json_at(report, "skipped"), i, item)
+        show_line("  %s: %s%s%s: %s", text_at(item, "section"), text_at(item, "name"),
+                  *text_at(item, "vhost") ? " in " : "", text_at(item, "vhost"), text_at(item, "reason"));
+}
+
+static bool import_definitions(struct cli *cli, slice text) {
+    if (!api_call(api_at_broker(cli, "/api/definitions"), "POST", text)) return false;
+    import_show(cli, cli->api->json);
+    return true;
+}
+
+static bool run_import(struct cli *cli) {
+    const char *source = cli->args[0];
+    struct buf text = {0};
+    if (strstr(source, "://")) return import_redis(cli, source);
+    if (cli_flag(cli, "match") || cli_flag(cli, "to"))
+        return cli_misuse(cli, "--match and --to are for a redis:// source");
+    bool done = input_read_all(cli, source, &text) &&
+                (buf_len(&text) > 0 || fail(&cli->fault, "%s is empty", source)) &&
+                import_definitions(cli, buf_slice(&text));
+    buf_free(cli->env, &text);
+    return done;
+}
+
+static bool run_export(struct cli *cli) {
+    struct output output;
+    if (!api_call(api_at_broker(cli, "/api/definitions"), "GET", NO_BODY) ||
+        !output_open(&output, cli, cli->args[0] ? cli->args[0] : "-"))
+        return false;
+    char *text = json_dumps(cli->api->json, cli_flag(cli, "json") ? JSON_COMPACT : JSON_INDENT(2));
+    bool done = text ? output_write(&output, slice_of(text)) && output_write(&output, S("\n"))
+                     : fail(&cli->fault, "the broker sent no definitions");
+    free(text);
+    return output_close(&output, done);
+}
+
+static const struct cli_option options[] = {
+    {"match", "PATTERN", "from Redis: only the streams whose keys match, such as 'orders:*'"},
+    {"to", "URL", "from Redis: weir's own Redis address (the host of --url, at the same port offset)"},
+    {0},
+};
+
+const struct subcommand import_commands[] = {
+    {"import", "SOURCE", 1, 1, run_import, TAKES_URL | TAKES_JSON, .options = options,
+     .summary = "bring in RabbitMQ's definitions, or Redis's streams",
+     .about = "If SOURCE is RabbitMQ's definitions.json, or - for standard input, declares its virtual hosts, queues, "
+              "exchanges, bindings and policies.\n"
+              "If it is redis://[USER:PASSWORD@]HOST[:PORT][/DB], copies that database's streams with their ids, "
+              "groups, consumers and "
+              "pending entries. Redis is only read.\n"
+              "Either way it lists what it could not carry over.",
+     .examples = "rabbitmqctl export_definitions - | weir import -\n"
+                 "weir import redis://old-host:6379 --match 'orders:*'"},
+    {"export", "[FILE]", 0, 1, run_export, TAKES_URL | TAKES_JSON, .summary = "print the definitions, as RabbitMQ does",
+     .about =
+         "Writes every namespace's durable queues, exchanges, bindings and policies as a definitions.json. It holds no "
+         "messages: `weir backup` does.",
+     .examples = "weir export definitions.json\n"
+                 "weir export | weir import - --url http://other:8080"},
+    {0},
+};
