@@ -5,6 +5,7 @@
 __asm__(".section .rodata\n"
         "openapi_text: .incbin \"" OPENAPI_PATH "\"\n"
         ".byte 0\n"
+        ".globl openapi_text\n" /* Link-time optimisation may put its user in another object. */
         ".previous");
 extern const char openapi_text[] __attribute__((visibility("hidden")));
 
