@@ -33,3 +33,4 @@ target_link_options(disk_shim PRIVATE -fno-sanitize=all)
 add_dependencies(test-programs disk_shim)
 
 add_subdirectory(inbox)
+add_subdirectory(fuzz)

@@ -1,0 +1,3 @@
+#include "fuzz.h"
+
+FUZZ(input) { session_run(input, &(struct entrance)ENTRANCE(mqtt_protocol, mqtt), 1); }

@@ -1,0 +1,3 @@
+#include "fuzz.h"
+
+FUZZ(input) { session_run(input, &(struct entrance)ENTRANCE(stomp_protocol, stomp), 1); }
