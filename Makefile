@@ -4,7 +4,7 @@ PYTHON := build/python/bin/python
 NODE_READY := tests/browser/node_modules/ready
 FRAMEWORKS_READY := tests/frameworks/node_modules/ready
 
-.PHONY: all run demo test test-sanitized test-threads lint format bench clean
+.PHONY: all run demo test test-sanitized test-threads test-faults drill lint format bench clean
 
 all: build/build.ninja
 	@cmake --build build
@@ -28,6 +28,13 @@ test-sanitized: build/sanitize/build.ninja build/python/ready $(NODE_READY)
 test-threads: build/threads/build.ninja
 	@cmake --build build/threads --target thread-tests
 	ctest --test-dir build/threads --output-on-failure -L threads
+
+test-faults: all build/python/ready
+	@scripts/install-packages namespaces
+	unshare --map-root-user --net $(PYTHON) tests/cluster_faults.py $(ARGS)
+
+drill: all build/python/ready
+	@$(PYTHON) tests/drill.py
 
 lint: build/sanitize/build.ninja build/python/ready $(NODE_READY)
 	@cmake --build build/sanitize --target protos

@@ -1,5 +1,6 @@
 """Runs a cluster of real processes, for the tests, the drill and the benchmarks."""
 
+import base64
 import contextlib
 import json
 import random
@@ -22,7 +23,7 @@ def free_port():
 class Node(Weir):
     """It keeps its ports through restarts, as a real one would."""
 
-    host = "127.0.0.1"
+    host, login = "127.0.0.1", None
 
     def __init__(self, folder, number):
         super().__init__(folder)
@@ -43,6 +44,9 @@ class Node(Weir):
         request = urllib.request.Request(
             f"http://{self.host}:{self.port('http')}{path}",
             data=None if body is None else json.dumps(body).encode(),
+            headers={"Authorization": b"Basic " + base64.b64encode(":".join(self.login).encode())}
+            if self.login
+            else {},
             method=method,
         )
         try:
@@ -102,18 +106,18 @@ class Cluster:
         leader = self.leader()
         return [node for node in self.running if node is not leader]
 
-    def is_settled(self):
+    def is_settled(self, lag):
         """Whether every running node is a healthy voter with a whole copy."""
         view = self.leader().view()
         whole = {
             node["id"]
             for node in (view["nodes"] if view else [])
-            if node["voter"] and node["role"] in ("leader", "follower") and node["lag"] == 0 and not node["damaged"]
+            if node["voter"] and node["role"] in ("leader", "follower") and node["lag"] <= lag and not node["damaged"]
         }
         return all(node.id in whole and node.ask("/healthz")[0] == 200 for node in self.running)
 
-    def settle(self):
-        until(self.is_settled)
+    def settle(self, lag=0):
+        until(lambda: self.is_settled(lag))
 
     def close(self):
         """Followers go first, so that nobody waits to hand over."""
