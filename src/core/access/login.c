@@ -1,8 +1,8 @@
 #include "core/access/login.h"
 
 #include "core/access/checker.h"
+#include "core/broker.h"
 #include "core/naming.h"
-#include "store/store.h"
 
 static void become(struct login *login, struct user *user, bool is_guest) {
     link_remove(&login->link);
@@ -94,4 +94,17 @@ enum login_result login_try(struct login *login, const struct credentials *crede
 
 slice login_home(const struct login *login) {
     return login->user && login->user->home.len ? login->user->home : DEFAULT_NAMESPACE;
+}
+
+struct namespace *login_go_home(struct login *login, struct broker *broker, struct fault *fault) {
+    slice name = login_home(login);
+    bool may_enter = login_may_enter(login, name);
+    struct namespace *space = may_enter ? namespace_open(broker, name) : NULL;
+    if (space)
+        login_settle(login, node_name(&space->node));
+    else if (may_enter)
+        fail(fault, "there may be %d namespaces", NAMESPACES_MAX);
+    else
+        fail(fault, "the user '%.*s' has no right in its namespace, '%.*s'", SHOWN(login_name(login)), SHOWN(name));
+    return space;
 }

@@ -3,6 +3,7 @@
 
 #include "core/access/users.h"
 
+struct broker;
 struct login;
 
 struct login_calls {
@@ -44,7 +45,7 @@ enum login_result {
     LOGIN_REFUSED_AGAIN, /* It cost no time, so the client should be made to wait for the answer. */
 };
 
-#define LOGIN_REFUSAL "the name, password or token is wrong, or too many were"
+#define LOGIN_REFUSAL "the name, password or token is wrong, or too many logins have failed"
 
 /* login.c. While there are no users it begins as a guest. */
 void login_begin(struct login *login, struct users *users, const struct login_calls *calls);
@@ -63,6 +64,8 @@ static inline bool login_is_admin(const struct login *login) {
 static inline slice login_name(const struct login *login) { return login->user ? user_name(login->user) : S(""); }
 
 slice login_home(const struct login *login); /* The name of its namespace, for a protocol that names none. */
+struct namespace *login_go_home(struct login *login, struct broker *broker,
+                                struct fault *fault); /* It settles there. */
 
 /* For users.c. */
 void logins_evict(struct link *logins, const char *why);
@@ -71,7 +74,7 @@ void logins_evict_tokens(struct link *logins, const char *why);
 /* rights.c. Namespaces are given by name, since one must not be made before this has been asked. */
 bool login_may_enter(const struct login *login, slice space); /* Whether it has any right there. */
 bool login_may_in(const struct login *login, slice space, unsigned want, slice name);
-bool login_may_see(const struct login *login, slice space, slice name); /* Any right shows a name in listings. */
+bool login_may_see(const struct login *login, slice space, unsigned kind, slice name); /* Whether it has any right. */
 
 /* For a client that stays in one namespace, whose name must last. A new user must settle anew. */
 void login_settle(struct login *login, slice space);
@@ -96,15 +99,13 @@ struct denial {
     const char *kind;
 };
 
-const char *denial_right(const struct denial *denial);
 bool login_deny(const struct login *login, slice space, struct denial denial, struct fault *fault); /* False. */
 bool login_check(const struct login *login, slice space, unsigned want, slice name, struct fault *fault);
 
 /* routes.c: the rights that it takes to send a message on its way, or to lay a way for others' messages. */
-bool login_may_post(const struct login *login, slice space, slice exchange, slice key, slice headers,
-                    struct denial *denial);
-bool login_may_bind(const struct login *login, slice space, slice source, slice key, struct denial *denial);
-bool login_may_lead_to(const struct login *login, slice space, slice exchange, struct denial *denial);
+bool login_may_post(struct login *login, slice space, slice exchange, slice key, slice headers, struct denial *denial);
+bool login_may_bind(struct login *login, slice space, slice source, slice key, struct denial *denial);
+bool login_may_lead_to(struct login *login, slice space, slice exchange, struct denial *denial);
 /* For the arguments of a queue or an exchange, which may name where its messages go next. `name` is a NULL pointer for
  * one that is the client's own. */
-bool login_may_pass_on(const struct login *login, slice space, slice name, slice arguments, struct denial *denial);
+bool login_may_pass_on(struct login *login, slice space, slice name, slice arguments, struct denial *denial);

@@ -1,62 +1,25 @@
 #include "core/access/permits.h"
 
-#define PCRE2_CODE_UNIT_WIDTH 8
-#include <pcre2.h>
-
 #include "base/binary.h"
 #include "base/glob.h"
+#include "base/regex.h"
 
-enum { REGEX_BIT = 0x80, REGEX_STEPS_MAX = 100000 };
+enum { REGEX_BIT = 0x80 };
 
 const char *const right_names[3] = {"read", "write", "configure"};
-
-struct regex {
-    pcre2_code *code;
-    pcre2_match_data *match;
-    pcre2_match_context *limits;
-};
-
-static pcre2_code *compile(slice pattern, int *error) {
-    return pcre2_compile((PCRE2_SPTR)pattern.ptr, pattern.len, 0, error, &(PCRE2_SIZE){0}, NULL);
-}
-
-static struct regex *regex_new(struct env *env, slice pattern) {
-    struct regex *regex = mem_alloc(env, sizeof *regex);
-    *regex =
-        (struct regex){compile(pattern, &(int){0}), pcre2_match_data_create(1, NULL), pcre2_match_context_create(NULL)};
-    if (regex->limits) pcre2_set_match_limit(regex->limits, REGEX_STEPS_MAX);
-    return regex;
-}
-
-static void regex_free(struct env *env, struct regex *regex) {
-    pcre2_code_free(regex->code);
-    pcre2_match_data_free(regex->match);
-    pcre2_match_context_free(regex->limits);
-    mem_free(env, regex);
-}
-
-/* One that takes too many steps does not match. */
-static bool regex_finds(const struct regex *regex, slice text) {
-    return pcre2_match(regex->code, (PCRE2_SPTR)(text.len ? text.ptr : ""), text.len, 0, 0, regex->match,
-                       regex->limits) >= 0;
-}
 
 static bool check_text(slice text, const char *what, struct fault *fault) {
     return (text.len > 0 && text.len <= PERMIT_PATTERN_MAX && !memchr(text.ptr, 0, text.len)) ||
            fail(fault, "a grant's %s takes 1 to %d bytes, none of them zero", what, PERMIT_PATTERN_MAX);
 }
 
-bool permit_check(const struct permit *permit, struct fault *fault) {
+bool permit_check(struct env *env, const struct permit *permit, struct fault *fault) {
     if (!check_text(permit->space, "namespace", fault) || !check_text(permit->pattern, "pattern", fault)) return false;
     if (!permit->is_regex) return true;
-    int error;
-    pcre2_code *code = compile(permit->pattern, &error);
-    bool compiles = code != NULL;
-    pcre2_code_free(code);
-    if (compiles) return true;
-    PCRE2_UCHAR why[128];
-    pcre2_get_error_message(error, why, sizeof why);
-    return fail(fault, "'%.*s' is not a regular expression: %s", SHOWN(permit->pattern), (const char *)why);
+    struct regex *regex = regex_new(env, permit->pattern, fault);
+    bool compiles = regex != NULL;
+    regex_free(env, regex);
+    return compiles;
 }
 
 void permit_encode(struct env *env, struct buf *out, const struct permit *permit) {
@@ -79,7 +42,7 @@ bool permits_decode(struct env *env, struct permits *permits, slice encoded) {
         permit.space = take_sized(&in, 2);
         permit.pattern = take_sized(&in, 2);
         permit.is_everything = is_everything(&permit);
-        if (permit.is_regex) permit.regex = regex_new(env, permit.pattern);
+        if (permit.is_regex) permit.regex = regex_new(env, permit.pattern, &(struct fault){""});
         BUF_PUSH(env, &all, struct permit, permit);
     }
     permits->at = BUF_ITEMS(&all, struct permit);
@@ -88,8 +51,7 @@ bool permits_decode(struct env *env, struct permits *permits, slice encoded) {
 }
 
 void permits_free(struct env *env, struct permits *permits) {
-    for (size_t i = 0; i < permits->count; i++)
-        if (permits->at[i].regex) regex_free(env, permits->at[i].regex);
+    for (size_t i = 0; i < permits->count; i++) regex_free(env, permits->at[i].regex);
     mem_free(env, permits->at);
     mem_free(env, permits->encoded.ptr);
     *permits = (struct permits){0};
@@ -114,7 +76,7 @@ bool permit_is_in(const struct permit *permit, slice space) {
 }
 
 /* In RabbitMQ the right on amq.topic is the right on every channel, and that on amq.default reaches every queue. */
-static bool regex_matches(const struct regex *regex, unsigned want, slice name) {
+static bool regex_matches(struct regex *regex, unsigned want, slice name) {
     if (want & AS_CHANNEL) return regex_finds(regex, S("amq.topic"));
     if (want & AS_ADDRESS && regex_finds(regex, S("amq.default"))) return true;
     return !(want & AS_PATTERN) && regex_finds(regex, name);
@@ -125,7 +87,7 @@ static bool regex_matches(const struct regex *regex, unsigned want, slice name) 
 bool permit_matches(const struct permit *permit, unsigned want, slice name) {
     slice glob = permit->pattern;
     if (permit->is_everything) return true;
-    if (permit->is_regex) return regex_matches(permit->regex, want, name);
+    if (permit->is_regex) return permit->regex && regex_matches(permit->regex, want, name);
     if (want & AS_PATTERN && (memchr(glob.ptr, '?', glob.len) || memchr(glob.ptr, '[', glob.len)))
         if (memchr(name.ptr, 0, name.len)) return false;
     if (glob_match(glob, name)) return true;

@@ -39,7 +39,7 @@ struct permits {
     size_t count;
 };
 
-bool permit_check(const struct permit *permit, struct fault *fault);
+bool permit_check(struct env *env, const struct permit *permit, struct fault *fault);
 void permit_encode(struct env *env, struct buf *out, const struct permit *permit);
 bool permits_decode(struct env *env, struct permits *permits,
                     slice encoded); /* From a copy. Free them even if false. */

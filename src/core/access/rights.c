@@ -47,8 +47,8 @@ bool login_may_in(const struct login *login, slice space, unsigned want, slice n
     return !(want & CAN_READ) || want & AS_CHANNEL || may_read_if_virtual(login, space, name);
 }
 
-bool login_may_see(const struct login *login, slice space, slice name) {
-    return login_is_admin(login) || rights_on(login, space, CAN_ALL, name);
+bool login_may_see(const struct login *login, slice space, unsigned kind, slice name) {
+    return login_is_admin(login) || rights_on(login, space, CAN_ALL | kind, name);
 }
 
 bool login_may_enter(const struct login *login, slice space) {
@@ -121,14 +121,13 @@ bool login_may_hear_glob(const struct login *login, slice space, slice glob) {
     return may_hear_all(login, space, slice_between(name, to));
 }
 
-const char *denial_right(const struct denial *denial) { return right_names[__builtin_ctz(denial->want & CAN_ALL)]; }
-
 bool login_deny(const struct login *login, slice space, struct denial denial, struct fault *fault) {
     unsigned missing = denial.want & CAN_ALL & ~rights_on(login, space, denial.want, denial.name);
     if (missing) denial.want = missing;
     if (slice_equal(denial.name, EVERY_NAME)) denial.name = S("*");
     return fail(fault, "the user '%.*s' has no %s right on the %s '%.*s' in the namespace '%.*s'",
-                SHOWN(login_name(login)), denial_right(&denial), denial.kind, SHOWN(denial.name), SHOWN(space));
+                SHOWN(login_name(login)), right_names[__builtin_ctz(denial.want & CAN_ALL)], denial.kind,
+                SHOWN(denial.name), SHOWN(space));
 }
 
 bool login_check(const struct login *login, slice space, unsigned want, slice name, struct fault *fault) {

@@ -6,9 +6,10 @@
 
 #define CHANNEL_EXCHANGE S("amq.topic")
 
-static bool ask(const struct login *login, slice space, struct denial question, struct denial *denial) {
+static bool ask(struct login *login, slice space, struct denial question, struct denial *denial) {
     *denial = question;
-    return login_may_in(login, space, question.want, question.name);
+    return space.ptr == login->space.ptr ? login_may(login, question.want, question.name)
+                                         : login_may_in(login, space, question.want, question.name);
 }
 
 /* `key` is a NULL pointer for any. */
@@ -23,9 +24,9 @@ static struct denial writing_to(slice exchange, slice key) {
 static slice or_empty(slice text) { return text.ptr ? text : S(""); }
 
 /* The headers CC and BCC hold more keys. */
-bool login_may_post(const struct login *login, slice space, slice exchange, slice key, slice headers,
-                    struct denial *denial) {
+bool login_may_post(struct login *login, slice space, slice exchange, slice key, slice headers, struct denial *denial) {
     if (!ask(login, space, writing_to(exchange, or_empty(key)), denial)) return false;
+    if (!(denial->want & (AS_ADDRESS | AS_CHANNEL))) return true;
     for (struct field field; headers.len > 0 && fields_next(&headers, &field);) {
         if (field.value.type != 'A' || !(slice_equal(field.name, S("CC")) || slice_equal(field.name, S("BCC"))))
             continue;
@@ -36,20 +37,19 @@ bool login_may_post(const struct login *login, slice space, slice exchange, slic
     return true;
 }
 
-bool login_may_bind(const struct login *login, slice space, slice source, slice key, struct denial *denial) {
+bool login_may_bind(struct login *login, slice space, slice source, slice key, struct denial *denial) {
     if (!slice_equal(source, CHANNEL_EXCHANGE))
         return ask(login, space, (struct denial){CAN_READ, source, "exchange"}, denial);
     *denial = (struct denial){CAN_READ | AS_CHANNEL, key, "channel"};
     return login_may_hear(login, space, key);
 }
 
-bool login_may_lead_to(const struct login *login, slice space, slice exchange, struct denial *denial) {
+bool login_may_lead_to(struct login *login, slice space, slice exchange, struct denial *denial) {
     return ask(login, space, writing_to(exchange, (slice){0}), denial);
 }
 
 /* A name may come twice in a table, so every one is looked at. */
-static bool may_dead_letter(const struct login *login, slice space, slice exchange, slice arguments,
-                            struct denial *denial) {
+static bool may_dead_letter(struct login *login, slice space, slice exchange, slice arguments, struct denial *denial) {
     bool has_key = false;
     for (struct field field; fields_next(&arguments, &field);) {
         if (!slice_equal(field.name, S("x-dead-letter-routing-key"))) continue;
@@ -60,7 +60,7 @@ static bool may_dead_letter(const struct login *login, slice space, slice exchan
     return has_key || login_may_lead_to(login, space, exchange, denial);
 }
 
-bool login_may_pass_on(const struct login *login, slice space, slice name, slice arguments, struct denial *denial) {
+bool login_may_pass_on(struct login *login, slice space, slice name, slice arguments, struct denial *denial) {
     slice rest = arguments;
     for (struct field field; fields_next(&rest, &field);) {
         bool is_dead = slice_equal(field.name, S("x-dead-letter-exchange"));

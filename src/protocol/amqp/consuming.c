@@ -179,6 +179,7 @@ static void on_consume(struct amqp_channel *channel, struct cursor *args) {
     bool is_for_replies = slice_equal(name, REPLY_TO_QUEUE);
     struct receiver receiver = {&channel->tray, channel->prefetch, .needs_ack = !(bits & NO_ACK),
                                 .sharing = bits & EXCLUSIVE || is_for_replies ? NOT_SHARED : SHARED};
+    if (!is_for_replies && !check_queue_right(channel, CAN_READ, name)) return;
     struct queue *queue = is_for_replies ? declare_reply_queue(channel, &receiver) : find_queue(channel, name);
     if (!queue || (!is_for_replies && !parse_consumer(channel, queue, arguments, &receiver, &from))) return;
 
@@ -216,7 +217,8 @@ static void on_get(struct amqp_channel *channel, struct cursor *args) {
     take_be(args, 2);
     slice name = take_sized(args, 1);
     bool needs_ack = !(take_be(args, 1) & 1), found;
-    struct queue *queue = arguments_sound(session, args) ? find_queue(channel, name) : NULL;
+    struct queue *queue =
+        arguments_sound(session, args) && check_queue_right(channel, CAN_READ, name) ? find_queue(channel, name) : NULL;
     struct delivery delivery;
     struct entry entry;
     if (!queue || !check_get(channel, queue) ||

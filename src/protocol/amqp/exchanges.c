@@ -37,6 +37,8 @@ static bool declare(struct amqp_channel *channel, slice name, slice type_name, u
     enum exchange_type type;
     struct fault fault;
     if (!check_not_default(channel, name)) return false;
+    if (!check_exchange_right(channel, CAN_CONFIGURE, name) || !check_may_pass_on(channel, name, arguments))
+        return false;
     if (!exchange_type_named(type_name, &type))
         return channel_fail(channel, PRECONDITION_FAILED, "unknown exchange type '%.*s'", SHOWN(type_name));
     const struct exchange *exchange = exchange_find(channel->session->space, name);
@@ -59,7 +61,7 @@ static void on_declare(struct amqp_channel *channel, struct cursor *args) {
 }
 
 static bool delete (struct amqp_channel *channel, slice name, bool only_unused) {
-    if (!check_not_default(channel, name)) return false;
+    if (!check_not_default(channel, name) || !check_exchange_right(channel, CAN_CONFIGURE, name)) return false;
     if (name_is_reserved(name))
         return channel_fail(channel, ACCESS_REFUSED, "deletion of system exchange " IN_VHOST " not allowed",
                             NAME_IN_VHOST(channel, name));
@@ -85,7 +87,11 @@ static bool is_unbinding(const struct amqp_channel *channel) {
 /* Unbinding succeeds though either end is missing, as in RabbitMQ. */
 void change_binding(struct amqp_channel *channel, slice source_name, struct destination *destination, slice key,
                     slice arguments, bool waits) {
-    if (!check_not_default(channel, source_name)) return;
+    struct denial denial;
+    if (!check_not_default(channel, source_name) ||
+        !(login_may_bind(channel_login(channel), channel_login(channel)->space, source_name, key, &denial) ||
+          channel_deny(channel, denial)))
+        return;
     struct exchange *source = is_unbinding(channel) ? exchange_find(channel->session->space, source_name)
                                                     : find_exchange(channel, source_name);
     struct fault fault;
@@ -105,6 +111,10 @@ static void on_binding(struct amqp_channel *channel, struct cursor *args) {
     bool waits = !(take_be(args, 1) & 1);
     slice arguments = take_table(args);
     if (!arguments_sound(channel->session, args) || !check_not_default(channel, target_name)) return;
+    struct denial denial;
+    if (!login_may_lead_to(channel_login(channel), channel_login(channel)->space, target_name, &denial) &&
+        !channel_deny(channel, denial))
+        return;
     struct exchange *target = is_unbinding(channel) ? exchange_find(channel->session->space, target_name)
                                                     : find_exchange(channel, target_name);
     if (!channel->closing)

@@ -3,6 +3,7 @@
 
 #include "base/version.h"
 #include "core/naming.h"
+#include "net/tls.h"
 #include "protocol/amqp/session.h"
 
 static void send_start(struct session *session) {
@@ -22,7 +23,8 @@ static void send_start(struct session *session) {
     add_text_field(env, out, S("version"), S(WEIR_VERSION));
     add_text_field(env, out, S("platform"), S("C"));
     close_sized(out, properties);
-    add_sized(env, out, S("PLAIN AMQPLAIN"), 4);
+    add_sized(env, out,
+              conn_verified_name(&session->visitor.conn).len ? S("PLAIN AMQPLAIN EXTERNAL") : S("PLAIN AMQPLAIN"), 4);
     add_sized(env, out, S("en_US"), 4);
     method_end(session);
 }
@@ -48,14 +50,9 @@ static bool has_capability(slice properties, slice name) {
     return value.type == 't' && value.bytes.ptr[0];
 }
 
-/* weir has no users, so it takes any login. */
 static void on_start_ok(struct session *session, struct cursor *args) {
-    slice properties = take_table(args), mechanism = take_sized(args, 1);
-    if (!arguments_sound(session, args)) return;
-    if (!slice_equal(mechanism, S("PLAIN")) && !slice_equal(mechanism, S("AMQPLAIN"))) {
-        session_fail(session, COMMAND_INVALID, "unknown authentication mechanism '%.*s'", SHOWN(mechanism));
-        return;
-    }
+    slice properties = take_table(args), mechanism = take_sized(args, 1), response = take_sized(args, 4);
+    if (!arguments_sound(session, args) || !session_log_in(session, mechanism, response)) return;
     session->hears_cancel = has_capability(properties, S("consumer_cancel_notify"));
     session->hears_blocked = has_capability(properties, S("connection.blocked"));
     /* Unless a server calls itself RabbitMQ, Celery expects a new prefetch to reach consumers that are running. */
@@ -87,11 +84,18 @@ static void on_open(struct session *session, struct cursor *args) {
     struct broker *broker = session->amqp->broker;
     slice vhost = take_sized(args, 1);
     if (!arguments_sound(session, args)) return;
+    struct login *login = &session->visitor.pass.login;
+    if (!login_may_enter(login, namespace_of_vhost(vhost))) {
+        session_fail(session, NOT_ALLOWED, "access to vhost '%.*s' refused for user '%.*s'", SHOWN(vhost),
+                     SHOWN(login_name(login)));
+        return;
+    }
     session->space = namespace_open(broker, namespace_of_vhost(vhost));
     if (!session->space) {
         session_fail(session, NOT_ALLOWED, "vhost %.*s cannot be made: there may be %d", SHOWN(vhost), NAMESPACES_MAX);
         return;
     }
+    login_settle(login, node_name(&session->space->node));
     exchanges_provide(session->space);
     add_be(session->env, method_begin(session, 0, CONNECTION_OPEN + 1), 0, 1);
     method_end(session);
@@ -102,6 +106,11 @@ static void on_open(struct session *session, struct cursor *args) {
 static void agree(struct session *session) {
     method_begin(session, 0, session->method + 1);
     method_end(session);
+}
+
+static void on_update_secret(struct session *session, struct cursor *args) {
+    slice secret = take_sized(args, 4);
+    if (arguments_sound(session, args) && session_renew_login(session, secret)) agree(session);
 }
 
 /* The answer waits for the disk, so a client that closes properly knows that its acknowledgements are safe. */
@@ -123,7 +132,7 @@ void connection_handle(struct session *session, struct cursor *args) {
     else if (session->method == CONNECTION_OPEN && session->stage == AWAITING_OPEN)
         on_open(session, args);
     else if (session->method == CONNECTION_UPDATE_SECRET && session->stage == SESSION_OPEN)
-        agree(session);
+        on_update_secret(session, args);
     else if (session->method == CONNECTION_CLOSE)
         on_close(session);
     else

@@ -73,7 +73,7 @@ static void send_close(struct session *session, struct amqp_channel *channel, en
         channel->closing = true;
         channel_release(channel);
     } else {
-        if (code != CONNECTION_FORCED)
+        if (code != CONNECTION_FORCED && code != ACCESS_REFUSED) /* A refused login has been logged. */
             env_log(session->env, LOG_WARNING, "closed the AMQP connection of %s: %s",
                     conn_peer(&session->visitor.conn).text, text);
         conn_finish(&session->visitor.conn);

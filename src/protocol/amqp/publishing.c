@@ -59,6 +59,20 @@ static bool address_reply(struct amqp_channel *channel, struct posting *posting)
     return true;
 }
 
+static bool check_may_post(struct amqp_channel *channel, const struct posting *posting) {
+    struct login *login = channel_login(channel);
+    const slice *of = posting->properties.of;
+    struct denial denial;
+    if (of[USER_ID].ptr && login->user && !slice_equal(of[USER_ID], login_name(login)))
+        return channel_fail(channel, PRECONDITION_FAILED,
+                            "user_id property set to '%.*s' but authenticated user was '%.*s'", SHOWN(of[USER_ID]),
+                            SHOWN(login_name(login)));
+    return login->everywhere & CAN_WRITE ||
+           login_may_post(login, login->space, posting->letter.exchange, posting->letter.routing_key, of[HEADERS],
+                          &denial) ||
+           channel_deny(channel, denial);
+}
+
 static bool prepare(struct amqp_channel *channel, struct posting *posting) {
     slice name = posting->letter.exchange;
     struct fault fault;
@@ -67,7 +81,7 @@ static bool prepare(struct amqp_channel *channel, struct posting *posting) {
         return channel_fail(channel, ACCESS_REFUSED, "cannot publish to internal exchange " IN_VHOST,
                             NAME_IN_VHOST(channel, name));
     if (!posting_prepare(posting, &fault)) return channel_fail(channel, PRECONDITION_FAILED, "%s", fault.text);
-    return address_reply(channel, posting);
+    return check_may_post(channel, posting) && address_reply(channel, posting);
 }
 
 static struct posted publish(struct amqp_channel *channel, const struct posting *posting, bool mandatory) {

@@ -75,6 +75,13 @@ static struct topic *declare(struct amqp_channel *channel, slice name, unsigned 
     return queue->topic;
 }
 
+/* An exclusive queue that weir names is the connection's own, and takes no right. */
+static bool check_may_declare(struct amqp_channel *channel, slice name, unsigned flags, slice arguments) {
+    if (name.len == 0 && flags & QUEUE_EXCLUSIVE) return check_may_pass_on(channel, (slice){0}, arguments);
+    if (name.len == 0) name = S("amq.gen-");
+    return check_queue_right(channel, CAN_CONFIGURE, name) && check_may_pass_on(channel, name, arguments);
+}
+
 static void answer_declare(struct amqp_channel *channel, slice name, uint64_t messages, uint64_t consumers) {
     struct session *session = channel->session;
     struct buf *out = method_begin(session, channel->number, QUEUE_DECLARE + 1);
@@ -95,6 +102,8 @@ static void on_declare(struct amqp_channel *channel, struct cursor *args) {
         if (!(bits & DECLARE_NO_WAIT)) answer_declare(channel, name, 0, 1);
         return;
     }
+    if (!(bits & PASSIVE ? check_queue_right(channel, 0, name) : check_may_declare(channel, name, flags, arguments)))
+        return;
     struct topic *topic = bits & PASSIVE ? find_topic(channel, or_last_declared(channel, name))
                                          : declare(channel, name, flags, arguments);
     if (!topic) return;
@@ -117,7 +126,9 @@ static void on_purge(struct amqp_channel *channel, struct cursor *args) {
     take_be(args, 2);
     slice name = take_sized(args, 1);
     bool waits = !(take_be(args, 1) & 1);
-    struct queue *queue = arguments_sound(channel->session, args) ? find_queue(channel, name) : NULL;
+    struct queue *queue = arguments_sound(channel->session, args) && check_queue_right(channel, CAN_READ, name)
+                              ? find_queue(channel, name)
+                              : NULL;
     if (queue && !queue->dispatcher)
         channel_fail(channel, PRECONDITION_FAILED, "queue.purge not supported by stream queue " IN_VHOST,
                      NAME_IN_VHOST(channel, name));
@@ -131,7 +142,9 @@ static void on_delete(struct amqp_channel *channel, struct cursor *args) {
     slice name = or_last_declared(channel, take_sized(args, 1));
     uint64_t bits = take_be(args, 1);
     struct topic *topic;
-    if (!arguments_sound(channel->session, args) || !look_up(channel, name, &topic)) return;
+    if (!arguments_sound(channel->session, args) || !check_queue_right(channel, CAN_CONFIGURE, name) ||
+        !look_up(channel, name, &topic))
+        return;
     struct queue *queue = topic ? topic->queue : NULL;
     uint64_t count = queue ? queue_length(queue) : 0;
     if (queue && bits & IF_UNUSED && queue->receiver_count > 0)
@@ -150,7 +163,9 @@ static void on_binding(struct amqp_channel *channel, struct cursor *args) {
     bool waits = !binds || !(take_be(args, 1) & 1);
     slice arguments = take_table(args);
     struct topic *topic;
-    if (!arguments_sound(channel->session, args) || !look_up(channel, or_last_declared(channel, name), &topic)) return;
+    if (!arguments_sound(channel->session, args) || !check_queue_right(channel, CAN_WRITE, name) ||
+        !look_up(channel, or_last_declared(channel, name), &topic))
+        return;
     struct queue *queue = binds ? find_queue(channel, name) : topic ? topic->queue : NULL;
     if (name.len == 0) key = or_last_declared(channel, key);
     if (!channel->closing)

@@ -93,6 +93,12 @@ static void drained(struct conn *conn) {
     MAP_EACH (channel, &session_of(conn)->channels, struct amqp_channel) tray_resume(&channel->tray);
 }
 
+static bool on_eviction(struct conn *conn, const char *why) {
+    if (session_of(conn)->stage == AWAITING_HEADER) return false;
+    session_of(conn)->method = 0;
+    return session_fail(session_of(conn), CONNECTION_FORCED, "%s", why);
+}
+
 static void begin(struct conn *conn, void *service) {
     struct session *session = session_of(conn);
     session->amqp = service;
@@ -101,6 +107,7 @@ static void begin(struct conn *conn, void *service) {
     list_init(&session->confirming);
     list_init(&session->owned_queues);
     visitor_begin(&session->visitor, session->amqp->broker, on_pulse);
+    pass_begin(&session->visitor.pass, conn, &session->amqp->broker->users, on_eviction);
     visitor_set_pulse(&session->visitor, HANDSHAKE_MS);
 }
 

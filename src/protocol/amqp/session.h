@@ -87,6 +87,18 @@ bool session_admit(struct session *session, enum demand demand);
 bool session_read(struct amqp_channel *channel, enum read_result result);
 void session_release(struct session *session); /* Its channels and exclusive queues. */
 
+static inline struct login *channel_login(const struct amqp_channel *channel) {
+    return &channel->session->visitor.pass.login;
+}
+
+/* access.c. Each fails the channel or the connection if it returns false; a login may also be run again. */
+bool session_log_in(struct session *session, slice mechanism, slice response);
+bool session_renew_login(struct session *session, slice secret);
+bool channel_deny(struct amqp_channel *channel, struct denial denial);
+bool check_exchange_right(struct amqp_channel *channel, unsigned want, slice name);
+bool check_queue_right(struct amqp_channel *channel, unsigned want, slice name); /* With a `want` of 0, any. */
+bool check_may_pass_on(struct amqp_channel *channel, slice name, slice arguments);
+
 /* handshake.c */
 size_t handshake_begin(struct session *session, slice input);
 void connection_handle(struct session *session, struct cursor *args);

@@ -28,6 +28,8 @@ static char old_code(enum reason reason) {
     return (char)(reason == UNSUPPORTED_VERSION ? 1
                   : reason == INVALID_CLIENT_ID ? 2
                   : reason == QUOTA_EXCEEDED    ? 3
+                  : reason == BAD_LOGIN         ? 4
+                  : reason == NOT_AUTHORIZED    ? 5
                                                 : 0);
 }
 
@@ -170,12 +172,17 @@ static void on_pulse(struct visitor *visitor) {
         mqtt_fail(client, KEEP_ALIVE_TIMEOUT, "it was silent for one and a half times its keep-alive");
 }
 
+static bool on_eviction(struct conn *conn, const char *why) {
+    return mqtt_fail(client_of(conn), NOT_AUTHORIZED, "%s", why);
+}
+
 static void begin(struct conn *conn, void *service) {
     struct mqtt_client *client = client_of(conn);
     client->mqtt = service;
     client->listener.hear = mqtt_hear;
     client->packet_max = PACKET_REST_MAX;
     visitor_begin(&client->visitor, client->mqtt->broker, on_pulse);
+    pass_begin(&client->visitor.pass, conn, &client->mqtt->broker->users, on_eviction);
     visitor_set_pulse(&client->visitor, HANDSHAKE_MS);
 }
 

@@ -53,6 +53,8 @@ static inline struct env *mqtt_env(const struct mqtt_client *client) { return cl
 
 static inline struct conn *mqtt_conn(struct mqtt_client *client) { return &client->visitor.conn; }
 
+static inline struct login *mqtt_login(struct mqtt_client *client) { return &client->visitor.pass.login; }
+
 /* What it writes from here on waits for what has been recorded of its session. */
 static inline void mqtt_hold_if_lasting(struct mqtt_client *client) {
     if (mailbox_lasts(client->mailbox)) visitor_hold(&client->visitor);
@@ -80,6 +82,7 @@ void mqtt_leave(struct mqtt_client *client); /* Not while a publication or a dis
 void mqtt_on_publish(struct mqtt_client *client, struct packet *packet);
 void mqtt_on_pubrel(struct mqtt_client *client, struct packet *packet);
 bool mqtt_may_publish(struct mqtt_client *client, slice topic); /* Wills pass here too. */
+bool mqtt_deny(struct mqtt_client *client, slice channel);
 void mqtt_forget_aliases(struct mqtt_client *client);
 
 /* subscribing.c */

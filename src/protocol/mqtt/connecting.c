@@ -64,7 +64,18 @@ static bool read_connect(struct mqtt_client *client, struct packet *packet, stru
     return mqtt_check_end(client, packet);
 }
 
-/* The namespace that it may use, or NULL if it has been refused. Any user name and password will do. */
+static struct namespace *go_home(struct mqtt_client *client, const struct connect *connect) {
+    struct fault fault;
+    enum login_result result = visitor_log_in(&client->visitor, connect->user, connect->password);
+    if (result == LOGIN_REFUSED)
+        mqtt_close(client, connect->password.ptr ? BAD_LOGIN : NOT_AUTHORIZED, S(LOGIN_REFUSAL));
+    if (result != LOGIN_ACCEPTED) return NULL;
+    struct namespace *space = login_go_home(mqtt_login(client), client->mqtt->broker, &fault);
+    if (!space) mqtt_fail(client, NOT_AUTHORIZED, "%s", fault.text);
+    return space;
+}
+
+/* The namespace that it may use; or NULL if it has been refused, or must wait. */
 static struct namespace *log_in(struct mqtt_client *client, const struct connect *connect) {
     if (mqtt_has(&connect->properties, AUTHENTICATION_METHOD))
         mqtt_fail(client, BAD_AUTHENTICATION_METHOD, "no authentication method is supported");
@@ -73,7 +84,7 @@ static struct namespace *log_in(struct mqtt_client *client, const struct connect
     else if (connect->name.len == 0 && client->version != MQTT_5 && !(connect->flags & CLEAN_START))
         mqtt_fail(client, INVALID_CLIENT_ID, "a session that is not clean needs a client identifier");
     else
-        return client->mqtt->broker->default_namespace;
+        return go_home(client, connect);
     return NULL;
 }
 
@@ -97,6 +108,40 @@ static void make_will(struct mqtt_client *client, const struct connect *connect)
               mqtt_number(&connect->will_properties, WILL_DELAY, 0) * UINT64_C(1000));
 }
 
+static bool check_will(struct mqtt_client *client, slice topic) {
+    struct mqtt_name room;
+    if (!mqtt_may_publish(client, topic)) return false;
+    slice channel = mqtt_swapped(topic, &room);
+    return login_may(mqtt_login(client), CAN_WRITE | AS_CHANNEL, channel) || mqtt_deny(client, channel);
+}
+
+static bool may_keep(struct mqtt_client *client, const struct filter *filter) {
+    return login_may_hear(mqtt_login(client), mqtt_login(client)->space, filter->pattern);
+}
+
+/* Each user's client identifiers are its own. A session from before there were users goes to one who may read it. */
+static slice session_name(struct mqtt_client *client, struct namespace *space, slice id, struct buf *room) {
+    const struct mailbox *unowned = mailbox_find(space, id);
+    bool takes_it = unowned != NULL;
+    if (!mqtt_login(client)->user) return id;
+    buf_add(mqtt_env(client), room, id);
+    buf_add(mqtt_env(client), room, S("\0"));
+    buf_add(mqtt_env(client), room, login_name(mqtt_login(client)));
+    if (unowned)
+        MAP_EACH (filter, &unowned->filters, struct filter) takes_it &= may_keep(client, filter);
+    return takes_it && !mailbox_find(space, buf_slice(room)) ? id : buf_slice(room);
+}
+
+/* What waits in the inbox for them alone is then dropped. */
+static void drop_forbidden_filters(struct mqtt_client *client) {
+    struct buf forbidden = {0};
+    MAP_EACH (filter, &client->mailbox->filters, struct filter)
+        if (!may_keep(client, filter)) BUF_PUSH(mqtt_env(client), &forbidden, struct filter *, filter);
+    for (size_t i = 0; i < BUF_COUNT(&forbidden, struct filter *); i++)
+        filter_delete(BUF_ITEMS(&forbidden, struct filter *)[i]);
+    buf_free(mqtt_env(client), &forbidden);
+}
+
 /* Returns whether there was one to go on with. */
 static bool take_session(struct mqtt_client *client, struct namespace *space, slice name, bool afresh) {
     struct mailbox *old = mailbox_find(space, name);
@@ -106,27 +151,29 @@ static bool take_session(struct mqtt_client *client, struct namespace *space, sl
     }
     bool is_resumed = !afresh && mailbox_find(space, name);
     client->mailbox = mailbox_attach(space, name, afresh, client->lifetime_ms, client);
+    drop_forbidden_filters(client);
     return is_resumed;
 }
 
 void mqtt_on_connect(struct mqtt_client *client, struct packet *packet) {
     struct connect connect = {0};
     struct namespace *space = read_connect(client, packet, &connect) ? log_in(client, &connect) : NULL;
-    if (!space || (connect.flags & HAS_WILL && !mqtt_may_publish(client, connect.will_topic))) return;
+    if (!space || (connect.flags & HAS_WILL && !check_will(client, connect.will_topic))) return;
     bool afresh = connect.flags & CLEAN_START;
     client->lifetime_ms = client->version == MQTT_5
                               ? lifetime_ms_of(mqtt_number(&connect.properties, SESSION_EXPIRY, 0))
                           : afresh ? 0
                                    : NEVER;
     if (visitor_admit(&client->visitor, DEMAND_CHANGE) != ADMITTED) return;
-    if (client->lifetime_ms && !mailbox_find(space, connect.name) && broker_memory_full(space->broker)) {
-        mqtt_fail(client, QUOTA_EXCEEDED, "there is no memory for another session (memory.limit)");
-        return;
-    }
 
     char assigned[32] = "";
     if (connect.name.len == 0) snprintf(assigned, sizeof assigned, "weir%016" PRIx64, random_u64());
-    bool is_resumed = take_session(client, space, connect.name.len ? connect.name : slice_of(assigned), afresh);
+    struct buf room = {0};
+    slice name = session_name(client, space, connect.name.len ? connect.name : slice_of(assigned), &room);
+    bool fits = !client->lifetime_ms || mailbox_find(space, name) || !broker_memory_full(space->broker);
+    bool is_resumed = fits && take_session(client, space, name, afresh);
+    buf_free(mqtt_env(client), &room);
+    if (!fits && !mqtt_fail(client, QUOTA_EXCEEDED, "there is no memory for another session (memory.limit)")) return;
     if (connect.flags & HAS_WILL) make_will(client, &connect);
     client->window = (uint16_t)MIN(mqtt_number(&connect.properties, RECEIVE_MAXIMUM, WINDOW_MAX), WINDOW_MAX);
     visitor_set_pulse(&client->visitor, connect.keep_alive_s * 1000 / PULSES_PER_KEEP_ALIVE);
@@ -154,6 +201,8 @@ void mqtt_on_disconnect(struct mqtt_client *client, struct packet *packet) {
 void mqtt_leave(struct mqtt_client *client) {
     struct mailbox *mailbox = client->mailbox;
     if (!mailbox) return;
+    struct will *will = will_find(mailbox->space, node_name(&mailbox->node));
+    if (will && !login_is_in(mqtt_login(client))) will_cancel(will); /* It may have lost the right to that. */
     visitor_set_pulse(&client->visitor, 0);
     channels_leave_all(&mailbox->space->channels, &client->listener);
     mqtt_end_intake(client);

@@ -18,6 +18,13 @@ bool mqtt_may_publish(struct mqtt_client *client, slice topic) {
                      MQTT_NAME_MAX, SHOWN(topic));
 }
 
+bool mqtt_deny(struct mqtt_client *client, slice channel) {
+    struct fault why;
+    login_deny(mqtt_login(client), mqtt_login(client)->space,
+               (struct denial){CAN_WRITE | AS_CHANNEL, channel, "channel"}, &why);
+    return mqtt_fail(client, NOT_AUTHORIZED, "%s", why.text);
+}
+
 void mqtt_forget_aliases(struct mqtt_client *client) {
     for (size_t i = 0; i < BUF_COUNT(&client->aliases, slice); i++)
         mem_free(mqtt_env(client), BUF_ITEMS(&client->aliases, slice)[i].ptr);
@@ -107,9 +114,16 @@ static void let_in(struct mqtt_client *client, const struct publish *publish) {
                                                : NO_SUBSCRIBERS);
 }
 
+static bool check_right(struct mqtt_client *client, const struct publish *publish) {
+    if (login_may(mqtt_login(client), CAN_WRITE | AS_CHANNEL, publish->channel)) return true;
+    if (!can_be_refused(client, publish)) return mqtt_deny(client, publish->channel);
+    answer(client, publish, NOT_AUTHORIZED);
+    return false;
+}
+
 void mqtt_on_publish(struct mqtt_client *client, struct packet *packet) {
     struct publish publish;
-    if (!read_publish(client, packet, &publish)) return;
+    if (!read_publish(client, packet, &publish) || !check_right(client, &publish)) return;
     if (publish.qos == 2 && receipt_exists(client->mailbox, publish.id))
         answer(client, &publish, SUCCESS); /* Behind the first answer or the CONNACK, which waited for the disk. */
     else if (admit(client, &publish))

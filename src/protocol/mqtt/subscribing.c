@@ -84,6 +84,7 @@ static unsigned subscribe(struct mqtt_client *client, slice name, unsigned optio
     slice pattern;
     bool is_shared, is_new = !filter_find(client->mailbox, name);
     if (!mqtt_filter_pattern(name, &room, &pattern, &is_shared)) return INVALID_FILTER;
+    if (!login_may_hear(mqtt_login(client), mqtt_login(client)->space, pattern)) return NOT_AUTHORIZED;
     if (is_new && broker_memory_full(client->mqtt->broker)) return QUOTA_EXCEEDED;
     unsigned flags = (is_shared ? FILTER_SHARED : 0) | (options & NO_LOCAL ? FILTER_NOT_OWN : 0) |
                      (options & RETAIN_AS_PUBLISHED ? FILTER_KEEPS_RETAIN : 0);

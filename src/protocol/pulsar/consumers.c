@@ -70,7 +70,7 @@ static struct topic *open_topic(struct pulsar_consumer *consumer, const Pb__Subs
     struct peer *peer = consumer->peer;
     struct topic_name name;
     struct namespace *space;
-    if (!parse_topic_name(peer, asked->topic, &name) || !open_namespace(peer, &name, &space)) return NULL;
+    if (!parse_topic_name(peer, asked->topic, CAN_READ, &name) || !open_namespace(peer, &name, &space)) return NULL;
     if (!name.persistent) return feed_join(consumer, space, name.local, slice_of_binary(asked->subscription));
     if (asked->may_create || find_named(peer, &name)) return topic_open(space, name.local, TOPIC_KEEPS_CONSUMED);
     peer_refuse(peer, TOPIC_NOT_FOUND, "there is no topic '%.*s'", SHOWN(name.local));

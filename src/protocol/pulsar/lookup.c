@@ -21,8 +21,16 @@ bool check_name(struct peer *peer, const char *what, ProtobufCBinaryData name) {
            peer_refuse(peer, NOT_ALLOWED_ERROR, "a %s's name may take %d bytes", what, PULSAR_NAME_MAX);
 }
 
+static bool check_rights(struct peer *peer, const struct topic_name *name, unsigned want) {
+    const struct login *login = &peer->visitor.pass.login;
+    unsigned kind = name->persistent ? 0 : AS_CHANNEL;
+    return (!want && login_may_see(login, name->space, kind, name->local)) ||
+           login_check(login, name->space, (want ? want : CAN_READ) | kind, name->local, &peer->fault) ||
+           peer_refused(peer, AUTHORIZATION_ERROR);
+}
+
 /* TOPIC, or [DOMAIN://]TENANT/[CLUSTER/]NAMESPACE/TOPIC. */
-bool parse_topic_name(struct peer *peer, ProtobufCBinaryData text, struct topic_name *name) {
+bool parse_topic_name(struct peer *peer, ProtobufCBinaryData text, unsigned want, struct topic_name *name) {
     slice rest = slice_of_binary(text);
     *name = (struct topic_name){S("default"), .persistent = !take_prefix(&rest, S("non-persistent://"))};
     bool is_full = !name->persistent || take_prefix(&rest, S("persistent://"));
@@ -40,7 +48,7 @@ bool parse_topic_name(struct peer *peer, ProtobufCBinaryData text, struct topic_
     if (slice_equal(name->space, S("pulsar/system")) &&
         take_prefix(&(slice){name->local.ptr, name->local.len}, S("transaction_")))
         return peer_refuse(peer, NOT_ALLOWED_ERROR, NO_TRANSACTIONS);
-    return check_name(peer, "topic", text);
+    return check_name(peer, "topic", text) && check_rights(peer, name, want);
 }
 
 bool open_namespace(struct peer *peer, const struct topic_name *name, struct namespace **space) {
@@ -92,7 +100,7 @@ void on_lookup(struct peer *peer, const void *command) {
     slice listener = lookup->listener.len
                          ? slice_of_binary(lookup->listener)
                          : listener_at(peer->pulsar, local.port - peer->visitor.conn.net->options.port_offset);
-    bool found = parse_topic_name(peer, lookup->topic, &(struct topic_name){0}) &&
+    bool found = parse_topic_name(peer, lookup->topic, 0, &(struct topic_name){0}) &&
                  (!listener.len || find_listener(peer, listener, &url));
     peer_tell(peer, LOOKUP + 1,
               PB(Found, found, found, binary_of(url), found ? LOOKUP_CONNECT : LOOKUP_FAILED, lookup->request, true,
@@ -112,7 +120,7 @@ static bool create_partitions(struct peer *peer, struct topic_name name) {
 
 static bool count_partitions(struct peer *peer, const Pb__CountPartitions *asked, uint64_t *count) {
     struct topic_name name;
-    if (!parse_topic_name(peer, asked->topic, &name)) return false;
+    if (!parse_topic_name(peer, asked->topic, 0, &name)) return false;
     if (!find_named(peer, &name) && asked->may_create && !create_partitions(peer, name)) return false;
     const struct topic *topic = find_named(peer, &name);
     if (!topic && name.persistent && !asked->may_create)
@@ -141,15 +149,18 @@ static void add_name(struct peer *peer, struct buf *names, slice domain, Protobu
 void on_list_topics(struct peer *peer, const void *command) {
     const Pb__ListTopics *asked = command;
     struct namespace *space = namespace_find(peer_broker(peer), namespace_of_pulsar(slice_of_binary(asked->space)));
+    const struct login *login = &peer->visitor.pass.login;
     struct buf names = {0};
     if (space && asked->mode != ONLY_NON_PERSISTENT)
         MAP_EACH (topic, &space->topics, struct topic)
-            if (!(topic->flags & (TOPIC_INTERNAL | TOPIC_PARTITIONED)))
+            if (!(topic->flags & (TOPIC_INTERNAL | TOPIC_PARTITIONED)) &&
+                login_may_in(login, node_name(&space->node), CAN_READ, node_name(&topic->node)))
                 add_name(peer, &names, S("persistent://"), asked->space, node_name(&topic->node));
     if (asked->mode != ONLY_PERSISTENT)
         MAP_EACH (roster, &peer->pulsar->rosters, struct roster) {
             const struct producer *producer = CONTAINER_OF(roster->producers.next, struct producer, link);
-            if (producer->space == space)
+            if (producer->space == space &&
+                login_may_in(login, node_name(&space->node), CAN_READ | AS_CHANNEL, producer->channel))
                 add_name(peer, &names, S("non-persistent://"), asked->space, producer->channel);
         }
     peer_tell(peer, LIST_TOPICS + 1,

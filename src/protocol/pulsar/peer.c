@@ -59,8 +59,23 @@ static size_t disconnect(struct peer *peer, const char *why) {
     return 0;
 }
 
+/* The methods token and tls give no name, and basic gives NAME:PASSWORD. */
+static bool log_in(struct peer *peer, const Pb__Connect *connect) {
+    slice method = slice_of_binary(connect->method), name = S("");
+    slice secret = slice_is(method, "tls") ? S("") : slice_of_binary(connect->credentials);
+    const char *colon = slice_is(method, "basic") && secret.len ? memchr(secret.ptr, ':', secret.len) : NULL;
+    if (colon) name = slice_between(secret.ptr, colon);
+    enum login_result result = visitor_log_in(&peer->visitor, name, slice_after(secret, colon ? name.len + 1 : 0));
+    if (result != LOGIN_REFUSED) return result == LOGIN_ACCEPTED;
+    peer_refuse(peer, AUTHENTICATION_ERROR, LOGIN_REFUSAL);
+    peer_report(peer, ERROR, UINT64_MAX);
+    conn_finish(&peer->visitor.conn);
+    return false;
+}
+
 static void on_connect(struct peer *peer, const void *command) {
     const Pb__Connect *connect = command;
+    if (!log_in(peer, connect)) return;
     peer->connected = true;
     peer_tell(peer, CONNECTED,
               PB(Connected, connected, binary_of(S("weir " WEIR_VERSION)), MIN(connect->version, VERSION),
@@ -181,6 +196,7 @@ static void begin(struct conn *conn, void *service) {
     peer->pulsar = service;
     peer->env = conn->net->env;
     visitor_begin(&peer->visitor, peer->pulsar->broker, on_pulse);
+    pass_begin(&peer->visitor.pass, conn, &peer->pulsar->broker->users, NULL);
     visitor_set_pulse(&peer->visitor, PULSE_MS);
 }
 

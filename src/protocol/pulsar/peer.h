@@ -52,7 +52,9 @@ enum command_type {
 };
 
 enum pulsar_error {
-    CONSUMER_BUSY = 5,
+    AUTHENTICATION_ERROR = 3,
+    AUTHORIZATION_ERROR,
+    CONSUMER_BUSY,
     QUOTA_EXCEEDED = 8,
     CHECKSUM_ERROR,
     TOPIC_NOT_FOUND = 11,
@@ -161,7 +163,8 @@ static inline ProtobufCBinaryData peer_error_text(const struct peer *peer) {
 }
 
 /* lookup.c */
-bool parse_topic_name(struct peer *peer, ProtobufCBinaryData text, struct topic_name *name);
+/* It also checks the rights; with a `want` of 0, that there is any. */
+bool parse_topic_name(struct peer *peer, ProtobufCBinaryData text, unsigned want, struct topic_name *name);
 bool open_namespace(struct peer *peer, const struct topic_name *name, struct namespace **space);
 struct topic *find_named(struct peer *peer, const struct topic_name *name);
 bool check_name(struct peer *peer, const char *what, ProtobufCBinaryData name);

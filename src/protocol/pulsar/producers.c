@@ -157,8 +157,9 @@ static bool add_producer(struct peer *peer, const Pb__Produce *asked) {
     struct topic_name name;
     struct namespace *space;
     uint64_t schema_version;
-    if (!parse_topic_name(peer, asked->topic, &name) || !check_request(peer, asked, &name) ||
-        !open_namespace(peer, &name, &space))
+    if (!parse_topic_name(peer, asked->topic, asked->first_subscription.len ? CAN_WRITE | CAN_READ : CAN_WRITE,
+                          &name) ||
+        !check_request(peer, asked, &name) || !open_namespace(peer, &name, &space))
         return false;
     struct topic *topic = name.persistent ? topic_open(space, name.local, TOPIC_KEEPS_CONSUMED) : NULL;
     if (!schema_admit(peer, topic, asked->schema, true, &schema_version) ||

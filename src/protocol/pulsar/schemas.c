@@ -20,7 +20,7 @@ bool schema_admit(struct peer *peer, struct topic *topic, ProtobufCBinaryData sc
 void on_get_schema(struct peer *peer, const void *command) {
     const Pb__GetSchema *asked = command;
     struct topic_name name;
-    if (parse_topic_name(peer, asked->topic, &name)) {
+    if (parse_topic_name(peer, asked->topic, 0, &name)) {
         const struct topic *topic = find_named(peer, &name);
         uint64_t version =
             asked->version.len == 8 ? load_be((const char *)asked->version.data, 8) : schema_count(topic) - 1;
@@ -40,7 +40,7 @@ void on_add_schema(struct peer *peer, const void *command) {
     const Pb__AddSchema *asked = command;
     struct topic_name name;
     uint64_t version;
-    if (parse_topic_name(peer, asked->topic, &name) &&
+    if (parse_topic_name(peer, asked->topic, CAN_WRITE, &name) &&
         (find_named(peer, &name) || !name.persistent ||
          peer_refuse(peer, TOPIC_NOT_FOUND, "there is no topic '%.*s'", SHOWN(name.local))) &&
         schema_admit(peer, find_named(peer, &name), asked->schema, true, &version))

@@ -74,19 +74,22 @@ static bool check_subscribed(struct client *client) {
 }
 
 /* A web page can make a browser post to this port, with commands in the body. */
-static bool is_http(const struct client *client) { return arg_is(client, 0, "post") || arg_is(client, 0, "host:"); }
+static bool is_http(const struct client *client) {
+    return arg_is(client, 0, "post") || arg_is(client, 0, "host:") ||
+           (client->argc == 3 && (arg_is(client, 2, "http/1.1") || arg_is(client, 2, "http/1.0")));
+}
 
 static void refuse(struct client *client) {
     if (client->transaction.state == QUEUEING) client->transaction.state = QUEUEING_IN_VAIN;
-    if (client->command || !is_http(client)) return;
+    if (!is_http(client)) return;
     env_log(client_env(client), LOG_WARNING, "disconnected %s: it sent HTTP to the Redis port",
             conn_peer(&client->conn).text);
     conn_finish(&client->conn);
 }
 
-/* Returns false, having done nothing, if the disk must catch up first. */
+/* Returns false, having done nothing, if the disk must catch up or a password be checked first. */
 static bool execute(struct client *client) {
-    if (!command_resolve(client) || !check_subscribed(client)) {
+    if (!command_resolve(client) || !command_is_allowed(client) || !check_subscribed(client)) {
         refuse(client);
         return true;
     }
@@ -112,7 +115,7 @@ static bool execute(struct client *client) {
         suspension_settle(client);
         broker_dispatch(client->resp->broker);
     }
-    return true;
+    return client->conn.pause != PAUSE_STALLED;
 }
 
 static size_t receive(struct conn *conn, slice input) {
@@ -136,13 +139,18 @@ static size_t receive(struct conn *conn, slice input) {
         client_take_request(client, request);
         if (request.argc == 0 || execute(client))
             rest = after;
-        else
+        else if (conn->pause != PAUSE_STALLED)
             conn_pause(conn, PAUSE_STALLED);
     }
     parser_rest(&resp->parser);
+    pass_limit_input(&client->pass);
     if (resp->scratch.capacity > MIB) buf_free(resp->env, &resp->scratch);
     if (resp->converted.capacity > MIB) buf_free(resp->env, &resp->converted);
     return input.len - rest.len;
+}
+
+static bool on_eviction(struct conn *conn, const char *why) {
+    return reply_error(client_of(conn), "NOPERM the connection is closed: %s", why);
 }
 
 static void begin(struct conn *conn, void *service) {
@@ -154,6 +162,7 @@ static void begin(struct conn *conn, void *service) {
     list_append(&resp->clients, &client->link);
     suspension_init(client);
     pubsub_init(client);
+    pass_begin(&client->pass, conn, &resp->broker->users, on_eviction);
 }
 
 void client_set_text(struct client *client, slice *field, slice text) {
@@ -176,6 +185,7 @@ static void end(struct conn *conn) {
     client_set_text(client, &client->library_name, S(""));
     client_set_text(client, &client->library_version, S(""));
     link_remove(&client->link);
+    pass_end(&client->pass);
 }
 
 #define REFUSAL "-ERR max number of clients reached\r\n"

@@ -2,7 +2,7 @@
 #pragma once
 
 #include "core/waiting.h"
-#include "net/conn.h"
+#include "protocol/pass.h"
 #include "protocol/resp/resp.h"
 
 /* A command that cannot finish yet is saved, and later run again from its start. It must have had no effect. */
@@ -34,6 +34,7 @@ struct client {
     struct resp *resp;
     struct database *database;
     bool resp3;
+    struct pass pass;
 
     /* The command that is running, or else the last one. */
     const struct command *command, *subcommand;
@@ -105,6 +106,14 @@ void suspension_settle(struct client *client); /* After each top-level run. */
 bool suspension_rerun(struct client *client);  /* Returns whether the command is now finished. */
 void suspension_cancel(struct client *client);
 bool suspension_interrupt(struct client *client, bool with_error);
+
+/* access.c. Those that check have replied with an error if they return false. */
+bool check_command_rights(struct client *client);
+bool check_right(struct client *client, unsigned want, slice name);
+bool check_may_listen(struct client *client, enum channel_kind kind, slice name);
+bool client_log_in(struct client *client, slice name, slice password); /* Or it is paused, to be run again. */
+slice client_user(const struct client *client);
+bool client_may_see(const struct client *client, const struct client *other);
 
 /* transactions.c */
 void transaction_queue(struct client *client);

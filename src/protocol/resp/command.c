@@ -6,6 +6,7 @@
 
 const struct family families[] = {
     {"connection", connection_commands},
+    {"connection", access_commands},
     {"server", server_commands},
     {"server", introspection_commands},
     {"pubsub", pubsub_commands},

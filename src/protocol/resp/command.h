@@ -15,6 +15,13 @@ enum command_flag {
     NOT_SCRIPTED = 1 << 7,
     MAY_ADD = 1 << 8, /* It waits for the disk as a producer does, but only what it runs can be refused. */
 
+    /* A command that READS takes the read right on its keys, and one that CHANGES the write right too. But: */
+    PRODUCES = 1 << 9,       /* Only write. */
+    CONSUMES = 1 << 10,      /* Only read. */
+    CHECKS_ITSELF = 1 << 11, /* None: it shows only what may be seen, or runs commands that are checked. */
+    FOR_ADMINS = 1 << 12,
+    LOGS_IN = 1 << 13, /* It may come before a login. */
+
     WRITES = READS | CHANGES,
     GROWS = WRITES | ADDS,
 };
@@ -47,11 +54,11 @@ struct family {
 #define SUBCOMMAND_KEY \
     { 2, 2, 1 }
 
-extern const struct command connection_commands[], server_commands[], pubsub_commands[], transaction_commands[],
-    key_commands[], string_commands[], list_commands[], indexed_list_commands[], stream_commands[],
-    stream_read_commands[], group_commands[], claim_commands[], stream_info_commands[], introspection_commands[],
-    bit_commands[], lcs_commands[], hash_commands[], set_commands[], set_algebra_commands[], zset_commands[],
-    zset_range_commands[], zset_algebra_commands[], script_commands[];
+extern const struct command connection_commands[], access_commands[], server_commands[], pubsub_commands[],
+    transaction_commands[], key_commands[], string_commands[], list_commands[], indexed_list_commands[],
+    stream_commands[], stream_read_commands[], group_commands[], claim_commands[], stream_info_commands[],
+    introspection_commands[], bit_commands[], lcs_commands[], hash_commands[], set_commands[], set_algebra_commands[],
+    zset_commands[], zset_range_commands[], zset_algebra_commands[], script_commands[];
 extern const struct family families[]; /* Up to one without a name. */
 
 /* command.c */
@@ -67,6 +74,12 @@ bool command_takes(const struct command *command, size_t argc);
 
 static inline const struct command *command_running(const struct client *client) {
     return client->subcommand ? client->subcommand : client->command;
+}
+
+/* Replies with an error if it is false. */
+static inline bool command_is_allowed(struct client *client) {
+    return (client->pass.login.everywhere == CAN_ALL && !(command_running(client)->flags & FOR_ADMINS)) ||
+           check_command_rights(client);
 }
 
 /* arguments.c. Those that return bool have replied with an error if it is false. `error` may be NULL. */

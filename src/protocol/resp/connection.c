@@ -32,15 +32,8 @@ static void on_quit(struct client *client) {
 
 static void on_reset(struct client *client) {
     client_reset(client);
+    if (client->pass.login.user) pass_leave(&client->pass);
     reply_status(client, "RESET");
-}
-
-/* weir has no users, so it listens on loopback only and takes any login. */
-static void on_auth(struct client *client) {
-    if (client->argc > 3)
-        reply_syntax_error(client);
-    else
-        reply_ok(client);
 }
 
 /* These are shown as words of CLIENT LIST. */
@@ -63,15 +56,19 @@ static bool parse_hello(struct client *client) {
     if (client->argc > 1 && !arg_integer(client, 1, &version, "Protocol version is not an integer or out of range"))
         return false;
     if (version != 2 && version != 3) return reply_error(client, "NOPROTO unsupported protocol version");
-    const slice *name = NULL;
+    const slice *name = NULL, *password = NULL;
     for (size_t i = 2; i < client->argc; i++) {
         if (arg_option(client, i, "auth", 2))
-            i += 2;
+            password = &client->argv[i += 2];
         else if (arg_option(client, i, "setname", 1))
             name = &client->argv[++i];
         else
             return reply_error(client, "ERR Syntax error in HELLO option '%.*s'", SHOWN(client->argv[i]));
     }
+    if (password && !client_log_in(client, password[-1], *password)) return false;
+    if (!login_is_in(&client->pass.login))
+        return reply_error(client, "NOAUTH HELLO must be called with the client already authenticated, or with "
+                                   "AUTH <user> <pass>");
     if (name && !set_word(client, &client->name, *name, "Client names")) return false;
     client->resp3 = version == 3;
     return true;
@@ -143,10 +140,10 @@ static void describe(const struct client *client, struct buf *out) {
                queueing ? (ssize_t)transaction->count : -1, transaction->watch_count, buf_len(&client->conn.in),
                buf_len(&client->suspension.request), buf_len(&transaction->queued), conn_unsent(&client->conn),
                sizeof *client + client->conn.in.capacity + client->conn.out.capacity + transaction->queued.capacity);
-    buf_printf(env, out, " cmd=%s%s%s user=default resp=%d lib-name=%.*s lib-ver=%.*s\n",
+    buf_printf(env, out, " cmd=%s%s%s user=%.*s resp=%d lib-name=%.*s lib-ver=%.*s\n",
                client->command ? client->command->name : "NULL", client->subcommand ? "|" : "",
-               client->subcommand ? client->subcommand->name : "", client->resp3 ? 3 : 2, WHOLE(client->library_name),
-               WHOLE(client->library_version));
+               client->subcommand ? client->subcommand->name : "", WHOLE(client_user(client)), client->resp3 ? 3 : 2,
+               WHOLE(client->library_name), WHOLE(client->library_version));
 }
 
 static void on_info(struct client *client) {
@@ -169,7 +166,7 @@ static int passes(struct client *client, size_t arg, const struct client *other)
         return slice_equal(client->argv[arg + 1], slice_of(conn_peer(&other->conn).text));
     if (arg_option(client, arg, "laddr", 1))
         return slice_equal(client->argv[arg + 1], slice_of(conn_local(&other->conn).text));
-    if (arg_option(client, arg, "user", 1)) return slice_equal(client->argv[arg + 1], S("default"));
+    if (arg_option(client, arg, "user", 1)) return slice_equal(client->argv[arg + 1], client_user(other));
     if (arg_is(client, arg, "skipme") && (arg_is(client, arg + 1, "yes") || arg_is(client, arg + 1, "no"))) return true;
     if (!arg_option(client, arg, "type", 1)) return reply_syntax_error(client) - 1;
     if (arg_is(client, arg + 1, "pubsub")) return client_subscription_count(other) > 0;
@@ -205,7 +202,8 @@ static void on_list(struct client *client) {
     if (!by_ids && !check_filters(client)) return;
     struct buf *out = command_scratch(client);
     LIST_EACH (other, &client->resp->clients, struct client, link)
-        if (conn_is_open(&other->conn) && (by_ids ? is_among_ids(client, other) : passes_all(client, other)))
+        if (conn_is_open(&other->conn) && client_may_see(client, other) &&
+            (by_ids ? is_among_ids(client, other) : passes_all(client, other)))
             describe(other, out);
     reply_verbatim(client, buf_slice(out));
 }
@@ -217,7 +215,7 @@ static void on_kill(struct client *client) {
         if (arg_option(client, i, "skipme", 1)) spares_self = arg_is(client, i + 1, "yes");
     size_t killed = 0;
     LIST_EACH (other, &client->resp->clients, struct client, link) {
-        if (!conn_is_open(&other->conn) || (other == client && spares_self)) continue;
+        if (!conn_is_open(&other->conn) || !client_may_see(client, other) || (other == client && spares_self)) continue;
         if (by_address ? !slice_equal(client->argv[2], slice_of(conn_peer(&other->conn).text))
                        : !passes_all(client, other))
             continue;
@@ -241,7 +239,8 @@ static void on_unblock(struct client *client) {
     if (!arg_integer(client, 2, &id, NULL)) return;
     bool unblocked = false;
     LIST_EACH (other, &client->resp->clients, struct client, link)
-        if (other->id == (uint64_t)id) unblocked = suspension_interrupt(other, arg_is(client, 3, "error"));
+        if (other->id == (uint64_t)id && client_may_see(client, other))
+            unblocked = suspension_interrupt(other, arg_is(client, 3, "error"));
     reply_count(client, unblocked);
 }
 
@@ -262,13 +261,12 @@ static const struct command client_subcommands[] = {
 };
 
 const struct command connection_commands[] = {
-    {"hello", on_hello, -1, NOT_SCRIPTED, NO_KEYS, "[2|3 [AUTH user password] [SETNAME name]]"},
-    {"auth", on_auth, -2, NOT_SCRIPTED, NO_KEYS, "[user] password"},
+    {"hello", on_hello, -1, NOT_SCRIPTED | LOGS_IN, NO_KEYS, "[2|3 [AUTH user password] [SETNAME name]]"},
     {"ping", on_ping, -1, WHILE_SUBSCRIBED, NO_KEYS, "[message]"},
     {"echo", on_echo, 2, 0, NO_KEYS, "message"},
     {"select", on_select, 2, 0, NO_KEYS, "index"},
-    {"quit", on_quit, -1, WHILE_SUBSCRIBED | NEVER_QUEUED, NO_KEYS, ""},
-    {"reset", on_reset, 1, WHILE_SUBSCRIBED | NEVER_QUEUED, NO_KEYS, ""},
+    {"quit", on_quit, -1, WHILE_SUBSCRIBED | NEVER_QUEUED | LOGS_IN, NO_KEYS, ""},
+    {"reset", on_reset, 1, WHILE_SUBSCRIBED | NEVER_QUEUED | LOGS_IN, NO_KEYS, ""},
     {"client", NULL, -2, NOT_SCRIPTED, NO_KEYS, "subcommand", client_subcommands},
     {0},
 };

@@ -154,11 +154,11 @@ static void on_redrive(struct client *client) {
 }
 
 static const struct command xgroup_subcommands[] = {
-    {"create", on_create, -5, WRITES, SUBCOMMAND_KEY, "key group id|$ [MKSTREAM] [ENTRIESREAD count]"},
-    {"setid", on_setid, -5, WRITES, SUBCOMMAND_KEY, "key group id|$ [ENTRIESREAD count]"},
-    {"destroy", on_destroy, 4, WRITES, SUBCOMMAND_KEY, "key group"},
-    {"createconsumer", on_createconsumer, 5, WRITES, SUBCOMMAND_KEY, "key group consumer"},
-    {"delconsumer", on_delconsumer, 5, WRITES, SUBCOMMAND_KEY, "key group consumer"},
+    {"create", on_create, -5, WRITES | CONSUMES, SUBCOMMAND_KEY, "key group id|$ [MKSTREAM] [ENTRIESREAD count]"},
+    {"setid", on_setid, -5, WRITES | CONSUMES, SUBCOMMAND_KEY, "key group id|$ [ENTRIESREAD count]"},
+    {"destroy", on_destroy, 4, WRITES | CONSUMES, SUBCOMMAND_KEY, "key group"},
+    {"createconsumer", on_createconsumer, 5, WRITES | CONSUMES, SUBCOMMAND_KEY, "key group consumer"},
+    {"delconsumer", on_delconsumer, 5, WRITES | CONSUMES, SUBCOMMAND_KEY, "key group consumer"},
     {"help", command_help, 2, 0, NO_KEYS, ""},
     {0},
 };
@@ -166,6 +166,6 @@ static const struct command xgroup_subcommands[] = {
 const struct command group_commands[] = {
     {"xgroup", NULL, -2, 0, NO_KEYS, "subcommand", xgroup_subcommands},
     {"weir.redrive", on_redrive, -2, WRITES, ONE_KEY, "key [COUNT count] [FROM id]"},
-    {"xack", on_xack, -4, WRITES, ONE_KEY, "key group id [id ...]"},
+    {"xack", on_xack, -4, WRITES | CONSUMES, ONE_KEY, "key group id [id ...]"},
     {0},
 };

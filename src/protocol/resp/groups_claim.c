@@ -227,10 +227,11 @@ static void on_xnack(struct client *client) {
 }
 
 const struct command claim_commands[] = {
-    {"xclaim", on_xclaim, -6, WRITES, ONE_KEY,
+    {"xclaim", on_xclaim, -6, WRITES | CONSUMES, ONE_KEY,
      "key group consumer idle-ms id [id ...] [IDLE ms] [TIME unix-ms] [RETRYCOUNT count] [FORCE] [JUSTID] [LASTID id]"},
-    {"xautoclaim", on_xautoclaim, -6, WRITES, ONE_KEY, "key group consumer idle-ms first [COUNT count] [JUSTID]"},
-    {"xnack", on_xnack, -7, WRITES, ONE_KEY,
+    {"xautoclaim", on_xautoclaim, -6, WRITES | CONSUMES, ONE_KEY,
+     "key group consumer idle-ms first [COUNT count] [JUSTID]"},
+    {"xnack", on_xnack, -7, WRITES | CONSUMES, ONE_KEY,
      "key group SILENT|FAIL|FATAL IDS count id [id ...] [RETRYCOUNT count] [FORCE]"},
     {0},
 };

@@ -131,6 +131,7 @@ static void collect(struct map_node *node, void *context) {
     const struct key *key = MAP_ITEM(node, struct key);
     search->visited++;
     if (key_expired(key) || (search->type && !slice_is(*search->type, type_names[key->type]))) return;
+    if (!login_may(&search->client->pass.login, CAN_READ, node_name(node))) return;
     if (!search->pattern || glob_match(*search->pattern, node_name(node)))
         BUF_PUSH(client_env(search->client), &search->client->resp->scratch, slice, node_name(node));
 }
@@ -250,8 +251,8 @@ const struct command key_commands[] = {
     {"move", on_move, 3, WRITES, ONE_KEY, "key db"},
     {"copy", on_copy, -3, GROWS, {1, 2, 1}, "key newkey [DB db] [REPLACE]"},
     {"randomkey", on_randomkey, 1, READS, NO_KEYS, ""},
-    {"keys", on_keys, 2, READS, NO_KEYS, "pattern"},
-    {"scan", on_scan, -2, READS, NO_KEYS, "cursor [MATCH pattern] [COUNT count] [TYPE type]"},
+    {"keys", on_keys, 2, READS | CHECKS_ITSELF, NO_KEYS, "pattern"},
+    {"scan", on_scan, -2, READS | CHECKS_ITSELF, NO_KEYS, "cursor [MATCH pattern] [COUNT count] [TYPE type]"},
     {"expire", on_expire, -3, WRITES, ONE_KEY, "key seconds [NX|XX|GT|LT]"},
     {"pexpire", on_pexpire, -3, WRITES, ONE_KEY, "key ms [NX|XX|GT|LT]"},
     {"expireat", on_expireat, -3, WRITES, ONE_KEY, "key unix-seconds [NX|XX|GT|LT]"},

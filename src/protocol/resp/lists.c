@@ -137,8 +137,8 @@ static void on_rpoplpush(struct client *client) { move(client, RIGHT, LEFT, fals
 static void on_brpoplpush(struct client *client) { move(client, RIGHT, LEFT, true); }
 
 const struct command list_commands[] = {
-    {"lpush", on_lpush, -3, GROWS, ONE_KEY, "key element [element ...]"},
-    {"rpush", on_rpush, -3, GROWS, ONE_KEY, "key element [element ...]"},
+    {"lpush", on_lpush, -3, GROWS | PRODUCES, ONE_KEY, "key element [element ...]"},
+    {"rpush", on_rpush, -3, GROWS | PRODUCES, ONE_KEY, "key element [element ...]"},
     {"lpushx", on_lpushx, -3, GROWS, ONE_KEY, "key element [element ...]"},
     {"rpushx", on_rpushx, -3, GROWS, ONE_KEY, "key element [element ...]"},
     {"lpop", on_lpop, -2, WRITES, ONE_KEY, "key [count]"},

@@ -149,7 +149,7 @@ static void end_confirmation(struct client *client, struct mode mode) {
 
 static void subscribe(struct client *client, struct mode mode) {
     for (size_t i = 1; i < client->argc; i++)
-        if (!check_name(client, client->argv[i])) return;
+        if (!check_name(client, client->argv[i]) || !check_may_listen(client, mode.kind, client->argv[i])) return;
     for (size_t i = 1; i < client->argc; i++) {
         channels_join(mode.channels, mode.listener, mode.kind, client->argv[i]);
         begin_confirmation(client);
@@ -194,6 +194,7 @@ static void list_channels(struct client *client, struct mode mode) {
     size_t count = 0;
     MAP_EACH (channel, channels, struct channel) {
         if (!redis_listeners(channel, mode) ||
+            !login_may(&client->pass.login, CAN_READ | AS_CHANNEL, node_name(&channel->node)) ||
             (client->argc == 3 && !glob_match(client->argv[2], node_name(&channel->node))))
             continue;
         reply_bulk(client, node_name(&channel->node));
@@ -203,6 +204,10 @@ static void list_channels(struct client *client, struct mode mode) {
 }
 
 static void count_subscribers(struct client *client, struct mode mode) {
+    for (size_t i = 2; i < client->argc; i++)
+        if (!login_may(&client->pass.login, CAN_WRITE | AS_CHANNEL, client->argv[i]) &&
+            !check_may_listen(client, CHANNEL_NAME, client->argv[i]))
+            return;
     reply_array(client, 2 * (client->argc - 2));
     for (size_t i = 2; i < client->argc; i++) {
         reply_bulk(client, client->argv[i]);

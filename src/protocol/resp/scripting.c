@@ -54,18 +54,21 @@ static void on_flush(struct client *client) {
 static void on_kill(struct client *client) { reply_error(client, "NOTBUSY No scripts in execution right now."); }
 
 static const struct command script_subcommands[] = {
-    {"load", on_load, 3, 0, NO_KEYS, "script"},          {"exists", on_exists, -3, 0, NO_KEYS, "sha1 [sha1 ...]"},
-    {"flush", on_flush, -2, 0, NO_KEYS, "[ASYNC|SYNC]"}, {"kill", on_kill, 2, 0, NO_KEYS, ""},
-    {"help", command_help, 2, 0, NO_KEYS, ""},           {0},
+    {"load", on_load, 3, 0, NO_KEYS, "script"},
+    {"exists", on_exists, -3, 0, NO_KEYS, "sha1 [sha1 ...]"},
+    {"flush", on_flush, -2, FOR_ADMINS, NO_KEYS, "[ASYNC|SYNC]"},
+    {"kill", on_kill, 2, 0, NO_KEYS, ""},
+    {"help", command_help, 2, 0, NO_KEYS, ""},
+    {0},
 };
 
 #define ARGUMENTS " numkeys [key ...] [argument ...]"
 
 const struct command script_commands[] = {
-    {"eval", on_eval, -3, WRITES | MAY_ADD | NOT_SCRIPTED, KEYS_COUNTED_AT(2), "script" ARGUMENTS},
-    {"evalsha", on_evalsha, -3, WRITES | MAY_ADD | NOT_SCRIPTED, KEYS_COUNTED_AT(2), "sha1" ARGUMENTS},
-    {"eval_ro", on_eval, -3, READS | NOT_SCRIPTED, KEYS_COUNTED_AT(2), "script" ARGUMENTS},
-    {"evalsha_ro", on_evalsha, -3, READS | NOT_SCRIPTED, KEYS_COUNTED_AT(2), "sha1" ARGUMENTS},
+    {"eval", on_eval, -3, WRITES | MAY_ADD | NOT_SCRIPTED | CHECKS_ITSELF, KEYS_COUNTED_AT(2), "script" ARGUMENTS},
+    {"evalsha", on_evalsha, -3, WRITES | MAY_ADD | NOT_SCRIPTED | CHECKS_ITSELF, KEYS_COUNTED_AT(2), "sha1" ARGUMENTS},
+    {"eval_ro", on_eval, -3, READS | NOT_SCRIPTED | CHECKS_ITSELF, KEYS_COUNTED_AT(2), "script" ARGUMENTS},
+    {"evalsha_ro", on_evalsha, -3, READS | NOT_SCRIPTED | CHECKS_ITSELF, KEYS_COUNTED_AT(2), "sha1" ARGUMENTS},
     {"script", NULL, -2, NOT_SCRIPTED, NO_KEYS, "subcommand", script_subcommands},
     {0},
 };

@@ -252,13 +252,13 @@ static void on_swapdb(struct client *client) {
 
 static const struct command config_subcommands[] = {
     {"get", on_config_get, -3, 0, NO_KEYS, "pattern [pattern ...]"},
-    {"set", on_config_set, -4, 0, NO_KEYS, "notify-keyspace-events letters"},
+    {"set", on_config_set, -4, FOR_ADMINS, NO_KEYS, "notify-keyspace-events letters"},
     {"help", command_help, 2, 0, NO_KEYS, ""},
     {0},
 };
 
 const struct command server_commands[] = {
-    {"info", on_info, -1, READS, NO_KEYS, "[section ...]"},
+    {"info", on_info, -1, READS | CHECKS_ITSELF, NO_KEYS, "[section ...]"},
     {"config", NULL, -2, NOT_SCRIPTED, NO_KEYS, "subcommand", config_subcommands},
     {"time", on_time, 1, 0, NO_KEYS, ""},
     {"dbsize", on_dbsize, 1, READS, NO_KEYS, ""},

@@ -381,7 +381,7 @@ static void on_xcfgset(struct client *client) {
 #define TRIM_USAGE "MAXLEN|MINID [=|~] threshold [LIMIT count] [KEEPREF|DELREF|ACKED]"
 
 const struct command stream_commands[] = {
-    {"xadd", on_xadd, -5, GROWS, ONE_KEY,
+    {"xadd", on_xadd, -5, GROWS | PRODUCES, ONE_KEY,
      "key [NOMKSTREAM] [IDMP producer name | IDMPAUTO producer] [" TRIM_USAGE "] *|id field value [field value ...]"},
     {"xtrim", on_xtrim, -4, WRITES, ONE_KEY, "key " TRIM_USAGE},
     {"xdel", on_xdel, -3, WRITES, ONE_KEY, "key id [id ...]"},

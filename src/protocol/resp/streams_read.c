@@ -361,7 +361,7 @@ const struct command stream_read_commands[] = {
     {"xrevrange", on_xrevrange, -4, READS, ONE_KEY, "key last first [COUNT count]"},
     {"xread", on_xread, -4, READS | BLOCKS, KEYS_OF_STREAMS,
      "[COUNT count] [BLOCK ms] STREAMS key [key ...] id|$|+ [id ...]"},
-    {"xreadgroup", on_xreadgroup, -7, WRITES | BLOCKS, KEYS_OF_STREAMS,
+    {"xreadgroup", on_xreadgroup, -7, WRITES | BLOCKS | CONSUMES, KEYS_OF_STREAMS,
      "GROUP group consumer [COUNT count] [BLOCK ms] [CLAIM idle-ms] [NOACK] STREAMS key [key ...] >|id [id ...]"},
     {0},
 };

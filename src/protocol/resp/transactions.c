@@ -118,7 +118,7 @@ static void on_unwatch(struct client *client) {
 
 const struct command transaction_commands[] = {
     {"multi", on_multi, 1, NEVER_QUEUED, NO_KEYS, ""},
-    {"exec", on_exec, 1, NEVER_QUEUED | READS, NO_KEYS, ""},
+    {"exec", on_exec, 1, NEVER_QUEUED | READS | CHECKS_ITSELF, NO_KEYS, ""},
     {"discard", on_discard, 1, NEVER_QUEUED, NO_KEYS, ""},
     {"watch", on_watch, -2, NEVER_QUEUED | READS, {1, -1, 1}, "key [key ...]"},
     {"unwatch", on_unwatch, 1, 0, NO_KEYS, ""},

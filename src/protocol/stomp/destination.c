@@ -84,9 +84,16 @@ static bool resolve(struct stomp_session *session, slice destination, struct tar
     return true;
 }
 
+static bool deny(struct stomp_session *session, unsigned want, const struct target *target, struct fault *fault) {
+    return login_deny(session_login(session), session_login(session)->space,
+                      (struct denial){want, target->name, want & AS_CHANNEL ? "channel" : "queue"}, fault);
+}
+
 static bool check_sending(struct stomp_session *session, struct target *target, struct fault *fault) {
     if (target->has_wildcard) return fail(fault, "cannot send to '%.*s', which has a wildcard", SHOWN(target->name));
-    return check_exists(session, target, fault);
+    unsigned want = CAN_WRITE | (target->kind == TARGET_TOPIC ? AS_CHANNEL : AS_ADDRESS);
+    return (login_may(session_login(session), want, target->name) || deny(session, want, target, fault)) &&
+           check_exists(session, target, fault);
 }
 
 bool resolve_for_sending(struct stomp_session *session, slice destination, struct targets *targets,
@@ -100,7 +107,13 @@ static bool check_subscribing(struct stomp_session *session, struct target *targ
     target->pattern = wildcards_translate(target->name, room, &(bool){false});
     if (target->pattern.len > DURABLE_PATTERN_MAX) return fail(fault, "'%.*s' is too long", SHOWN(target->name));
     if (target->kind == TARGET_QUEUE && is_virtual_consumer(target->name)) target->has_wildcard = false;
-    if (target->kind == TARGET_TOPIC || target->has_wildcard) return true;
+    struct login *login = session_login(session);
+    if (target->kind == TARGET_TOPIC)
+        return login_may_hear(login, login->space, target->pattern) ||
+               deny(session, CAN_READ | AS_CHANNEL, target, fault);
+    if (target->has_wildcard) return true; /* Each queue is checked as it is found. */
+    if (target->kind == TARGET_QUEUE && !login_may(login, CAN_READ, target->name))
+        return deny(session, CAN_READ, target, fault);
     const struct topic *topic = target_find(session, target);
     if (topic && topic->queue && topic->queue->owner && topic->queue->owner != session)
         return fail(fault, "the queue '%.*s' is another connection's own", SHOWN(target->name));

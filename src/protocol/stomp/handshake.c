@@ -63,10 +63,12 @@ void stomp_on_pulse(struct visitor *visitor) {
     session->sent_at_pulse = visitor->conn.sent;
 }
 
-/* With no users, any login is let in. `host` is not heeded: clients fill it with the broker's address. */
+/* `host` is not heeded: clients fill it with the broker's address. */
 static struct namespace *log_in(struct stomp_session *session, slice login, slice passcode, struct fault *fault) {
-    (void)login, (void)passcode, (void)fault;
-    return session->stomp->broker->default_namespace;
+    if (visitor_log_in(&session->visitor, login, passcode) == LOGIN_ACCEPTED)
+        return login_go_home(session_login(session), session->stomp->broker, fault);
+    fail(fault, LOGIN_REFUSAL);
+    return NULL;
 }
 
 static bool claim_client_id(struct stomp_session *session, slice id, struct fault *fault) {

@@ -90,12 +90,18 @@ static void drained(struct conn *conn) {
         tray_resume(&subscription->tray);
 }
 
+static bool on_eviction(struct conn *conn, const char *why) {
+    stomp_send_error(session_of(conn), (slice){0}, why);
+    return false;
+}
+
 static void begin(struct conn *conn, void *service) {
     struct stomp_session *session = session_of(conn);
     session->stomp = service;
     session->env = conn->net->env;
     list_init(&session->temporary_queues);
     visitor_begin(&session->visitor, session->stomp->broker, stomp_on_pulse);
+    pass_begin(&session->visitor.pass, conn, &session->stomp->broker->users, on_eviction);
     visitor_set_pulse(&session->visitor, HANDSHAKE_MS);
 }
 

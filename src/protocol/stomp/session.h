@@ -66,6 +66,8 @@ static inline struct store *session_store(const struct stomp_session *session) {
     return &session->stomp->broker->store;
 }
 
+static inline struct login *session_login(struct stomp_session *session) { return &session->visitor.pass.login; }
+
 /* session.c */
 void stomp_send_error(struct stomp_session *session, slice receipt, const char *text);
 

@@ -74,8 +74,9 @@ static struct feed *feed_from(struct stomp_subscription *subscription, struct qu
 }
 
 static void on_found(struct queue_watch *watch, struct queue *queue) {
-    if (!conflict_with(queue))
-        feed_from(CONTAINER_OF(watch, struct watch, watch)->subscription, queue)->is_by_wildcard = true;
+    struct stomp_subscription *subscription = CONTAINER_OF(watch, struct watch, watch)->subscription;
+    if (!conflict_with(queue) && login_may(session_login(subscription->session), CAN_READ, queue_name(queue)))
+        feed_from(subscription, queue)->is_by_wildcard = true;
 }
 
 static void watch_for(struct stomp_subscription *subscription, slice pattern) {
@@ -167,8 +168,13 @@ static bool check_target(struct stomp_session *session, const struct request *re
     return topic || admit_queue(session, fault);
 }
 
-static bool check_not_in_use(const struct queue *durable, struct fault *fault) {
-    return !durable || durable->receiver_count == 0 || fail(fault, "that durable subscription is in use");
+/* Anyone can give a client-id, so only one who may read what a durable subscription holds may use or end it. */
+static bool check_is_free(struct stomp_session *session, const struct queue *durable, struct fault *fault) {
+    if (!durable) return true;
+    LIST_EACH (binding, &durable->as_destination.bindings, struct binding, link)
+        if (!login_may_hear(session_login(session), session_login(session)->space, binding->key))
+            return fail(fault, "that durable subscription is to topics that the user has no read right on");
+    return durable->receiver_count == 0 || fail(fault, "that durable subscription is in use");
 }
 
 static bool parse_request(struct stomp_session *session, const struct stomp_frame *frame, struct request *request,
@@ -187,7 +193,7 @@ static bool parse_request(struct stomp_session *session, const struct stomp_fram
         if (!check_target(session, request, &request->targets.at[i], fault)) return false;
     if (request->durable_name.len == 0) return true;
     const struct queue *durable = durable_find(session->space, request->durable_name);
-    return durable ? check_not_in_use(durable, fault) : admit_queue(session, fault);
+    return durable ? check_is_free(session, durable, fault) : admit_queue(session, fault);
 }
 
 static void delete_durable(struct queue *durable) {
@@ -314,7 +320,7 @@ bool stomp_unsubscribe(struct stomp_session *session, const struct stomp_frame *
     if (durable_name.len > 0 && !durable) return fail(fault, "this client has no durable subscription of that name");
     if (!durable && !named.ptr) return fail(fault, "UNSUBSCRIBE needs an id header");
     if (!durable && !subscription) return fail(fault, "there is no subscription '%.*s'", SHOWN(named));
-    if (!is_fed_from(subscription, durable) && !check_not_in_use(durable, fault)) return false;
+    if (!is_fed_from(subscription, durable) && !check_is_free(session, durable, fault)) return false;
     if (subscription) stomp_subscription_end(subscription);
     if (durable) delete_durable(durable);
     return true;

@@ -47,7 +47,8 @@ static void run_command(lua_State *lua, struct scripts *scripts) {
     const struct run *run = &scripts->run;
     struct client *client = run->client;
     client->resp3 = run->resp3;
-    if (!take_request(lua, scripts) || !command_resolve(client) || !check_command(run)) return;
+    if (!take_request(lua, scripts) || !command_resolve(client) || !check_command(run) || !command_is_allowed(client))
+        return;
     /* What it publishes must wait also for what it writes afterwards. */
     if (command_running(client)->flags & PUBLISHES) {
         struct store *store = client_store(client);
