@@ -357,6 +357,57 @@ paths:
       responses:
         "200": {description: "Server-sent events, each with a Content and its `channel` as data.", content: {text/event-stream: {schema: {type: string}}}}
         default: *error
+  /v1/links:
+    get:
+      operationId: listLinks
+      summary: This broker's links, and those that others have made to it. See docs/links.md.
+      parameters: [*limit, *cursor]
+      responses:
+        "200": {description: OK, content: {application/json: {schema: {$ref: "#/components/schemas/LinkPage"}}}}
+        default: *error
+  /v1/links/{link}:
+    parameters: &of_link [{name: link, in: path, required: true, schema: {type: string}}]
+    get:
+      operationId: getLink
+      responses:
+        "200": {description: OK, content: {application/json: {schema: {$ref: "#/components/schemas/Link"}}}}
+        default: *error
+    put:
+      operationId: putLink
+      summary: Adds a link, or replaces one that was added. One that is in the settings is a 409.
+      requestBody: {required: true, content: {application/json: {schema: {$ref: "#/components/schemas/NewLink"}}}}
+      responses: {"201": {description: Created.}, "204": {description: Replaced.}, default: *error}
+    delete: {operationId: deleteLink, responses: *done}
+  /v1/links/{link}/demand:
+    parameters: *of_link
+    get:
+      operationId: listDemand
+      summary: What is wanted behind the link.
+      parameters: [*limit, *cursor]
+      responses:
+        "200": {description: In no order., content: {application/json: {schema: {$ref: "#/components/schemas/DemandPage"}}}}
+        default: *error
+  /v1/links/{link}/reassign:
+    parameters: *of_link
+    post:
+      operationId: reassignLink
+      summary: Takes back the messages in doubt of a link that is down. Some may then be consumed twice.
+      responses:
+        "200": {description: OK, content: {application/json: {schema: {type: object, required: [reassigned], properties: {reassigned: *n}}}}}
+        default: *error
+  /v1/network:
+    get:
+      operationId: getNetwork
+      responses:
+        "200": {description: OK, content: {application/json: {schema: {$ref: "#/components/schemas/Network"}}}}
+        default: *error
+  /v1/network/discard:
+    post:
+      operationId: discardWaiting
+      summary: Drops the messages that wait for brokers that cannot be reached.
+      responses:
+        "200": {description: OK, content: {application/json: {schema: {type: object, required: [discarded], properties: {discarded: *n}}}}}
+        default: *error
   /v1/policies:
     get:
       operationId: listPolicies
@@ -619,6 +670,58 @@ components:
         apply-to: {enum: [all, queues, classic_queues, quorum_queues, streams, exchanges, topics], description: "topics: every subscription of each topic that matches."}
         priority: *n
         definition: {type: object, additionalProperties: true, description: "message-ttl, max-length, delivery-limit, dead-letter-topic and so on: see docs/http.md."}
+    NewLink:
+      type: object
+      required: [url]
+      properties: {url: *text, conduit: &conduit {enum: [auto, "on", "off"]}, duplex: *flag, hops: *n, include: *text, exclude: *text, secret: *text}
+    Link:
+      type: object
+      required: [id, name, direction, source, state, trouble, url, conduit, duplex, hops, include, exclude, peer, round_trip_ms, connections, in_doubt, sent, received]
+      properties:
+        id: {type: string, description: "NAME; NAME@PEER for another broker's; NAME@PEER.old for a broker that this one's no longer leads to."}
+        name: *text
+        direction: {enum: [out, in], description: Which end calls.}
+        source: {enum: [settings, added, peer, former]}
+        state: {enum: [up, down, closing]}
+        trouble: {type: string, description: "Why it is down, if this end calls."}
+        url: *text
+        conduit: *conduit
+        duplex: *flag
+        hops: *n
+        include: *text
+        exclude: *text
+        peer: {type: [object, "null"], required: [id, name], properties: {id: *text, name: *text}}
+        round_trip_ms: {type: [integer, "null"], description: The least on this connection.}
+        connections: *n
+        in_doubt: *n
+        sent: &traffic {type: object, description: Since this broker started., required: [messages, bytes, demands], properties: {messages: *n, bytes: *n, demands: *n}}
+        received: *traffic
+    Demand:
+      type: object
+      required: [kind, namespace, name, subscription, selector, origin, hops, consumers, durable, credit]
+      properties:
+        kind: {enum: [channel, glob, pattern, queue, queues], description: "A pattern is of channels, and `queues` one of queues; in both, # stands for any words."}
+        namespace: *text
+        name: *text
+        subscription: {type: string, description: "For a pattern, the queue that is bound to it."}
+        selector: *text
+        origin: *text
+        hops: *n
+        consumers: *n
+        durable: *flag
+        credit: {type: [integer, "null"], description: How many of a queue's messages may be sent now.}
+    Network:
+      type: object
+      required: [id, name, now_ms, waiting, given_up, brokers]
+      properties:
+        id: {type: string, description: Zeroes until there is a link.}
+        name: *text
+        now_ms: *n
+        waiting: {type: integer, description: Channel messages on disk for other brokers.}
+        given_up: *n
+        brokers: {type: array, items: {type: object, required: [id, name, hops, via], properties: {id: *text, name: *text, hops: *n, via: *text}}}
+    LinkPage: {type: object, required: [items, total, next], properties: {items: {type: array, items: {$ref: "#/components/schemas/Link"}}, total: *n, next: *next}}
+    DemandPage: {type: object, required: [items, total, next], properties: {items: {type: array, items: {$ref: "#/components/schemas/Demand"}}, total: *n, next: *next}}
     ImportReport:
       type: object
       required: [imported, skipped]

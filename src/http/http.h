@@ -29,6 +29,7 @@ struct http {
     const struct pulsar *pulsar; /* For lookups. */
     uint64_t started_ms;
     struct map leases;
+    struct links *links;                   /* The owner sets it. NULL on a node that does not lead. */
     struct meter meters[3];                /* Of all that is published, delivered and acknowledged. */
     uint64_t pulsar_port, pulsar_tls_port; /* Before the offset. */
     const struct http_cluster *cluster;    /* Or NULL. */

@@ -4,6 +4,8 @@
 #include "base/number.h"
 #include "base/version.h"
 #include "http/v1/v1.h"
+#include "network/depot.h"
+#include "network/survey.h"
 
 struct family {
     const char *name, *help; /* A name that ends in _total is a counter's. */
@@ -70,6 +72,25 @@ static const struct family subscription_families[] = {
     {"subscription_dead_lettered_total", "Messages moved to dead letters.",
      OF_SUBSCRIPTION(census.tally.dead_lettered)},
     {"subscription_dropped_total", "Messages dropped.", OF_SUBSCRIPTION(census.tally.dropped)},
+};
+
+struct link_figures {
+    uint64_t up, in_doubt, connections;
+    struct traffic in, out;
+};
+
+#define OF_LINK(member) offsetof(struct link_figures, member)
+
+static const struct family link_families[] = {
+    {"link_up", "1 while the link carries messages.", OF_LINK(up)},
+    {"link_connections_total", "Times that it has connected.", OF_LINK(connections)},
+    {"link_in_doubt", "Messages that the other broker has yet to acknowledge.", OF_LINK(in_doubt)},
+    {"link_sent_messages_total", "Messages sent.", OF_LINK(out.messages)},
+    {"link_sent_bytes_total", "Bytes sent.", OF_LINK(out.bytes)},
+    {"link_sent_demands", "Channels, patterns and queues that are wanted on this side.", OF_LINK(out.wants)},
+    {"link_received_messages_total", "Messages received.", OF_LINK(in.messages)},
+    {"link_received_bytes_total", "Bytes received.", OF_LINK(in.bytes)},
+    {"link_received_demands", "Channels, patterns and queues that are wanted on the other side.", OF_LINK(in.wants)},
 };
 
 struct scrape {
@@ -164,6 +185,29 @@ static void add_label(struct writer *out, slice before, slice name) {
     buf_commit(&out->buf, slice_copy(to, S("\"")));
 }
 
+static void add_link_series(struct writer *out, const struct family *family, const struct sighting *sighting) {
+    const struct bridge *bridge = sighting->bridge;
+    struct link_figures figures = {0};
+    if (bridge)
+        figures = (struct link_figures){bridge->state == BRIDGE_UP, bridge_in_doubt(bridge), bridge->connections,
+                                        bridge->in, bridge->out};
+    buf_printf(out->env, &out->buf, "weir_%s{link=\"%s\"}", family->name, sighting->id);
+    add_reading(out, false, figure(&figures, family));
+}
+
+static void add_links(struct writer *out, const struct links *links) {
+    struct buf all = links_survey(links);
+    add_single(out, "network_waiting", "Channel messages on disk for other brokers.", depots_length(&links->network));
+    add_single(out, "network_given_up_total", "Messages for other brokers that had no way on.",
+               links->network.given_up);
+    for (size_t i = 0; buf_len(&all) > 0 && i < COUNT_OF(link_families); i++) {
+        add_head(out, link_families[i].name, link_families[i].help);
+        for (size_t j = 0; j < BUF_COUNT(&all, struct sighting); j++)
+            add_link_series(out, &link_families[i], &BUF_ITEMS(&all, struct sighting)[j]);
+    }
+    buf_free(out->env, &all);
+}
+
 static void add_series(struct writer *out, const struct family *family, const struct topic *topic,
                        const struct subscription *subscription, const void *figures) {
     out_plain(out, S("weir_"));
@@ -205,6 +249,7 @@ static void on_metrics(struct request *request) {
         if (!tour_topics(request, &scrape->summary.tour, NULL, add_to_summary)) return;
         scrape->is_summed = true;
         add_totals(request, &scrape->summary);
+        if (request->http->links) add_links(&request->out, request->http->links);
         if (only_totals) return;
         reply_part(request);
     }

@@ -22,8 +22,11 @@ static slice trimmed(slice text) {
 }
 
 static bool next_in_list(slice *list, slice *item) {
-    while (list->len > 0)
-        if ((*item = trimmed(take_piece(list, ','))).len > 0) return true;
+    while (list->len > 0) {
+        slice piece = trimmed(take_piece(list, ','));
+        if (piece.len > 0) *item = piece;
+        if (piece.len > 0) return true;
+    }
     return false;
 }
 

@@ -23,6 +23,7 @@ void services_complete(struct services *services, const struct config *config, c
     mqtt_init(&services->mqtt, broker, &config->mqtt);
     links_init(&services->links, broker, net, links, config->network_port + config->net.port_offset);
     services->links.needs_secret = doors_are_exposed(config);
+    services->http.links = &services->links;
     services->http.stomp = (struct websocket_service){&stomp_protocol, &services->stomp};
     services->http.mqtt = (struct websocket_service){&mqtt_protocol, &services->mqtt};
 }

@@ -5,6 +5,7 @@ import type { IconName } from "../parts/icon";
 import { Cluster } from "./cluster";
 import { Connections } from "./connections";
 import { DeadLetters } from "./dead-letters";
+import { Links } from "./links";
 import { Overview } from "./overview";
 import type { PageProps } from "./page";
 import { Routing } from "./routing";
@@ -25,6 +26,7 @@ const sections: Section[] = [
   { title: "Routing", icon: "exchange", pages: { routing: Routing } },
   { title: "Dead letters", icon: "dead", pages: { "dead-letters": DeadLetters } },
   { title: "Connections", icon: "plug", pages: { connections: Connections } },
+  { title: "Links", icon: "channel", pages: { links: Links } },
   { title: "Cluster", icon: "server", pages: { cluster: Cluster }, isShown: ({ role }) => role !== "single" },
 ];
 
