@@ -43,7 +43,7 @@ function Warnings({ status }: { status: Schema<"Status"> }): VNode {
 }
 
 function Page({ section, ...props }: Omit<PageProps, "summary" | "summaries"> & { section?: Section }): VNode {
-  const { namespace, page, query } = props;
+  const { namespace, page } = props;
   const summary = usePoll(() => api.get("/v1/summary", { namespace }), []);
   const summaries = useHistory(summary.data);
   const Shown = section?.pages[page];
@@ -51,7 +51,7 @@ function Page({ section, ...props }: Omit<PageProps, "summary" | "summaries"> & 
   return (
     <>
       {page === "" && <Problem error={summary.error} />}
-      <Shown key={query.topic} {...props} summary={summary.data} summaries={summaries} />
+      <Shown {...props} summary={summary.data} summaries={summaries} />
     </>
   );
 }

@@ -17,6 +17,7 @@ export function usePoll<T>(load: () => Promise<T>, inputs: unknown[], everyMs = 
   useEffect(() => {
     let timer: number | undefined;
     let newest = 0;
+    let lastTookMs = 0;
     async function poll(): Promise<void> {
       const turn = ++newest;
       const began = performance.now();
@@ -27,7 +28,9 @@ export function usePoll<T>(load: () => Promise<T>, inputs: unknown[], everyMs = 
       );
       if (turn !== newest) return;
       setPolled((before) => ({ ...before, ...result }));
-      const restMs = Math.min(REST_FACTOR * (performance.now() - began), REST_MAX_MS);
+      const tookMs = result.error ? 0 : performance.now() - began;
+      const restMs = Math.min(REST_FACTOR * Math.min(tookMs, lastTookMs), REST_MAX_MS); // Once may be a hiccup.
+      lastTookMs = tookMs;
       if (everyMs < Infinity) timer = setTimeout(pollIfSeen, Math.max(everyMs, restMs));
     }
     function pollIfSeen(): void {

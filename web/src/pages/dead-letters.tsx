@@ -136,7 +136,7 @@ export function DeadLetters({ namespace, query }: PageProps): VNode {
           ]}
         />
       </section>
-      {topic !== undefined && <Letters namespace={namespace} topic={topic} query={{ ...query, topic }} />}
+      {topic !== undefined && <Letters key={topic} namespace={namespace} topic={topic} query={query} />}
     </>
   );
 }

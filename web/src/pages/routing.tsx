@@ -21,7 +21,7 @@ function Verdict({ route: { topics, topic_count, channel } }: { route: Schema<"R
   return (
     <Notice tone={topic_count > 0 ? "good" : "warn"}>
       {queues}
-      {channel && " Those who listen to the channel of that name get it."}
+      {channel && " The key is also a channel, whose listeners would get it."}
     </Notice>
   );
 }

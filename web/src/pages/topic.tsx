@@ -147,7 +147,7 @@ function Actions({ namespace, topic, isQueue }: OfTopic & { isQueue: boolean }):
   );
 }
 
-export function Topic({ namespace, query }: PageProps): VNode {
+function OneTopic({ namespace, query }: PageProps): VNode {
   const { topic = "", tab } = query;
   const of = { namespace, topic };
   const { data, error } = usePoll(() => api.get("/v1/topics/{topic}", of), []);
@@ -189,3 +189,6 @@ export function Topic({ namespace, query }: PageProps): VNode {
     </>
   );
 }
+
+/** The key makes each topic start with charts of its own. */
+export const Topic = (props: PageProps): VNode => <OneTopic key={props.query.topic} {...props} />;

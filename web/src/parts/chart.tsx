@@ -39,7 +39,7 @@ function options(series: Series[], onPoint: (index?: number) => void): uPlot.Opt
   return {
     width: 0,
     height: HEIGHT,
-    padding: [10, 24, 0, 0],
+    padding: [10, 30, 0, 0],
     legend: { show: false },
     cursor: { y: false, drag: { x: false } },
     hooks: { setCursor: [(plot) => onPoint(plot.cursor.idx ?? undefined)] },

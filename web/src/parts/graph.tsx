@@ -34,7 +34,7 @@ interface GraphProps {
 }
 
 // In pixels. Gaps take up the spare room, within bounds. What still does not fit scrolls.
-const NODE_WIDTH = { usual: 172, compact: 100 };
+const NODE = { letter: 7.5, padding: 62, least: 172, most: 280, compact: 100 };
 const GAP = { least: 36, most: 150 };
 const LABEL = { letter: 7, padding: 18, most: 190 };
 const COMPACT_BELOW = 520;
@@ -45,10 +45,14 @@ type Span = (slot: Slot) => { left: number; right: number };
 /** Where each lane's slots begin and end. */
 function measure(layout: Layout<GraphNode, GraphEdge>, room: number): { width: number; span: Span } {
   const widths = new Array<number>(layout.lanes).fill(0);
-  for (const { slot } of layout.nodes) widths[slot.lane] = NODE_WIDTH[room < COMPACT_BELOW ? "compact" : "usual"];
+  const widen = ({ lane }: Slot, width: number): number => (widths[lane] = Math.max(widths[lane] ?? 0, width));
+  const nodeMost = Math.min(room / layout.lanes, NODE.most);
+  for (const { node, slot } of layout.nodes) {
+    const wanted = Math.min(node.title.length * NODE.letter + NODE.padding, nodeMost);
+    widen(slot, room < COMPACT_BELOW ? NODE.compact : Math.max(Math.floor(wanted), NODE.least));
+  }
   for (const { edge, label } of layout.edges) {
-    const width = edge.label ? Math.min(edge.label.length * LABEL.letter + LABEL.padding, LABEL.most) : 0;
-    widths[label.lane] = Math.max(widths[label.lane] ?? 0, width);
+    if (edge.label) widen(label, Math.min(edge.label.length * LABEL.letter + LABEL.padding, LABEL.most));
   }
   const sum = (end: number): number => widths.slice(0, end).reduce((total, width) => total + width, 0);
   const gaps = Math.floor(layout.lanes / 2);

@@ -5,6 +5,7 @@ export const NODE_HEIGHT = 54;
 const LABEL_HEIGHT = 22;
 const GAP = 12;
 const SWEEPS = 12;
+const FOLLOWED_MAX = 7; // So that a node with many edges stays near the top, in view.
 
 export interface Slot {
   /** Twice the column, for a node. */
@@ -24,7 +25,13 @@ export interface Layout<Node, Edge> {
   edges: { edge: Edge; slots: Slot[]; label: Slot }[];
 }
 
-const meanY = (slots: Slot[]): number => slots.reduce((sum, slot) => sum + slot.y, 0) / slots.length;
+function meanY(slots: Slot[]): number {
+  const followed = slots
+    .map(({ y }) => y)
+    .sort((a, b) => a - b)
+    .slice(0, FOLLOWED_MAX);
+  return followed.reduce((sum, y) => sum + y, 0) / followed.length;
+}
 
 /** Moves each slot as near to its `y` as it can be while the lane keeps its order: those that collide move as one. */
 function spread(lane: Slot[]): void {
