@@ -68,9 +68,10 @@ target_link_libraries(cluster PUBLIC broker ${RAFT})
 
 pkg_check_modules(CURL REQUIRED libcurl>=7.84) # Not linked: src/cli/api.c loads it.
 pkg_check_modules(HIREDIS REQUIRED IMPORTED_TARGET hiredis)
+pkg_check_modules(EXPAT REQUIRED IMPORTED_TARGET expat)
 add_executable(weir ${cli_sources})
 target_include_directories(weir SYSTEM PRIVATE ${CURL_INCLUDE_DIRS})
-target_link_libraries(weir PRIVATE cluster libweir_inbox_static PkgConfig::HIREDIS ${CMAKE_DL_LIBS})
+target_link_libraries(weir PRIVATE cluster libweir_inbox_static PkgConfig::HIREDIS PkgConfig::EXPAT ${CMAKE_DL_LIBS})
 install(TARGETS weir)
 
 weir_library(weir "A message broker inside your program" SOURCES ${embed_sources} ARCHIVES broker

@@ -4,7 +4,7 @@ PYTHON := build/python/bin/python
 NODE_READY := tests/browser/node_modules/ready
 FRAMEWORKS_READY := tests/frameworks/node_modules/ready
 
-.PHONY: all run demo test test-sanitized test-threads test-faults drill lint format bench clean
+.PHONY: all run demo demo-network test test-sanitized test-threads test-faults drill lint format bench clean
 
 all: build/build.ninja
 	@cmake --build build
@@ -14,6 +14,9 @@ run: all
 
 demo: all
 	@build/examples/numbers $(ARGS)
+
+demo-network: all build/python/ready
+	@$(PYTHON) examples/network_demo.py build/weir
 
 test: all build/python/ready $(NODE_READY) $(FRAMEWORKS_READY)
 	@cmake --build build --target test-programs

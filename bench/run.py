@@ -15,6 +15,7 @@ import amqp_rows
 import cluster_rows
 import keyspace_rows
 import library_rows
+import link_rows
 import mqtt_rows
 import pulsar_rows
 import rows
@@ -36,6 +37,7 @@ SPEED: dict[str, Row | ProgramRow] = {
     **keyspace_rows.SPEED,
     **library_rows.SPEED,
     **cluster_rows.SPEED,
+    **link_rows.SPEED,
 }
 STORAGE: dict[str, Row | ProgramRow] = {
     **rows.STORAGE,
@@ -149,7 +151,7 @@ def main() -> int:
     names = dict.fromkeys([*arguments.rows, *(STORAGE if arguments.storage else [])]) or SPEED
     print(f"{settings.size}-byte messages; weir has its default settings, and syncs before it acknowledges.")
     print("A ratio above 1 is in weir's favour.")
-    if any(has_baseline(ROWS[name]) for name in names):
+    if any(has_baseline(ROWS[name]) and "pulsar" in name for name in names):
         print("No Pulsar server is measured: a Pulsar row's ratio is to another row of weir's own, in the same run.")
     for program, found in (
         ("redis-server", REDIS),

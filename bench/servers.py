@@ -54,7 +54,8 @@ def weir_command(port: int) -> list[str]:
 
 
 def activemq_command(port: int) -> list[str]:
-    broker = f"broker:(stomp://127.0.0.1:{port + STOMP_SHIFT})?useJmx=false&dataDirectory=data"
+    connectors = f"stomp://127.0.0.1:{port + STOMP_SHIFT},tcp://127.0.0.1:{port}"  # The second is for other brokers.
+    broker = f"broker:({connectors})?useJmx=false&dataDirectory=data"
     folders = [f"-Dactivemq.home={ACTIVEMQ_JAR.parent.parent}", "-Dactivemq.base=.", "-Dactivemq.data=data"]
     return ["java", "-Xms1G", "-Xmx1G", *folders, "-jar", str(ACTIVEMQ_JAR), "start", broker]
 

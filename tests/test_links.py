@@ -212,7 +212,7 @@ def test_each_redis_group_gets_each_entry_once_with_its_fields(pair):
         reader.send(f"XREADGROUP GROUP {group} c BLOCK 0 STREAMS s >")
     until_wanted(a, "s", 2)
     wire(a).call("XADD s * a 1 b 2")
-    for group, reader in readers.items():
+    for reader in readers.values():
         ((_, ((_, fields),)),) = reader.read()
         assert fields == [b"a", b"1", b"b", b"2"]
     assert [far.xreadgroup(group, "c", {"s": ">"}) for group in readers] == [[], []]

@@ -3,6 +3,7 @@
 
 #include <stdlib.h>
 
+#include "cli/activemq.h"
 #include "cli/bodies.h"
 
 void import_show(struct cli *cli, json_t *report) {
@@ -25,6 +26,25 @@ static bool import_definitions(struct cli *cli, slice text) {
     return true;
 }
 
+/* Before its first mark there may be a byte-order mark, blanks and, in UTF-16, zeroes. */
+static bool is_xml(slice text) {
+    while (text.len > 0 && (strchr(" \t\r\n", text.ptr[0]) || (unsigned char)text.ptr[0] >= 0x80))
+        text = slice_after(text, 1);
+    return text.len > 0 && text.ptr[0] == '<';
+}
+
+static bool import_activemq(struct cli *cli, slice text) {
+    struct buf settings = {0};
+    struct output output;
+    struct fault cause;
+    if (cli_flag(cli, "json")) return cli_misuse(cli, "an activemq.xml gives settings, which are not JSON");
+    bool done = (activemq_translate(cli->env, text, &settings, &cause) ||
+                 fail(&cli->fault, "%s: %s", cli->args[0], cause.text)) &&
+                output_open(&output, cli, "-") && output_close(&output, output_write(&output, buf_slice(&settings)));
+    buf_free(cli->env, &settings);
+    return done;
+}
+
 static bool run_import(struct cli *cli) {
     const char *source = cli->args[0];
     struct buf text = {0};
@@ -33,7 +53,7 @@ static bool run_import(struct cli *cli) {
         return cli_misuse(cli, "--match and --to are for a redis:// source");
     bool done = input_read_all(cli, source, &text) &&
                 (buf_len(&text) > 0 || fail(&cli->fault, "%s is empty", source)) &&
-                import_definitions(cli, buf_slice(&text));
+                (is_xml(buf_slice(&text)) ? import_activemq : import_definitions)(cli, buf_slice(&text));
     buf_free(cli->env, &text);
     return done;
 }
@@ -58,14 +78,16 @@ static const struct cli_option options[] = {
 
 const struct subcommand import_commands[] = {
     {"import", "SOURCE", 1, 1, run_import, TAKES_URL | TAKES_JSON, .options = options,
-     .summary = "bring in RabbitMQ's definitions, or Redis's streams",
+     .summary = "bring in RabbitMQ's definitions, Redis's streams or ActiveMQ's links",
      .about = "If SOURCE is RabbitMQ's definitions.json, or - for standard input, declares its virtual hosts, queues, "
               "exchanges, bindings and policies.\n"
               "If it is redis://[USER:PASSWORD@]HOST[:PORT][/DB], copies that database's streams with their ids, "
               "groups, consumers and "
               "pending entries. Redis is only read.\n"
-              "Either way it lists what it could not carry over.",
+              "If it is an activemq.xml, prints its networkConnectors as settings, and contacts no broker.\n"
+              "Each way it lists what it could not carry over.",
      .examples = "rabbitmqctl export_definitions - | weir import -\n"
+                 "weir import activemq.xml >> weir.ini\n"
                  "weir import redis://old-host:6379 --match 'orders:*'"},
     {"export", "[FILE]", 0, 1, run_export, TAKES_URL | TAKES_JSON, .summary = "print the definitions, as RabbitMQ does",
      .about =
