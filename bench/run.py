@@ -12,6 +12,7 @@ from collections.abc import Iterator
 from pathlib import Path
 
 import amqp_rows
+import cli_rows
 import cluster_rows
 import keyspace_rows
 import library_rows
@@ -37,6 +38,7 @@ SPEED: dict[str, Row | ProgramRow] = {
     **keyspace_rows.SPEED,
     **library_rows.SPEED,
     **cluster_rows.SPEED,
+    **cli_rows.SPEED,
     **link_rows.SPEED,
 }
 STORAGE: dict[str, Row | ProgramRow] = {

@@ -12,12 +12,13 @@
 /* libcurl brings some thirty libraries with it, which would double the memory of an idle `weir serve`. So it is loaded
  * by the first request, not linked. */
 #define CURL_LIBRARY "libcurl.so.4"
-#define CURL_CALLS(X)                                                                                        \
-    X(easy_init)                                                                                             \
-    X(easy_setopt)                                                                                           \
-    X(easy_perform)                                                                                          \
-    X(easy_getinfo) X(easy_header) X(easy_strerror) X(easy_cleanup) X(slist_append) X(slist_free_all) X(url) \
-        X(url_set) X(url_get) X(url_cleanup) X(free) X(global_cleanup)
+#define CURL_CALLS(X)                                                                                              \
+    X(easy_init)                                                                                                   \
+    X(easy_setopt)                                                                                                 \
+    X(easy_perform)                                                                                                \
+    X(easy_getinfo)                                                                                                \
+    X(easy_header) X(easy_strerror) X(easy_cleanup) X(slist_append) X(slist_free_all) X(url) X(url_set) X(url_get) \
+        X(url_cleanup) X(free) X(global_cleanup)
 #define DECLARE(name) __typeof__(curl_##name) *name;
 #define LOAD(name) &&(*(void **)&client->curl.name = dlsym(library, "curl_" #name))
 #define SET(client, option, value) (client)->curl.easy_setopt((client)->handle, CURLOPT_##option, value)
@@ -289,10 +290,11 @@ bool api_each(struct api *api, uint64_t count_max, bool (*visit)(void *context, 
         json_decref(page);
         goes_on = api_call(api, "GET", NO_BODY) && (json_at(api->json, "items") || explain_refusal(api));
         page = json_incref(api->json);
-        json_array_foreach(json_at(page, "items"), i, item) if (goes_on && count_max > 0) {
-            count_max--;
-            goes_on = visit(context, item);
-        }
+        json_array_foreach (json_at(page, "items"), i, item)
+            if (goes_on && count_max > 0) {
+                count_max--;
+                goes_on = visit(context, item);
+            }
     }
     json_decref(page);
     mem_free(env, target.ptr);

@@ -87,7 +87,7 @@ static void offer_topics(struct cli *cli, struct typed typed) {
     api_query_number(api, "limit", PAGE_MAX);
     api->patience_ms = TOPICS_PATIENCE_MS;
     if (!api_call(api, "GET", NO_BODY)) return;
-    json_array_foreach(json_object_get(api->json, "items"), i, topic)
+    json_array_foreach (json_object_get(api->json, "items"), i, topic)
         offer(typed, slice_of(text_at(topic, "name")), "");
 }
 

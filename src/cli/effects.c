@@ -166,7 +166,7 @@ bool effects_open(struct effects *effects, struct cli *cli) {
     uint64_t unknown_id[] = {random_u64(), random_u64()};
     weir_inbox_event probe = {unknown_id, sizeof unknown_id};
     if (weir_inbox_apply(effects->inbox, &probe, split_statements, effects, NULL) != WEIR_INBOX_FAILED)
-        return fail(&cli->fault, "%s", weir_inbox_error());
+        return fail(&cli->fault, "--sql: %s", weir_inbox_error());
     return !cli->is_misused;
 }
 

@@ -23,7 +23,7 @@ static bool add_headers(struct api *api) {
 static void show_route(json_t *route) {
     json_t *item;
     size_t i;
-    json_array_foreach(json_at(route, "bindings"), i, item) {
+    json_array_foreach (json_at(route, "bindings"), i, item) {
         json_t *arguments = json_at(item, "arguments");
         char *shown = json_object_size(arguments) ? json_dumps(arguments, JSON_COMPACT) : NULL;
         show_line("%s -> %s %s, by '%s'%s%s", *text_at(item, "source") ? text_at(item, "source") : "(default)",
@@ -31,7 +31,7 @@ static void show_route(json_t *route) {
                   shown ? " " : "", shown ? shown : "");
         free(shown);
     }
-    json_array_foreach(json_at(route, "alternates"), i, item)
+    json_array_foreach (json_at(route, "alternates"), i, item)
         show_line("%s -> exchange %s, its alternate", text_at(item, "source"), text_at(item, "destination"));
     if (json_is_true(json_at(route, "channel"))) show_line("those who listen to the channel of its key would hear it");
     uint64_t count = number_at(route, "topic_count");
@@ -39,7 +39,7 @@ static void show_route(json_t *route) {
         show_line("no queue would get it");
     else
         show_line("%s queue%s would get it:", phrase_count(count).text, plural(count));
-    json_array_foreach(json_at(route, "topics"), i, item) show_line("  %s", text_at(item, ""));
+    json_array_foreach (json_at(route, "topics"), i, item) show_line("  %s", text_at(item, ""));
     if (i < count) show_line("  and %s more", phrase_count(count - i).text);
 }
 
@@ -57,7 +57,7 @@ static bool run_route(struct cli *cli) {
 
 static void describe(struct env *env, json_t *standing, struct buf *out) {
     buf_printf(env, out, "%s", text_at(standing, "reason"));
-    if (json_at(standing, "ahead"))
+    if (number_at(standing, "ahead") > 0)
         buf_printf(env, out, "behind about %s", phrase_count(number_at(standing, "ahead")).text);
     if (json_at(standing, "until_ms"))
         buf_printf(env, out, "until %s", phrase_time(number_at(standing, "until_ms")).text);
@@ -89,7 +89,7 @@ static void show_trace(struct cli *cli, json_t *trace) {
                   phrase_bytes(number_at(message, "size")).text, phrase_time(number_at(message, "time_ms")).text);
     else
         show_line("offset %" PRIu64 " is no longer stored", number_at(trace, "offset"));
-    json_array_foreach(json_at(trace, "subscriptions"), i, standing) {
+    json_array_foreach (json_at(trace, "subscriptions"), i, standing) {
         buf_clear(&detail);
         describe(cli->env, standing, &detail);
         json_object_set_new(standing, "detail", json_string(detail.data + (detail.data[0] == ' ')));

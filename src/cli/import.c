@@ -12,10 +12,10 @@ void import_show(struct cli *cli, json_t *report) {
     size_t i;
     if (cli_flag(cli, "json")) return show_json(report);
     show_line("imported:");
-    json_object_foreach(json_at(report, "imported"), section, item)
+    json_object_foreach (json_at(report, "imported"), section, item)
         show_line("  %-16s%s", section, phrase_count(number_at(item, "")).text);
     if (json_array_size(json_at(report, "skipped")) > 0) show_line("not carried over:");
-    json_array_foreach(json_at(report, "skipped"), i, item)
+    json_array_foreach (json_at(report, "skipped"), i, item)
         show_line("  %s: %s%s%s: %s", text_at(item, "section"), text_at(item, "name"),
                   *text_at(item, "vhost") ? " in " : "", text_at(item, "vhost"), text_at(item, "reason"));
 }

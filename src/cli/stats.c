@@ -45,7 +45,7 @@ static void show_stats(struct cli *cli, json_t *status) {
     show_line("  oldest              %s", phrase_span(number_at(sums, "oldest_age_ms")).text);
     show_line("  dead letters        %s", COUNT(sums, "dead_letters"));
     puts("\nsince the start");
-    json_object_foreach(json_at(status, "totals"), name, value) show_line("  %-20s%s", name, COUNT(value, ""));
+    json_object_foreach (json_at(status, "totals"), name, value) show_line("  %-20s%s", name, COUNT(value, ""));
 }
 
 static bool run_stats(struct cli *cli) {
@@ -85,7 +85,7 @@ static json_t *read_frame(struct cli *cli, json_t *before) {
     }
     uint64_t ms = number_at(frame, "now_ms") - number_at(before, "now_ms");
     add_rates(json_at(frame, "totals"), json_at(before, "totals"), ms);
-    json_array_foreach(json_at(api->json, "items"), i, topic) {
+    json_array_foreach (json_at(api->json, "items"), i, topic) {
         add_rates(topic, json_object_get(json_at(before, "top"), text_at(topic, "name")), ms);
         json_object_set(top, text_at(topic, "name"), topic);
     }
@@ -118,7 +118,8 @@ static void show_frame(struct cli *cli, json_t *frame) {
     show_line("backlog %s, connections %s, memory %s, disk %s", COUNT(frame, "summary.backlog"),
               COUNT(frame, "connections"), BYTES(frame, "memory.used_bytes"), BYTES(frame, "disk.used_bytes"));
     putchar('\n');
-    json_object_foreach(json_at(frame, "top"), name, topic) if (rows-- > 0) sheet_add(&sheet, topic);
+    json_object_foreach (json_at(frame, "top"), name, topic)
+        if (rows-- > 0) sheet_add(&sheet, topic);
     sheet_show(&sheet);
     fputs(is_screen ? "" : "\n", stdout);
 }
