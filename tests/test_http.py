@@ -21,13 +21,13 @@ def test_the_openapi_file_and_the_broker_have_the_same_operations_and_parameters
     assert api.request("GET", "/v1/openapi.yaml").body == (ROOT / "docs/openapi.yaml").read_bytes()
     described = set()
     for method, path, parameters, _ in operations():
-        if not path.startswith("/v1"):
+        described.add(f"{method} {path}")
+        if not path.startswith("/v1") or path.startswith("/v1/cluster"):  # Only a cluster's node has those.
             continue
         cause = api.refusal(400, method, re.sub(r"\{\w+\}", "x", path), nonsense=1)
         line, takes = re.fullmatch(r"unknown parameter 'nonsense'; (.*) takes: (.*)", cause).groups()
         assert line == f"{method} {path}"
         assert set(takes.split()) - {"none"} == {each["name"] for each in parameters if each["in"] == "query"}, line
-        described.add(line)
     source = "".join(path.read_text() for path in (ROOT / "src").rglob("*.c"))
     assert set(re.findall(r'\{"([A-Z]+ /v1/[^"]*)",', source)) <= described
 

@@ -118,13 +118,13 @@ def test_a_policy_takes_effect_on_what_is_there_and_lasts(weir, api):
     api.publish("short", *"abcde")
     api.publish("light", "12345", "678", "90")
     api.publish("stale", "old")
+    put_policy(api, "bytes", "^light", {"max-length-bytes": 5, "overflow": "reject-publish"}, priority=1)
+    put_policy(api, "ttl", "^stale", {"message-ttl": 1}, priority=1)
     put_policy(
         api, "any", "^(?!dead)", {"max-length": 2, "dead-letter-exchange": "", "dead-letter-routing-key": "dead"}
     )
-    put_policy(api, "bytes", "^light", {"max-length-bytes": 5, "overflow": "reject-publish"}, priority=1)
-    put_policy(api, "ttl", "^stale", {"message-ttl": 1}, priority=1)
     until(lambda: api.browse("stale") == [])
-    assert (api.browse("short"), api.browse("dead")[:3]) == (["d", "e"], [*"abc"])
+    assert (api.browse("short"), api.browse("dead")) == (["d", "e"], [*"abc"])
     for again in (weir.crash, weir.restart):
         api = Api(again())
         assert api.get("/v1/topics/light")["policy"] == "bytes"

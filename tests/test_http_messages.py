@@ -107,6 +107,17 @@ def test_each_way_of_settling(api):
     assert api.fetch("t", wait_ms=30000)["messages"][0]["deliveries"] == 3
 
 
+def test_lines_that_were_stored_together_stay_apart_for_everyone(weir, api, ch, r):
+    sent = ["a", "b", "x" * 40000, *map(str, range(5000))]
+    api.publish("t", *sent)
+    lease = api.fetch("t", count=9)["lease"]
+    assert api.post(f"/v1/leases/{lease}/ack", tags="2,5-6,99") == {"settled": 3, "held": 6}
+    assert ch.basic_get("t", True)[2] == b"6"
+    assert r.xrevrange("t", count=1)[0][1] == {"body": "4999"}
+    api.publish("sync", "x")
+    assert Api(weir.crash()).drain("t")[:7] == ["a", sent[2], "0", "3", "4", "5", "7"]
+
+
 def test_waiting_fetches_share_what_comes_and_one_that_left_takes_nothing(weir, api):
     assert api.fetch("t", wait_ms=20) == {"messages": [], "lease": None}
     waiting = [Api(weir) for _ in range(3)]

@@ -65,6 +65,15 @@ def test_an_import_carries_over_what_it_can_and_lists_the_rest(api, new_weir):
     assert other.get("/api/queues/copy/eu")["policy"] == "short"
 
 
+def test_an_imported_policy_never_touches_a_queue_where_another_outranks_it(api):
+    api.publish("kept", "a")
+    empty = {"name": "empty", "pattern": "", "definition": {"max-length": 0}}
+    api.post(
+        "/api/definitions", {"policies": [empty, {"name": "spare", "pattern": "kept", "priority": 1, "definition": {}}]}
+    )
+    assert api.drain("kept") == ["a"]
+
+
 def test_definitions_are_loaded_at_the_start(unstarted, tmp_path):
     path = tmp_path / "definitions.json"
     path.write_text("\ufeff" + json.dumps(DEFINITIONS, indent=2), newline="\r\n")

@@ -67,6 +67,8 @@ static void serve(struct node_host *host) {
     broker_start(&server->instance.broker);
     services_complete(&server->services, server->config, &links);
     services_reconfigure(&server->services, server->live);
+    struct fault fault;
+    if (!http_load_definitions(&server->services.http, &fault)) env_log(server->env, LOG_ERROR, "%s", fault.text);
     server->net.diversion = NULL;
 }
 

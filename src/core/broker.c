@@ -37,7 +37,7 @@ static void start_topic(struct topic *topic) {
     retention_assign(topic); /* Policies may have come or gone since it was made. */
     if (topic->queue) queue_start(topic->queue);
     MAP_EACH (subscription, &topic->subscriptions, struct subscription) {
-        subscription->fates_known_from = subscription->taken_count ? topic->backlog.end : subscription->next;
+        fates_begin(subscription);
         if (subscription->dispatched) dispatcher_for(subscription);
         warden_appoint(subscription);
     }

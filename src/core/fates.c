@@ -2,6 +2,12 @@
 
 #include "core/subscription.h"
 
+void fates_begin(struct subscription *subscription) {
+    const struct backlog *backlog = &subscription->topic->backlog;
+    bool has_gaps = subscription->taken_count > 0 || backlog->holes.rows > 0;
+    subscription->fates_known_from = has_gaps ? backlog->end : MAX(subscription->next, backlog->first);
+}
+
 static bool continues(const struct fate *last, const struct fate *next) {
     return last->subscription == next->subscription && last->to == next->from && last->reason == next->reason &&
            last->is_kept == next->is_kept && last->kept_in == next->kept_in && next->time_ms - last->time_ms < 1000 &&
@@ -46,5 +52,7 @@ void fates_forget(struct subscription *subscription, uint64_t from) {
         struct fate *fate = &BUF_ITEMS(kept, struct fate)[i];
         if (fate->subscription == subscription->object.id) fate->to = MIN(fate->to, from);
     }
-    subscription->fates_known_from = MIN(subscription->fates_known_from, from);
+    if (subscription->topic->backlog.holes.rows == 0)
+        subscription->fates_known_from =
+            MIN(subscription->fates_known_from, MAX(from, subscription->topic->backlog.first));
 }

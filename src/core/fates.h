@@ -22,6 +22,7 @@ struct fates {
     struct buf kept; /* Of struct fate, oldest first. */
 };
 
+void fates_begin(struct subscription *subscription); /* Nothing is known of what it has finished with so far. */
 void fate_note(struct subscription *subscription, struct fate fate); /* Fills in whose it is, and when. */
 const struct fate *fate_of(const struct subscription *subscription, uint64_t offset); /* The latest, or NULL. */
 void fates_forget(struct subscription *subscription, uint64_t from); /* What is to be delivered again. */

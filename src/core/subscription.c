@@ -126,6 +126,7 @@ bool subscription_apply_create(struct topic *topic, const struct record *record)
     object_begin(store, &subscription->object, &subscription_class, record->word[4]);
     subscription->topic = topic;
     take_position(subscription, record->word);
+    fates_begin(subscription);
     table_init(&subscription->taken, store, &taken_shape, &subscription->object);
     pending_init(subscription);
     return true;

@@ -202,6 +202,9 @@ static uint64_t room_for(const struct topic *topic, size_t size) {
 uint64_t topic_room(const struct topic *topic) { return room_for(topic, 0); }
 
 bool topic_limits_length(const struct topic *topic) {
+    if (topic->space->policies.count > 0)
+        LIST_EACH (dispatcher, &topic->dispatchers, struct dispatcher, link)
+            if (policy_limits_length(dispatcher->policy)) return true;
     return topic->queue && topic->queue->dispatcher && policy_limits_length(topic->queue->dispatcher->policy);
 }
 
@@ -219,6 +222,19 @@ void topic_append_here(struct topic *topic, const struct appended *appended) {
 void topic_append(struct topic *topic, const struct appended *appended) {
     topic_append_here(topic, appended);
     if (topic->flags & (TOPIC_PARTITIONED | TOPIC_PARTITION)) partitions_copy(topic, appended);
+}
+
+bool topic_takes_bodies(const struct topic *topic) {
+    return !(topic->flags & (TOPIC_PARTITIONED | TOPIC_PARTITION)) && !topic_limits_length(topic);
+}
+
+void topic_append_bodies(struct topic *topic, struct bodies *bodies) {
+    struct appended appended = {.encoding = ENCODING_BODIES,
+                                .span = bodies->count,
+                                .prefix = {(const char *)bodies->ends, bodies->count * sizeof *bodies->ends},
+                                .rest = {bodies->bytes, bodies->size}};
+    if (bodies->count > 0 && topic_next_id(topic, &appended.id)) topic_append(topic, &appended);
+    bodies->count = bodies->size = 0;
 }
 
 void topic_set_counters(struct topic *topic, uint64_t added, struct message_id max_deleted_id) {

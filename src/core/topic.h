@@ -89,6 +89,8 @@ bool topic_limits_length(const struct topic *topic); /* Then call broker_dispatc
 bool topic_refuses(const struct topic *topic, size_t size); /* It or its queue is full, and keeps what it has. */
 void topic_append(struct topic *topic, const struct appended *appended);
 void topic_append_here(struct topic *topic, const struct appended *appended); /* With no regard to partitions. */
+bool topic_takes_bodies(const struct topic *topic); /* Not if each message must be counted or placed by itself. */
+void topic_append_bodies(struct topic *topic, struct bodies *bodies); /* Leaves them empty. */
 void topic_set_counters(struct topic *topic, uint64_t added, struct message_id max_deleted_id);
 
 /* What removing a message does about subscriptions that have not finished with it. */

@@ -106,5 +106,3 @@ bool outlet_take(weir *w, slice name, slice body);       /* Without the turn. If
 void outlet_offer(weir *w, struct topic *topic);         /* After publishing the slow way. */
 void outlet_flush(weir *w, slice name, bool stays_open); /* If not, it has no room until the loop looks, or an offer. */
 void outlets_look(weir *w, bool close_all);
-bool takes_bodies(const struct topic *topic);
-void append_bodies(struct topic *topic, struct bodies *bodies); /* Empties them. */

@@ -32,25 +32,11 @@ bool outlet_take(weir *w, slice name, slice body) {
     return taken;
 }
 
-bool takes_bodies(const struct topic *topic) {
-    return !(topic->flags & (TOPIC_PARTITIONED | TOPIC_PARTITION)) &&
-           !(topic->queue && topic->queue->dispatcher && policy_limits_length(topic->queue->dispatcher->policy));
-}
-
-void append_bodies(struct topic *topic, struct bodies *bodies) {
-    struct appended appended = {.encoding = ENCODING_BODIES,
-                                .span = bodies->count,
-                                .prefix = {(const char *)bodies->ends, bodies->count * sizeof *bodies->ends},
-                                .rest = {bodies->bytes, bodies->size}};
-    if (bodies->count > 0 && topic_next_id(topic, &appended.id)) topic_append(topic, &appended);
-    bodies->count = bodies->size = 0;
-}
-
 /* What an outlet takes has been promised, so it gets only room that nobody else can use up meanwhile. */
 static uint32_t room_to_promise(weir *w, const struct topic *topic) {
     struct store *store = &broker_of(w)->store;
-    if (!takes_bodies(topic) || (topic->capacity && w->listening) || space_is_low(store) || store_lags(store, true) ||
-        broker_memory_full(broker_of(w)))
+    if (!topic_takes_bodies(topic) || (topic->capacity && w->listening) || space_is_low(store) ||
+        store_lags(store, true) || broker_memory_full(broker_of(w)))
         return 0;
     return (uint32_t)MIN(topic_room(topic), BODIES_COUNT_MAX);
 }
@@ -65,7 +51,7 @@ static void flush(weir *w, struct outlet *outlet, bool stays_open) {
     latch_open(&outlet->latch);
     w->spare = gathered;
     outlet->flushed += gathered->count;
-    if (topic) append_bodies(topic, gathered); /* Otherwise they went with it. */
+    if (topic) topic_append_bodies(topic, gathered); /* Otherwise they went with it. */
     gathered->count = gathered->size = 0;
 }
 

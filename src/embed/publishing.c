@@ -69,17 +69,17 @@ static void append_one(weir *w, struct topic *topic, const weir_message *message
 }
 
 static void append_all(weir *w, struct topic *topic, const weir_message *messages, size_t count) {
-    bool bundles = count > 1 && takes_bodies(topic);
+    bool bundles = count > 1 && topic_takes_bodies(topic);
     for (const weir_message *message = messages; message < messages + count; message++) {
         bool fits = bundles && is_bare(message) && message->body.size < BODIES_BYTES_MAX / 8;
         if (fits && bodies_add(w->spare, slice_of_bytes(message->body))) continue;
-        append_bodies(topic, w->spare);
+        topic_append_bodies(topic, w->spare);
         if (fits)
             bodies_add(w->spare, slice_of_bytes(message->body));
         else
             append_one(w, topic, message);
     }
-    append_bodies(topic, w->spare);
+    topic_append_bodies(topic, w->spare);
 }
 
 static weir_status refuse_admission(enum admission admission) {

@@ -78,7 +78,12 @@ static void cancelled(struct receiver *receiver) {
 
 static void release(struct receiver *receiver) { mem_free(receiver->tray->broker->env, receiver); }
 
-static const struct tray_calls calls = {is_congested, deliver, cancelled, .release = release};
+static void describe(struct tray *tray, struct receiver *receiver, struct holder *holder) {
+    (void)tray, (void)receiver;
+    *holder = (struct holder){"link"};
+}
+
+static const struct tray_calls calls = {is_congested, deliver, cancelled, .release = release, .describe = describe};
 
 static void on_turn(struct sender *sender) { tray_resume(&CONTAINER_OF(sender, struct proxy, sender)->tray); }
 

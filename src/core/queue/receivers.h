@@ -11,7 +11,8 @@
 struct tray {
     struct broker *broker;
     struct table held;
-    bool by_offset; /* It serves one receiver, and a message's tag is its offset. Otherwise tags count up from 1. */
+    bool by_offset;     /* It serves one receiver, and a message's tag is its offset. Otherwise tags count up from 1. */
+    bool has_held_runs; /* Deliveries of several messages, which may have to be split. */
     uint64_t last_tag;
     uint64_t credit;     /* For all its receivers together; 0 is no limit. */
     uint64_t pushed;     /* Of what it holds. */

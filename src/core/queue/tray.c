@@ -51,7 +51,7 @@ static uint64_t timeout_for(const struct tray *tray, const struct dispatcher *di
 struct handover tray_hand_over(struct tray *tray, struct dispatcher *dispatcher, struct receiver *receiver,
                                const struct delivery *delivery, const struct entry *entry, bool needs_ack,
                                struct taking *taking) {
-    tray->last_tag = tray->by_offset ? delivery->offset + delivery->count - 1 : tray->last_tag + 1;
+    tray->last_tag = tray->by_offset ? delivery->offset + delivery->count - 1 : tray->last_tag + delivery->count;
     struct handover handover = {dispatcher, entry, delivery, tray->last_tag,
                                 dispatcher_hand_out(dispatcher, delivery, needs_ack, taking)};
     if (!needs_ack) return handover;
@@ -62,6 +62,7 @@ struct handover tray_hand_over(struct tray *tray, struct dispatcher *dispatcher,
                         tray->broker->env->now_ms,
                         timeout_for(tray, dispatcher, receiver)};
     table_put(&tray->held, &held);
+    tray->has_held_runs |= delivery->count > 1;
     if (!link_listed(&tray->laden)) list_append(&tray->broker->laden_trays, &tray->laden);
     if (deadline_of(&held) < timer_due(&tray->broker->timers, &tray->timer))
         timer_set(&tray->broker->timers, &tray->timer, deadline_of(&held));
@@ -139,8 +140,8 @@ static void split_after(struct tray *tray, uint64_t tag) {
 }
 
 uint64_t tray_settle(struct tray *tray, uint64_t first_tag, uint64_t last_tag, enum outcome outcome) {
-    if (tray->by_offset && first_tag > 0) split_after(tray, first_tag - 1);
-    if (tray->by_offset) split_after(tray, last_tag);
+    if (tray->has_held_runs && first_tag > 0) split_after(tray, first_tag - 1);
+    if (tray->has_held_runs) split_after(tray, last_tag);
     struct taking taking = {0};
     struct subscription *subscription = NULL;
     struct place at;

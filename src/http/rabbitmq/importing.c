@@ -123,6 +123,23 @@ static bool is_section(const char *name) {
     return false;
 }
 
+static int by_falling_priority(const void *first, const void *second) {
+    const json_t *a = *(json_t *const *)first, *b = *(json_t *const *)second;
+    json_int_t its = json_integer_value(json_object_get(a, "priority")),
+               other = json_integer_value(json_object_get(b, "priority"));
+    return its != other ? (its < other ? 1 : -1) : slice_compare(text_in(a, "name"), text_in(b, "name"));
+}
+
+/* Otherwise one could drop a queue's messages before another, which outranks it there, had come. */
+static void order_policies(struct env *env, json_t *policies) {
+    size_t count = json_array_size(policies);
+    json_t **all = mem_alloc(env, (count + 1) * sizeof(void *));
+    for (size_t i = 0; i < count; i++) all[i] = json_incref(json_array_get(policies, i));
+    qsort(all, count, sizeof(void *), by_falling_priority);
+    for (size_t i = 0; i < count; i++) json_array_set_new(policies, i, all[i]);
+    mem_free(env, all);
+}
+
 static bool begin_import(struct import *import, struct fault *fault) {
     size_t known = 0;
     import->skipped = json_array();
@@ -135,6 +152,7 @@ static bool begin_import(struct import *import, struct fault *fault) {
         if (!is_section(import->section_name) && json_array_size(list) > 0)
             report(import, "weir knows no such section");
     }
+    order_policies(import->broker->env, json_object_get(import->json, "policies"));
     return known > 0 || fail(fault, "these are not RabbitMQ's definitions: they have no vhosts, queues or the like");
 }
 
@@ -233,7 +251,7 @@ bool http_load_definitions(struct http *http, struct fault *fault) {
     if (!path) return true;
     struct import import = {http->broker, read_json(env, path, &why)};
     bool is_sound = import.json && begin_import(&import, &why);
-    while (is_sound && !import_some(&import)) continue;
+    while (is_sound && http->broker->started && !import_some(&import)) continue;
     for (size_t i = 0; is_sound && i < json_array_size(import.skipped); i++) {
         const json_t *item = json_array_get(import.skipped, i);
         env_log(env, LOG_WARNING, "%s: not carried over, of %.*s '%.*s': %s", path, SHOWN(text_in(item, "section")),

@@ -18,6 +18,7 @@ struct lease {
     struct http *http;
     uint64_t space; /* Its id. */
     struct tray tray;
+    uint64_t held;
     struct timer expiry;
     struct address address;
     slice consumer;
@@ -126,7 +127,8 @@ static void show(struct request *request, const struct fetch *fetch, const struc
                  const struct delivery *delivery, uint64_t tag) {
     struct writer *out = &request->out;
     if (fetch->as_lines) {
-        out_plain(out, request_letter(request, request->topic, entry).body);
+        out_plain(out, entry->encoding == ENCODING_BODY ? entry->payload
+                                                        : request_letter(request, request->topic, entry).body);
         out_plain(out, S("\n"));
         return;
     }
@@ -148,13 +150,20 @@ static uint64_t hand_over(struct request *request, const struct fetch *fetch, st
         struct entry entry;
         *result = dispatcher_choose(dispatcher, &request->visitor.reader, &delivery, &entry, &found);
         if (!found) break;
+        if (entry.encoding == ENCODING_BODIES && !delivery.has_pending) {
+            uint64_t fresh = dispatcher_fresh_until(dispatcher, entry.offset) - entry.offset;
+            delivery.count = (uint32_t)MIN(MIN(fresh, fetch->count_max - count), entry_span(&entry) - entry.member);
+        }
         if (fetch->lease_ms && !*lease) *lease = begin_lease(request, fetch->lease_ms);
         if (*lease)
             tray_hand_over(&(*lease)->tray, dispatcher, NULL, &delivery, &entry, true, &taking);
         else
             dispatcher_hand_out(dispatcher, &delivery, false, &taking);
-        show(request, fetch, &entry, &delivery, ++count);
+        for (uint32_t i = 0; i < delivery.count; i++)
+            show(request, fetch, (struct entry[]){entry_alone(entry_member(entry, entry.member + i))}, &delivery,
+                 ++count);
     }
+    if (*lease) (*lease)->held = count;
     taking_flush(&taking);
     return count;
 }
@@ -222,9 +231,9 @@ static void settle(struct request *request, enum outcome outcome) {
         count = tray_settle(&lease->tray, 0, UINT64_MAX, outcome);
     out_object(&request->out, NULL);
     out_number(&request->out, "settled", count);
-    out_number(&request->out, "held", lease->tray.held.rows);
+    out_number(&request->out, "held", lease->held -= count);
     out_end(&request->out);
-    if (lease->tray.held.rows == 0) end_lease(lease, outcome);
+    if (lease->held == 0) end_lease(lease, outcome);
 }
 
 static void on_ack(struct request *request) { settle(request, ACKNOWLEDGED); }

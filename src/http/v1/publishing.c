@@ -7,7 +7,7 @@
 
 enum format { RAW, LINES, JSON };
 enum target { TO_TOPIC, TO_EXCHANGE, TO_CHANNEL };
-enum { PARSED_PER_TURN = 256, HEADERS_MAX = 64 << 10 };
+enum { PARSED_PER_TURN = 256, HEADERS_MAX = 64 << 10, COPY_COST = 128 /* In bytes of a turn. */ };
 
 struct run {
     bool has_begun, is_exhausted;
@@ -165,10 +165,34 @@ static struct posted send_letter(struct request *request, enum target target, co
     return post(request->space, &posting);
 }
 
+/* Takes as many bare bodies from the front of the run as one entry holds. Returns their bytes, or 0 unless there are
+ * several. */
+static size_t send_bundle(struct topic *topic, struct run *run, struct bodies *bodies) {
+    uint64_t room = topic_room(topic);
+    slice start = run->rest, rest = start;
+    struct letter letter;
+    bodies->count = bodies->size = 0;
+    while (bodies->count < room && next_letter(run, &letter) && slice_equal(letter.properties, NO_PROPERTIES) &&
+           bodies_add(bodies, letter.body))
+        rest = run->rest;
+    size_t size = bodies->count > 1 && topic_next_id(topic, &(struct message_id){0}) ? bodies->size : 0;
+    run->rest = size ? rest : start;
+    if (size == 0) return 0;
+    run->published += bodies->count;
+    topic_append_bodies(topic, bodies);
+    return size;
+}
+
 /* Returns whether the run has ended. It ends at a refusal, so that what was taken is the front of it. */
 static bool send_some(struct request *request, struct run *run, enum target target) {
     struct letter letter;
-    for (size_t i = 0, bytes = 0; i < MESSAGES_PER_TURN && bytes < BYTES_PER_TURN; i++, bytes += letter.body.len) {
+    struct bodies bodies;
+    bool bundles = target == TO_TOPIC && run->format != RAW && topic_takes_bodies(request->topic);
+    for (size_t i = 0, bytes = 0; i < MESSAGES_PER_TURN && bytes < BYTES_PER_TURN; i++) {
+        size_t bundled = bundles ? send_bundle(request->topic, run, &bodies) : 0;
+        request->asked.published = run->published;
+        bytes += bundled;
+        if (bundled) continue;
         if (!next_letter(run, &letter)) return true;
         struct posted posted = send_letter(request, target, &letter);
         if (posted.refused)
@@ -177,7 +201,7 @@ static bool send_some(struct request *request, struct run *run, enum target targ
                                  run->published + 1);
         request->asked.published = ++run->published;
         run->unroutable += !posted.stored && !posted.heard;
-        bytes += posted.stored > 1 ? posted.stored * (size_t)64 : 0;
+        bytes += letter.body.len + posted.stored * (size_t)COPY_COST;
         if (posted.limited) broker_dispatch(request_broker(request));
     }
     request_yield(request);
