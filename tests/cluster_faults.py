@@ -272,9 +272,7 @@ def main():
             copies.append(clients.check(node.client(10)))
         assert copies[0] == copies[1] == copies[2], "the copies differ"
     print(", ".join(f"{count} {kind}" for kind, count in tally.most_common()))
-    print(
-        f"PASS: {len(clients.confirmed):,} acknowledged, {len(clients.read):,} read and {len(clients.given):,} delivered"
-    )
+    print(f"PASS: {len(clients.confirmed):,} messages acknowledged, and {len(clients.given):,} delivered")
 
 
 if __name__ == "__main__":

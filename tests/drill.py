@@ -68,9 +68,8 @@ class Drill:
             f"subscription.poison/*.dead_letter_topic={DEAD}",
         ]
         for node in self.cluster.nodes:
-            node.start(*self.cluster.settings(node)).stop()  # Its ports are now known.
-        for node in self.cluster.nodes:
-            node.start(*node.options, f"listener.inside.url=pulsar://127.0.0.1:{node.port('pulsar')}")
+            port = node.start(*self.cluster.settings(node)).port("pulsar")
+            node.restart(*node.options, f"listener.inside.url=pulsar://127.0.0.1:{port}")
         self.cluster.settle()
         hosts = ",".join(f"127.0.0.1:{node.port('pulsar')}" for node in self.cluster.nodes)
         self.client = Client(f"pulsar://{hosts}", listener_name="inside", logger=QUIET)

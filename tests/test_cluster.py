@@ -2,6 +2,9 @@
 
 import contextlib
 import shutil
+import subprocess
+import sys
+from pathlib import Path
 
 import pulsar_clients
 import pytest
@@ -167,7 +170,7 @@ def test_a_node_gets_a_whole_copy_again(new_cluster, mishap):
     cluster = new_cluster().start("store.checkpoint_size=1MiB")
     leader, node = cluster.leader(), cluster.followers()[0]
     fill(leader, 50, MIB // 8)
-    until(lambda: node.files("pack-*") and node.files("state"))
+    until(lambda: node.files("pack-*") and not node.files("journal-*0001"))
     node.stop()
     if mishap == "wiped":
         node.wipe()
@@ -175,6 +178,7 @@ def test_a_node_gets_a_whole_copy_again(new_cluster, mishap):
         with max(node.files("pack-*"), key=lambda path: path.stat().st_size).open("r+b") as pack:
             pack.seek(100_000)
             pack.write(b"damage")
+        assert run("check", node.data).returncode == 1
     for _ in range(12 if mishap == "behind" else 1):
         fill(leader, 10, MIB // 8)
     expected = stored(leader)
@@ -262,7 +266,7 @@ def test_peers_and_relayed_clients_use_tls(new_cluster, tmp_path):
 
 
 @pytest.mark.parametrize(
-    "settings, cause",
+    ("settings", "cause"),
     [
         (["cluster.id=1"], "needs both cluster.id and cluster.peers"),
         (["cluster.id=2", "cluster.peers=1@127.0.0.1:1"], "must list this node too"),
@@ -273,3 +277,9 @@ def test_peers_and_relayed_clients_use_tls(new_cluster, tmp_path):
 )
 def test_bad_settings_are_refused(tmp_path, settings, cause):
     assert cause in refusal("serve", f"--data={tmp_path}/data", *(f"--set={setting}" for setting in settings))
+
+
+def test_the_drill_passes(tmp_path):
+    drill = [sys.executable, Path(__file__).with_name("drill.py"), tmp_path / "drill"]
+    result = subprocess.run(drill, capture_output=True, text=True)
+    assert [line.split()[0] for line in result.stdout.splitlines()[:6]] == ["PASS"] * 6, result
