@@ -12,7 +12,7 @@ from pathlib import Path
 import pulsar
 from harness import BUILD, run, until
 from nodes import Cluster
-from pulsar_clients import LOOKUP, QUIET, SHARED, Client, bare, subscribe, take
+from pulsar_clients import LOOKUP, SHARED, Client, bare, subscribe, take
 
 TOPIC, DEAD = "orders", "orders-dead"
 ATTEMPTS = 3
@@ -72,7 +72,11 @@ class Drill:
             node.restart(*node.options, f"listener.inside.url=pulsar://127.0.0.1:{port}")
         self.cluster.settle()
         hosts = ",".join(f"127.0.0.1:{node.port('pulsar')}" for node in self.cluster.nodes)
-        self.client = Client(f"pulsar://{hosts}", listener_name="inside", logger=QUIET)
+        self.client = Client(
+            f"pulsar://{hosts}",
+            listener_name="inside",
+            logger=pulsar.FileLogger(pulsar.LoggerLevel.Info, str(self.folder / "client.log")),
+        )
         self.stack.callback(self.client.close)
         self.producer = self.client.create_producer(TOPIC)
 

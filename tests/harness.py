@@ -95,6 +95,7 @@ class Weir:
                 return self
             self.wait()
             assert "--port-offset" in self.log[seen:], self.log
+            time.sleep(0.5 if self.keeps_ports else 0)  # Until the test that took one has ended.
         raise AssertionError("no free ports")
 
     def port(self, protocol):

@@ -1,6 +1,7 @@
 """Attempts, backoff and dead letters as the broker's settings, and sending dead letters back."""
 
 import pulsar
+import pulsar_clients
 import pytest
 from amqp_clients import Consumer, channel, declare, depth, drain, get, publish
 from harness import until
@@ -243,3 +244,17 @@ def test_redrive_from_a_queue_keeps_its_depth_right(unstarted):
     assert redrive(r) == [1, 0, "0-0"]
     publish(ch, "dead", "stray")
     assert (depth(ch, "dead"), drain(ch, "t")) == (1, ["m"])
+
+
+def test_a_reader_that_has_looked_at_a_dead_letter_does_not_keep_it_from_redrive(unstarted):
+    weir = unstarted.start(*policy(attempts=1, dead_letter_topic="dead"))
+    r = client(weir)
+    r.xadd("t", {"body": "m"})
+    r.xgroup_create("t", "g", 0)
+    give_back(r, "g", *read(r, "g"))
+    dead_letters(r)
+    reader = pulsar_clients.bare(weir)
+    reader.subscribe("dead", more={8: 0, 13: 1})  # Not durable, and from the earliest.
+    reader.ack(reader.message().id, cumulative=True)
+    assert reader.is_idle()
+    assert redrive(r) == [1, 0, "0-0"]

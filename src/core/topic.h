@@ -102,6 +102,8 @@ enum removal {
 
 /* Whether every subscription has been given the message and has acknowledged it. */
 bool topic_consumed(const struct topic *topic, struct message_id id, uint64_t offset);
+/* The same, but readers, which only look, do not count, and there must be one that does. */
+bool topic_handled(const struct topic *topic, struct message_id id, uint64_t offset);
 void topic_forget_pending(struct topic *topic, struct message_id id);
 void topic_delete_message(struct topic *topic, uint64_t offset, struct message_id id); /* It must be live. */
 

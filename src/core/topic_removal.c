@@ -2,14 +2,27 @@
 #include "core/census.h"
 #include "core/queue/dispatcher.h"
 
+static bool has_consumed(const struct subscription *subscription, struct message_id id, uint64_t offset) {
+    bool was_given = subscription->dispatcher
+                         ? subscription_next_untaken(subscription, offset) != offset
+                         : id_compare(id, subscription->last_id) <= 0 || offsets_has(&subscription->taken, offset);
+    return was_given && !pending_find(subscription, id);
+}
+
 bool topic_consumed(const struct topic *topic, struct message_id id, uint64_t offset) {
-    MAP_EACH (subscription, &topic->subscriptions, struct subscription) {
-        bool was_given = subscription->dispatcher
-                             ? subscription_next_untaken(subscription, offset) != offset
-                             : id_compare(id, subscription->last_id) <= 0 || offsets_has(&subscription->taken, offset);
-        if (!was_given || pending_find(subscription, id)) return false;
-    }
+    MAP_EACH (subscription, &topic->subscriptions, struct subscription)
+        if (!has_consumed(subscription, id, offset)) return false;
     return true;
+}
+
+bool topic_handled(const struct topic *topic, struct message_id id, uint64_t offset) {
+    bool is_handled = false;
+    MAP_EACH (subscription, &topic->subscriptions, struct subscription) {
+        if (subscription->object.unit.transient && !topic->object.unit.transient) continue;
+        if (!has_consumed(subscription, id, offset)) return false;
+        is_handled = true;
+    }
+    return is_handled;
 }
 
 void topic_forget_pending(struct topic *topic, struct message_id id) {

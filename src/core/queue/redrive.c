@@ -86,7 +86,7 @@ struct redriven redrive(struct topic *topic, uint64_t from, uint64_t to) {
     struct redriven redriven = {0};
     for (uint64_t offset = backlog_next(backlog, from); offset < to; offset = backlog_next(backlog, offset + 1)) {
         struct entry entry = backlog_entry(backlog, offset);
-        if (topic->subscriptions.count > 0 && topic_consumed(topic, entry.id, offset)) continue;
+        if (topic_handled(topic, entry.id, offset)) continue;
         bool moved = send_back(topic, &entry);
         *(moved ? &redriven.moved : &redriven.left) += 1;
         if (!moved) continue;
