@@ -84,7 +84,8 @@ static enum answer ask(const char *question, long long *number) {
     size_t capacity = 0;
     puts(question);
     fflush(stdout);
-    while (!*start && getline(&line, &capacity, stdin) >= 0) {
+    for (ssize_t length; !*start && (length = getline(&line, &capacity, stdin)) >= 0;) {
+        if (strlen(line) < (size_t)length) *line = '?'; /* A zero byte would hide the rest. */
         start = line + (strncmp(line, "\xef\xbb\xbf", 3) == 0 ? 3 : 0);
         start += strspn(start, blanks);
     }

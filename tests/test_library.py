@@ -221,7 +221,7 @@ def test_numbers_reports_once_all_is_consumed():
     assert "Number-" not in text
 
 
-@pytest.mark.parametrize("given", ["3", "-1", "one", "1 2", "1.5", "1\nmany", "1\n-4", "2\n" + "9" * 30])
+@pytest.mark.parametrize("given", ["3", "-1", "one", "1 2", "1.5", "1\0x", "\0", "1\nmany", "1\n-4", "2\n" + "9" * 30])
 def test_numbers_says_what_is_invalid_and_asks_again(given):
     text = numbers(f"{given}\n2\n6\n")
     assert (text.count("Invalid"), text.count("0. Exit")) == (1, 3)
