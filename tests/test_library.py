@@ -134,7 +134,7 @@ def test_a_deleted_topic_is_gone_for_clients_and_after_a_kill(host):
 
 def test_closing_survives_a_queue_that_goes_with_its_consumer(host):
     amqp_clients.channel(host.serve()).queue_declare("q", auto_delete=True)
-    host.do("subscribe q default")
+    host.do("occupy q")
     host.do("subscribe q")
     host.stop()
 

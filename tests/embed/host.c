@@ -45,7 +45,7 @@ static void print_next(weir_consumer *consumer, weir_delivery *delivery) {
 
 int main(int argc, char **argv) {
     weir *w;
-    weir_consumer *consumer = NULL;
+    weir_consumer *consumer = NULL, *own = NULL; /* The second holds a queue's own subscription, and is not read. */
     weir_delivery delivery;
     weir_header header = {weir_text("colour"), weir_text("red")};
     weir_message full = {weir_text("hello"), weir_text("k"), &header, 1};
@@ -53,7 +53,6 @@ int main(int argc, char **argv) {
     check(weir_open(&(weir_options){argv[1][0] == '-' ? NULL : argv[1], true, NULL, (const char **)argv + 2}, &w));
     for (char line[256], *word; fgets(line, sizeof line, stdin); puts(""), fflush(stdout)) {
         const char *verb = strtok_r(line, " \n", &word), *name = strtok_r(NULL, " \n", &word);
-        const char *subscription = strncmp(word, "default", strlen("default")) == 0 ? "default" : "host";
         size_t count = strtoul(word, &word, 10), batch_size = strtoul(word, NULL, 10);
         if (strcmp(verb, "serve") == 0 && weir_serve(w)) fputs(weir_error(), stdout);
         if (strcmp(verb, "create") == 0) check(weir_topic_create(w, name, count));
@@ -63,12 +62,14 @@ int main(int argc, char **argv) {
         if (strcmp(verb, "count") == 0) publish(w, name, count, batch_size);
         if (strcmp(verb, "publish") == 0) check(weir_publish(w, name, &full, WEIR_FOREVER));
         if (strcmp(verb, "broadcast") == 0) check(weir_broadcast(w, name, &full));
-        if (strcmp(verb, "subscribe") == 0) check(weir_subscribe(w, name, subscription, &consumer));
+        if (strcmp(verb, "subscribe") == 0) check(weir_subscribe(w, name, "host", &consumer));
+        if (strcmp(verb, "occupy") == 0) check(weir_subscribe(w, name, "default", &own));
         if (strcmp(verb, "listen") == 0) check(weir_listen(w, name, &consumer));
         if (strcmp(verb, "fetch") == 0 || strcmp(verb, "hold") == 0) print_next(consumer, &delivery);
         if (strcmp(verb, "fetch") == 0 || strcmp(verb, "ack") == 0) check(weir_ack(consumer, &delivery));
     }
-    weir_consumer_close(consumer);
     check(weir_close(w));
+    weir_consumer_close(consumer);
+    weir_consumer_close(own);
     return 0;
 }
