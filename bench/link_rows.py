@@ -9,12 +9,13 @@ from contextlib import ExitStack, contextmanager, suppress
 from dataclasses import replace
 
 from rows import RATE, Baseline, Figure, Measure, Row, Settings
-from servers import ACTIVEMQ, DEFAULT_PORT, STOMP_SHIFT, Kind, Server, wait_until
+from servers import ACTIVEMQ, DEFAULT_PORT, STOMP_SHIFT, BenchError, Kind, Server, wait_until
 from stomp_rows import JAVA_WARMING_MS
 
 NETWORK_SHIFT = 7401 - DEFAULT_PORT
 ROUND_TRIP_MS = 50
 LONG_WINDOW_BYTES = 32 << 20  # What the generator keeps in flight, so that it is not what a round trip slows down.
+SLOW_WINDOW = 512  # About a second's worth for ActiveMQ, which would take long to finish more.
 
 
 def delay(source: socket.socket, sink: socket.socket, seconds: float) -> None:
@@ -63,6 +64,21 @@ def linked_to(kind: Kind, port: int) -> Kind:
     return replace(kind, command=command)
 
 
+def await_link(near: Server, far: Server) -> None:
+    """Until a queue's message has crossed."""
+    with (
+        socket.create_connection(("127.0.0.1", near.port + STOMP_SHIFT), timeout=30) as producer,
+        socket.create_connection(("127.0.0.1", far.port + STOMP_SHIFT), timeout=30) as consumer,
+    ):
+        producer.sendall(b"CONNECT\n\n\0SEND\ndestination:/queue/probe\n\n\0")
+        consumer.sendall(b"CONNECT\n\n\0SUBSCRIBE\ndestination:/queue/probe\n\n\0")
+        received = b""
+        while b"MESSAGE" not in received:
+            if not (more := consumer.recv(4096)):
+                raise BenchError(f"the link does not work: {received!r}")
+            received += more
+
+
 @contextmanager
 def caller_of(far: Server, round_trip_ms: int) -> Iterator[Server]:
     port = far.port + (0 if far.kind is ACTIVEMQ else NETWORK_SHIFT)
@@ -74,31 +90,33 @@ def caller_of(far: Server, round_trip_ms: int) -> Iterator[Server]:
         near = type(far)(linked_to(far.kind, port), folder)
         stack.callback(near.kill)
         wait_until(near.is_ready, "the second broker", limit_s=60)
-        wait_until(
-            lambda: any(word in (folder / "log").read_text() for word in (" is up", "established")), "the link", 60
-        )
+        await_link(near, far)
         yield near
 
 
-def rate(label: str, workload: str, round_trip_ms: int = 0, *, long: bool = False, **options: int) -> Measure:
+def rate(label: str, workload: str, round_trip_ms: int = 0, **options: int) -> Measure:
     def measure(far: Server, settings: Settings) -> Iterator[Figure]:
         common = options | {"size": settings.size, "consumer_port": far.port + STOMP_SHIFT}
-        if long:
+        if round_trip_ms:
             common["window"] = LONG_WINDOW_BYTES // (settings.size + 128) + 2
+        if far.kind is ACTIVEMQ and workload == "stomp-stored":
+            common["window"] = SLOW_WINDOW
         warming_ms = JAVA_WARMING_MS if far.kind is ACTIVEMQ else settings.time_ms // 5 + 1
         with caller_of(far, round_trip_ms) as near:
             near.load(workload, name="warm", time_ms=warming_ms, **common)
             yield Figure(
-                label, near.load(workload, time_ms=settings.time_ms * (3 if long else 1), **common)["rate"], RATE
+                label,
+                near.load(workload, time_ms=settings.time_ms * (3 if round_trip_ms else 1), **common)["rate"],
+                RATE,
             )
 
     return measure
 
 
 def distance(what: str, workload: str) -> Row:
-    direct = Baseline("link with no delay", rate(what, workload, long=True))
+    direct = Baseline("link with no delay", rate(what, workload))
     return Row(
-        rate(f"{what}, over a round trip of {ROUND_TRIP_MS} ms", workload, ROUND_TRIP_MS, long=True),
+        rate(f"{what}, over a round trip of {ROUND_TRIP_MS} ms", workload, ROUND_TRIP_MS),
         None,
         baseline=direct,
     )
