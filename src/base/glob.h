@@ -3,6 +3,8 @@
 
 #include "base/base.h"
 
+enum { GLOB_MAX = 4096 }; /* Of a pattern that a client gives, in bytes. */
+
 /* Takes at most pattern.len * text.len steps. */
 bool glob_match(slice pattern, slice text);
 

@@ -91,10 +91,22 @@ static void end(struct conn *conn) {
 }
 
 static const struct protocol calling = {
-    .name = "cluster", .size = sizeof(struct peer_conn), .begin = begin_call, .receive = receive, .end = end};
+    .name = "cluster",
+    .size = sizeof(struct peer_conn),
+    .begin = begin_call,
+    .receive = receive,
+    .end = end,
+    .is_vital = true,
+};
 
 static const struct protocol answering = {
-    .name = "cluster", .size = sizeof(struct peer_conn), .begin = begin_answer, .receive = receive, .end = end};
+    .name = "cluster",
+    .size = sizeof(struct peer_conn),
+    .begin = begin_answer,
+    .receive = receive,
+    .end = end,
+    .is_vital = true,
+};
 
 /* NULL until it has got through. */
 static struct conn *open_conn_to(struct cluster *cluster, const struct node_address *to) {

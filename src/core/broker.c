@@ -62,6 +62,7 @@ void broker_reconfigure(struct broker *broker, const struct broker_options *opti
     broker->store.options = broker->options.store;
     users_configure(&broker->users, &options->users);
     MAP_EACH (space, &broker->namespaces, struct namespace) {
+        quotas_assign(space);
         LIST_EACH (topic, &space->all_topics, struct topic, link) {
             retention_assign(topic);
             if (!broker->started) continue;

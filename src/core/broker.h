@@ -22,6 +22,8 @@ struct broker_options {
     size_t rule_count;
     const struct subscription_rule *subscription_rules; /* Borrowed. */
     size_t subscription_rule_count;
+    const struct quota_rule *quota_rules; /* Borrowed. */
+    size_t quota_rule_count;
     uint64_t consumed_age_ms, consumed_bytes; /* See TOPIC_KEEPS_CONSUMED. */
 };
 
@@ -72,12 +74,22 @@ enum demand {
 
 enum admission {
     ADMITTED,
-    ADMIT_LATER, /* The disk is behind; ask again after a job is done. */
+    ADMIT_LATER, /* The disk is behind, or a rate is exceeded; ask again after a job is done or a timer is due. */
     REFUSED_DISK,
     REFUSED_MEMORY,
+    REFUSED_QUOTA,
 };
 
+static inline bool is_refusal(enum admission admission) { return admission > ADMIT_LATER; }
+
+const char *refusal_reason(enum admission refusal); /* A clause that names the setting. */
+
+/* The step by which memory in use may pass its limit before more is refused, and the most that a message should take.
+ */
+static inline size_t memory_margin(size_t memory_limit) { return MAX(memory_limit / 8, 5 * MIB); }
+
 enum admission broker_admit(struct broker *broker, enum demand demand);
+enum admission namespace_admit(struct namespace *space, enum demand demand); /* The same, and its quotas. */
 bool broker_memory_full(struct broker *broker);
 size_t broker_memory_left(const struct broker *broker);
 

@@ -3,8 +3,10 @@
 #include "base/glob.h"
 #include "core/broker.h"
 
-static void tell_abroad(const struct channels *channels, const struct channel *channel, int change) {
-    struct abroad *abroad = channels->space ? channels->space->broker->abroad : NULL;
+static void note_change(const struct channels *channels, const struct channel *channel, int change) {
+    if (!channels->space) return;
+    struct abroad *abroad = channels->space->broker->abroad;
+    channels->space->quotas.used[QUOTA_SUBSCRIPTIONS] += (uint64_t)change;
     if (abroad) abroad->listened(abroad, channels->space, channel, change);
 }
 
@@ -24,7 +26,7 @@ void channels_join(struct channels *channels, struct listener *listener, enum ch
         (struct membership){node_for(node_hashed(&channel->node)), channel, BUF_COUNT(&channel->seats, struct seat)};
     map_insert(env, &listener->by_kind[kind], &membership->node);
     BUF_PUSH(env, &channel->seats, struct seat, {listener, membership});
-    tell_abroad(channels, channel, 1);
+    note_change(channels, channel, 1);
 }
 
 static void end_membership(struct channels *channels, struct listener *listener, struct membership *membership) {
@@ -36,7 +38,7 @@ static void end_membership(struct channels *channels, struct listener *listener,
     channel->seats.tail -= sizeof last;
     map_remove(env, &listener->by_kind[channel->kind], &membership->node);
     mem_free(env, membership);
-    tell_abroad(channels, channel, -1);
+    note_change(channels, channel, -1);
     if (buf_len(&channel->seats) > 0) return;
 
     if (channel->kind == CHANNEL_GLOB) glob_index_remove(env, &channels->globs, &channel->filing);

@@ -49,6 +49,7 @@ struct namespace *namespace_begin(struct broker *broker, slice name, uint64_t id
     list_init(&space->watches);
     space->retained_words.escapes = true;
     list_init(&space->all_topics);
+    quotas_assign(space);
     object_begin(&broker->store, &space->object, &namespace_class, id);
     return space;
 }
@@ -78,6 +79,7 @@ void namespace_destroy(struct namespace *space) {
     MAP_DRAIN (exchange, &space->exchanges, struct exchange) exchange_destroy(exchange);
     LIST_EACH (topic, &space->all_topics, struct topic, link) topic_destroy(topic);
     policies_free(space);
+    timer_set(&broker->timers, &space->quotas.rest, NEVER);
     object_end(&broker->store, &space->object);
     map_remove(broker->env, &broker->namespaces, &space->node);
     mem_free(broker->env, space);

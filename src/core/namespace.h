@@ -3,6 +3,7 @@
 
 #include "base/timers.h"
 #include "core/channels.h"
+#include "core/quota.h"
 #include "store/object.h"
 
 enum { NAMESPACES_MAX = 10000 };
@@ -20,6 +21,7 @@ struct namespace {
     struct map exchanges;
     struct exchange *channel_exchange; /* amq.topic, whose routing keys are the channels' names. */
     struct channels channels;
+    struct quotas quotas;
     struct map policies; /* See named_policy.h. */
     uint64_t policy_round, spread_cursor;
     struct timer spreading;

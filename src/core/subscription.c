@@ -118,6 +118,11 @@ struct subscription *subscription_find(const struct topic *topic, slice name) {
     return MAP_FIND(&topic->subscriptions, hash_name(topic_store(topic)->env, name), struct subscription);
 }
 
+static void count_for_quota(const struct subscription *subscription, int change) {
+    if (!slice_equal(node_name(&subscription->node), DEFAULT_SUBSCRIPTION))
+        subscription->topic->space->quotas.used[QUOTA_SUBSCRIPTIONS] += (uint64_t)change;
+}
+
 bool subscription_apply_create(struct topic *topic, const struct record *record) {
     struct store *store = topic_store(topic);
     if (!object_id_is_free(store, record->word[4]) || subscription_find(topic, record->text[0])) return false;
@@ -125,6 +130,7 @@ bool subscription_apply_create(struct topic *topic, const struct record *record)
         MAP_ADD(store->env, &topic->subscriptions, hash_name(store->env, record->text[0]), struct subscription);
     object_begin(store, &subscription->object, &subscription_class, record->word[4]);
     subscription->topic = topic;
+    count_for_quota(subscription, 1);
     take_position(subscription, record->word);
     fates_begin(subscription);
     table_init(&subscription->taken, store, &taken_shape, &subscription->object);
@@ -145,6 +151,7 @@ void subscription_destroy(struct subscription *subscription) {
     dispatcher_free(subscription->dispatcher);
     dispatcher_free(subscription->warden);
     if (subscription->station) topic_broker(subscription->topic)->abroad->ended(subscription);
+    count_for_quota(subscription, -1);
     pending_free(subscription);
     table_clear(&subscription->taken);
     MAP_DRAIN (consumer, &subscription->consumers, struct consumer) destroy_consumer(consumer);

@@ -96,6 +96,8 @@ bool topic_apply_create(struct namespace *space, const struct record *record) {
     list_init(&topic->dispatchers);
     object_begin(store, &topic->object, &topic_class, record->word[0]);
     backlog_init(&topic->backlog, store, &topic->object);
+    topic->backlog.total_bytes = &space->quotas.used[QUOTA_BYTES];
+    space->quotas.used[QUOTA_TOPICS]++;
     take_name(topic, record->text[0], listed);
     return true;
 }
@@ -137,6 +139,7 @@ void topic_destroy(struct topic *topic) {
     backlog_free(&topic->backlog);
     give_up_name(topic);
     link_remove(&topic->link);
+    topic->space->quotas.used[QUOTA_TOPICS]--;
     object_end(store, &topic->object);
     mem_free(store->env, topic->node.name);
     mem_free(store->env, topic);
@@ -214,6 +217,7 @@ void topic_append_here(struct topic *topic, const struct appended *appended) {
     backlog_append(&topic->backlog, appended);
     if (!topic->object.unit.transient) topic->append_batch = store_newest(topic_store(topic));
     LIST_EACH (dispatcher, &topic->dispatchers, struct dispatcher, link) dispatcher_note_append(dispatcher, appended);
+    topic->space->quotas.used[QUOTA_RATE] += MAX(appended->span, 1);
     topic_broker(topic)->stats.appended += MAX(appended->span, 1);
     topic_signal(topic);
     retention_note_append(topic);

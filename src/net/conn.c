@@ -18,6 +18,7 @@ enum {
 
 void net_init(struct net *net, struct env *env, struct event_base *events, const struct net_options *options) {
     *net = (struct net){.env = env, .events = events, .options = *options};
+    if (!options->memory_tight) net->options.memory_tight = SIZE_MAX;
     struct link *lists[] = {&net->listeners, &net->conns,     &net->runnable, &net->yielded,   &net->stalled,
                             &net->ending,    &net->unflushed, &net->gated,    &net->handshakes};
     for (size_t i = 0; i < COUNT_OF(lists); i++) list_init(lists[i]);
@@ -143,7 +144,12 @@ void net_retry_stalled(struct net *net) {
 /* Returns how much of the input is done with. */
 static size_t offer(struct conn *conn, slice input) {
     conn->turn_end = conn_position(conn) + NET_TURN_OUTPUT;
+    size_t memory_before = conn->net->env->memory_used - conn->out.capacity;
     size_t used = conn_may_run(conn) ? conn->protocol->receive(conn, input) : 0;
+    if (net_lacks_memory(conn->net, 0))
+        conn_note_overdraft(conn, memory_before);
+    else
+        conn->overdraft = 0;
     conn->choked = conn_unsent(conn) >= CONN_UNSENT_MAX;
     if (conn_may_run(conn) && !conn_may_go_on(conn, used) && used < input.len)
         list_move_last(&conn->net->yielded, &conn->turn);
@@ -166,6 +172,7 @@ void net_run(struct net *net) {
         offer_buffered(conn);
     }
     list_splice(&net->runnable, &net->yielded); /* They have had this turn. */
+    if (net->env->memory_used > net->options.memory_tight) net_make_room(net);
     for (struct conn *conn; (conn = LIST_FRONT(&net->ending, struct conn, turn));) {
         link_remove(&conn->turn);
         end(conn);
@@ -225,6 +232,8 @@ static void on_readable(evutil_socket_t fd, short what, void *argument) {
                 conn_peer(conn).text, net->options.input_max);
         conn_abort(conn);
     }
+    if (conn->in.capacity > CARRIED_MAX && !conn->protocol->is_vital && net_lacks_memory(net, 0)) conn_turn_away(conn);
+    if (!conn_is_open(conn)) buf_free(net->env, &conn->in); /* Many more may be read before the turn ends. */
     if (net->shared_len > NET_SHARED_SIZE / 2) net_flush(net, net->committed);
 }
 

@@ -45,6 +45,7 @@ struct conn {
     struct layer *top; /* See layer.h. */
     struct dial *dial; /* Until its call gets through. */
     uint64_t received;
+    size_t overdraft; /* What its input has taken while there was no memory to spare. */
     struct buf in;
     struct link link, turn;
     struct event readable, writable;
@@ -117,9 +118,16 @@ char *net_share(struct net *net, size_t size);
 void conn_borrow(struct conn *conn, slice shared);
 void conn_drop_slow(struct conn *conn);
 
+void conn_drop_for_memory(struct conn *conn);
+
+static inline bool net_lacks_memory(const struct net *net, size_t wanted) {
+    return net->env->memory_used + wanted > net->options.memory_tight + 2 * net->options.memory_margin;
+}
+
 /* Whether to push to it. A subscriber that is too far behind is disconnected, so that it never sees a gap. */
 static inline bool conn_takes_push(struct conn *conn, uint64_t after_batch) {
     if (conn_unsent(conn) > conn->net->options.subscriber_max) conn_drop_slow(conn);
+    if (net_lacks_memory(conn->net, 0)) conn_drop_for_memory(conn);
     if (!conn_is_open(conn)) return false;
     if (after_batch) conn_hold(conn, conn_position(conn), after_batch);
     return true;

@@ -15,6 +15,8 @@ enum { NET_TURN_BYTES = 256 << 10, NET_TURN_OUTPUT = 64 << 10 };
 
 enum { NET_DIAL_TIMEOUT_S = 5 };
 
+#define NO_MEMORY_FOR_CONN "there is no memory for what this connection holds (memory.limit)"
+
 struct protocol {
     const char *name;
     size_t size;     /* Of its connection type, which starts with a struct conn. It is zeroed for `begin`. */
@@ -29,6 +31,8 @@ struct protocol {
     void (*connected)(struct conn *conn);     /* Optional: a call from net_dial has got through. */
     /* For one whose frames each need a WebSocket message: the size of the first in `output`, or 0 if that is cut. */
     size_t (*frame_size)(slice output);
+    void (*lacks_memory)(struct conn *conn); /* Optional: last words, which say NO_MEMORY_FOR_CONN. */
+    bool is_vital; /* It joins brokers, bounds its own buffers, and is never closed for want of memory. */
 };
 
 struct net_options {
@@ -36,6 +40,9 @@ struct net_options {
     uint64_t connections_max;
     uint64_t input_max;      /* What a connection may send ahead of what is being answered. */
     uint64_t subscriber_max; /* What may wait to be pushed to one connection. */
+    /* With more than `memory_tight` in use the connections that hold most are closed; with two margins more, any that
+     * would take more. 0 is no limit. */
+    size_t memory_tight, memory_margin;
 };
 
 /* Takes every new client, in place of the protocol that it has come for. */
@@ -57,13 +64,14 @@ struct net {
     struct link runnable, yielded, stalled, ending; /* Of conn.turn */
     struct link unflushed, gated;                   /* Of conn.output */
     size_t conn_count;
+    uint64_t scanned_in_vain_ms, crowding_logged_ms;
     char *input;  /* Every read goes here, so an idle connection holds no buffer. */
     char *raw;    /* Except that those with layers read here, and decode to `input`. */
     char *shared; /* See conn_push. */
     size_t shared_len;
     uint64_t shared_round; /* Changes whenever `shared` is emptied. */
     struct {
-        uint64_t accepted, refused, slow_subscribers, bytes_in, bytes_out;
+        uint64_t accepted, refused, slow_subscribers, crowded_out, bytes_in, bytes_out;
     } stats;
 };
 
@@ -100,5 +108,8 @@ void socket_set_no_delay(int fd);
 void conn_free(struct conn *conn);
 void conn_flush(struct conn *conn);
 void conn_drained(struct conn *conn);
+void conn_turn_away(struct conn *conn); /* For want of memory. Not within its `receive`. */
+void net_make_room(struct net *net);
+void conn_note_overdraft(struct conn *conn, size_t used_before); /* Neither counts its output. */
 void dial_free(struct conn *conn);
 void listeners_free(struct net *net);

@@ -150,11 +150,14 @@ static void on_end(struct conn *conn) {
 }
 
 const struct protocol link_protocol = {
-    "link", sizeof(struct neighbour), .begin = on_called, .receive = receive, .drained = on_drained, .end = on_end};
+    "link",        sizeof(struct neighbour), .begin = on_called, .receive = receive, .drained = on_drained,
+    .end = on_end, .is_vital = true,
+};
 
 static const struct protocol calling_protocol = {
-    "link",        sizeof(struct neighbour), .begin = on_calling, .receive = receive, .drained = on_drained,
-    .end = on_end, .connected = on_connected};
+    "link",        sizeof(struct neighbour),  .begin = on_calling, .receive = receive, .drained = on_drained,
+    .end = on_end, .connected = on_connected, .is_vital = true,
+};
 
 struct neighbour *neighbour_call(struct connector *connector) {
     const struct link_address *address = &connector->address;

@@ -25,8 +25,8 @@ enum login_result visitor_log_in(struct visitor *visitor, slice name, slice secr
     return result;
 }
 
-enum admission visitor_admit(struct visitor *visitor, enum demand demand) {
-    enum admission admission = broker_admit(visitor->broker, demand);
+enum admission visitor_admit_to(struct visitor *visitor, struct namespace *space, enum demand demand) {
+    enum admission admission = space ? namespace_admit(space, demand) : broker_admit(visitor->broker, demand);
     if (admission != ADMIT_LATER) return admission;
     visitor->repeat = true;
     conn_pause(&visitor->conn, PAUSE_STALLED);
@@ -94,6 +94,7 @@ void visitor_begin(struct visitor *visitor, struct broker *broker, void (*on_pul
 
 void visitor_end(struct visitor *visitor) {
     pass_end(&visitor->pass);
+    quota_leave(&visitor->home);
     reader_release(&visitor->broker->store, &visitor->reader);
     event_del(&visitor->pulse);
     event_del(&visitor->unblocking);

@@ -12,7 +12,8 @@
 struct visitor {
     struct conn conn;
     struct broker *broker;
-    struct pass pass; /* If its protocol has logins, that calls pass_begin. */
+    struct pass pass;       /* If its protocol has logins, that calls pass_begin. */
+    struct namespace *home; /* See quota_enter. Or NULL. */
     struct reader reader;
     uint64_t wrote_batch; /* The newest that holds a record of its own. */
     bool repeat;
@@ -36,7 +37,11 @@ struct holder;
 void visitor_describe(const struct visitor *visitor, slice name, struct holder *holder); /* For tray_calls. */
 
 /* With ADMIT_LATER the frame will be repeated. A refusal is the caller's to report. */
-enum admission visitor_admit(struct visitor *visitor, enum demand demand);
+enum admission visitor_admit_to(struct visitor *visitor, struct namespace *space /* or NULL */, enum demand demand);
+
+static inline enum admission visitor_admit(struct visitor *visitor, enum demand demand) {
+    return visitor_admit_to(visitor, visitor->home, demand);
+}
 
 /* For a protocol that cannot refuse one message: unless admitted, the client is not read until it can be. */
 bool visitor_admit_or_block(struct visitor *visitor, enum demand demand);

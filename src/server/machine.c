@@ -33,7 +33,10 @@ uint64_t machine_memory(void) {
         snprintf(path, sizeof path, "/sys/fs/cgroup%.*s/memory.max", (int)len, group.ptr);
         limit = MIN(limit, limit_in(path));
     }
-    return MIN(physical, limit);
+    struct rlimit data, addresses; /* These count what is only reserved too, such as stacks: allow half for that. */
+    getrlimit(RLIMIT_DATA, &data);
+    getrlimit(RLIMIT_AS, &addresses);
+    return MIN(MIN(physical, limit), MIN(data.rlim_cur, addresses.rlim_cur) / 2);
 }
 
 uint64_t machine_file_limit(void) {

@@ -60,6 +60,9 @@ struct net_options server_net_options(const struct config *config) {
     uint64_t files = machine_file_limit();
     options.connections_max = MIN(options.connections_max, files - MIN(files / 2, FILES_FOR_THE_STORE));
     options.input_max = MAX(2 * config->request_max, 64 * MIB);
+    /* What is in use already may be more than a limit that has been lowered. */
+    options.memory_margin = memory_margin(config->broker.memory_limit);
+    options.memory_tight = MAX(config->broker.memory_limit, config->env->memory_used) + 3 * options.memory_margin;
     return options;
 }
 
@@ -103,6 +106,7 @@ bool server_open(struct server *server, struct env *env, const struct config *co
         return false;
     }
     services_init(&server->services, config, &server->instance.keyspace, &server->net);
+    server->net.options = server_net_options(config);
     services_complete(&server->services, config, &config->links);
     return true;
 }

@@ -11,6 +11,10 @@ enum {
     BACKLOG_STATE,                         /* {first, end, id.ms, id.seq, time} */
 };
 
+enum { ENTRY_SIZE_MIN = 24, BLOCK_SIZE_MAX = INT32_MAX };
+
+#define OFFSET_MAX ((uint64_t)INT64_MAX)
+
 static const struct table_shape block_shape = {
     .tag = 1, .words = WORDS_IN(struct block_row), .key_words = 1, .saved_words = WORDS_IN(struct block_row) - 1};
 
@@ -52,11 +56,16 @@ static void set_live(struct store *store, struct block_row *row, uint64_t live) 
     if (live == 0 && --pack->blocks == 0) pack->emptied_epoch = store->checkpoint.epoch;
 }
 
+static void count_bytes(struct backlog *backlog, int64_t change) {
+    backlog->bytes += (uint64_t)change;
+    if (backlog->total_bytes) *backlog->total_bytes += (uint64_t)change;
+}
+
 /* Returns the next row. */
 static struct block_row *drop_row(struct backlog *backlog, struct place *at) {
     struct block_row *row = table_edit(&backlog->blocks, *at);
     set_live(store_of(backlog), row, 0);
-    backlog->bytes -= row->size;
+    count_bytes(backlog, -(int64_t)row->size);
     if (row->resident) cache_drop(store_of(backlog), row->resident);
     return table_remove(&backlog->blocks, at);
 }
@@ -90,13 +99,38 @@ void backlog_save(struct backlog *backlog) {
     for (; row; row = table_next(&backlog->blocks, &at)) place_row(store_of(backlog), row);
 }
 
-void backlog_restored(struct backlog *backlog) {
+/* The rows must be in order, and together hold just the live messages. */
+static bool rows_are_sound(struct backlog *backlog) {
     struct place at;
+    uint64_t next = 0;
+    backlog->length = holes_leave(backlog);
+    uint64_t uncovered = backlog->length;
     TABLE_EACH (row, at, &backlog->blocks, struct block_row) {
-        backlog->length += row->live;
-        backlog->bytes += row->size;
+        uint64_t end = backlog_row_end(backlog, at);
+        if (uncovered == NEVER || row->first < next || row->first >= end || !row->pack || row->live == 0 ||
+            row->live > row->spanned || row->stored == 0 || row->stored > row->size / ENTRY_SIZE_MIN ||
+            row->size < FRAME_HEAD || row->size > BLOCK_SIZE_MAX ||
+            row->live != backlog_count(backlog, row->first, end))
+            return false;
+        uncovered -= row->live;
+        next = end;
+    }
+    return uncovered == 0;
+}
+
+bool backlog_restored(struct backlog *backlog) {
+    struct place at;
+    if (!rows_are_sound(backlog)) {
+        table_clear(&backlog->blocks);
+        table_clear(&backlog->holes);
+        backlog->first = backlog->end = backlog->length = 0;
+        return false;
+    }
+    TABLE_EACH (row, at, &backlog->blocks, struct block_row) {
+        count_bytes(backlog, row->size);
         count_in_pack(store_of(backlog), row);
     }
+    return true;
 }
 
 void backlog_free(struct backlog *backlog) {
@@ -115,7 +149,7 @@ static struct block_row *open_row(struct backlog *backlog) {
 static struct block_row *add_row(struct backlog *backlog, const struct entry *first, size_t capacity) {
     struct block *block = block_new(store_of(backlog)->env, backlog, owner_of(backlog)->id, first->offset, capacity);
     cache_opened(store_of(backlog), block);
-    backlog->bytes += block->size;
+    count_bytes(backlog, block->size);
     return table_put(
         &backlog->blocks,
         &(struct block_row){.first = first->offset, .first_id = first->id, .size = block->size, .resident = block});
@@ -123,7 +157,7 @@ static struct block_row *add_row(struct backlog *backlog, const struct entry *fi
 
 static void add_entry(struct backlog *backlog, struct block_row *row, const struct entry *entry, slice prefix) {
     block_add(row->resident, entry, prefix);
-    backlog->bytes += row->resident->size - row->size;
+    count_bytes(backlog, row->resident->size - row->size);
     row->size = row->resident->size;
     row->last_time_ms = entry->time_ms;
     row->priorities |= priority_bit(entry->priority);
@@ -164,7 +198,7 @@ static bool apply_append(struct backlog *backlog, const struct record *record) {
         .encoding = (uint8_t)word[1],
         .payload = {record->text[1].ptr, record->text[0].len + record->text[1].len},
     };
-    if (entry.offset < backlog->end) return false;
+    if (entry.offset < backlog->end || entry.offset > OFFSET_MAX) return false;
     if (entry.offset > backlog->end) { /* Only a salvage skips records. */
         store_note_loss(store_of(backlog), owner_of(backlog), entry.offset - backlog->end);
         holes_add(backlog, backlog->end, entry.offset);
@@ -214,6 +248,7 @@ bool backlog_apply(struct backlog *backlog, const struct record *record) {
         return true;
     }
     case BACKLOG_STATE:
+        if (word[0] > word[1] || word[1] > OFFSET_MAX) return false;
         backlog->first = word[0];
         backlog->end = word[1];
         backlog->last_id = (struct message_id){word[2], word[3]};
@@ -221,6 +256,11 @@ bool backlog_apply(struct backlog *backlog, const struct record *record) {
         return true;
     default: return table_restore(&backlog->blocks, record) || table_restore(&backlog->holes, record);
     }
+}
+
+bool record_is_in_place(const struct record *record, bool in_state_file) {
+    if (record->type == RECORD_ROWS || record->type == BACKLOG_STATE) return in_state_file;
+    return record->type >= RECORD_OWN_FIRST || !in_state_file;
 }
 
 bool backlog_record_removes(const struct record *record, uint64_t *from, uint64_t *to) {

@@ -40,10 +40,11 @@ struct appended {
 struct backlog {
     struct link link;
     struct table blocks;
-    struct table holes;  /* Removed ranges above `first`, none touching another. */
-    uint64_t first, end; /* The oldest live offset, or `end` if there is none; the offset that comes next. */
-    uint64_t length;     /* Live messages. */
-    uint64_t bytes;      /* Of all blocks. */
+    struct table holes;    /* Removed ranges above `first`, none touching another. */
+    uint64_t first, end;   /* The oldest live offset, or `end` if there is none; the offset that comes next. */
+    uint64_t length;       /* Live messages. */
+    uint64_t bytes;        /* Of all blocks. */
+    uint64_t *total_bytes; /* Optional: a sum that its owner shares with others, which follows `bytes`. */
     struct message_id last_id;
     uint64_t last_time_ms;
     struct block *recent; /* The last one read from. */
@@ -53,6 +54,7 @@ struct backlog {
 /* The owner passes on the records that it does not know, and saves its backlog after itself. */
 void backlog_init(struct backlog *backlog, struct store *store, struct object *owner);
 bool backlog_apply(struct backlog *backlog, const struct record *record);
+bool record_is_in_place(const struct record *record, bool in_state_file); /* Rows are only there, and changes never. */
 bool backlog_record_removes(const struct record *record, uint64_t *from, uint64_t *to);
 void backlog_save(struct backlog *backlog);
 void backlog_free(struct backlog *backlog);
@@ -113,7 +115,8 @@ bool backlog_find_fetched(const struct backlog *backlog, struct message_id id, u
 /* For the rest of the store. */
 struct block_row *backlog_row(const struct backlog *backlog, uint64_t offset, struct place *at); /* Or the next. */
 uint64_t backlog_row_end(const struct backlog *backlog, struct place at);
-void backlog_restored(struct backlog *backlog); /* After the state file is read. */
+bool backlog_restored(struct backlog *backlog);      /* After the state file. False, and it is emptied, if that lied. */
+uint64_t holes_leave(const struct backlog *backlog); /* How many messages; NEVER if the holes make no sense. */
 void backlog_place(struct backlog *backlog, struct block *block);
 void backlog_repack(struct backlog *backlog, uint64_t from,
                     uint64_t to); /* Whole placed blocks, fetched, become one. */

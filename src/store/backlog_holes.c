@@ -29,6 +29,17 @@ void holes_add(struct backlog *backlog, uint64_t from, uint64_t to) {
         table_put(&backlog->holes, &(struct hole){to, from});
 }
 
+uint64_t holes_leave(const struct backlog *backlog) {
+    uint64_t left = backlog->end - backlog->first, after = backlog->first;
+    struct place at;
+    TABLE_EACH (hole, at, &backlog->holes, const struct hole) {
+        if (hole->from <= after || hole->to <= hole->from || hole->to > backlog->end) return NEVER;
+        left -= hole->to - hole->from;
+        after = hole->to;
+    }
+    return left;
+}
+
 uint64_t backlog_next(const struct backlog *backlog, uint64_t offset) {
     if (offset >= backlog->end) return backlog->end;
     if (offset <= backlog->first) return backlog->first;

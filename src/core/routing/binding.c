@@ -6,9 +6,10 @@ enum { BINDING_DELETE = RECORD_OWN_FIRST, WEIGHT_MAX = 1000000 };
 
 static struct store *store_of(const struct exchange *exchange) { return &exchange->space->broker->store; }
 
-static void tell_abroad(const struct binding *binding, int change) {
-    const struct namespace *space = binding->source->space;
+static void note_change(const struct binding *binding, int change) {
+    struct namespace *space = binding->source->space;
     struct abroad *abroad = space->broker->abroad;
+    space->quotas.used[QUOTA_SUBSCRIPTIONS] += (uint64_t)change;
     if (abroad && binding->source == space->channel_exchange) abroad->bound(abroad, binding, change);
 }
 
@@ -51,6 +52,7 @@ static const struct unit_class binding_class = {.save = save, .apply = apply};
 bool binding_apply_create(struct exchange *source, const struct record *record) {
     struct store *store = store_of(source);
     struct object *object = object_find(store, record->word[1], NULL);
+    if (record->text[0].len > SHORT_TEXT_MAX || !fields_are_sound(record->text[1])) return false;
     if (!object || (object->unit.class != &exchange_class && object->unit.class != &queue_class)) return false;
     if (!object_id_is_free(store, record->word[0]) || find(source, object->id, record->text[0], record->text[1]))
         return false;
@@ -69,14 +71,14 @@ bool binding_apply_create(struct exchange *source, const struct record *record) 
     source->keys.escapes = !source->keys.literal && fields_find(binding->arguments, S(BINDING_ESCAPES)).type;
     if (is_keyed(source)) word_trie_add(store->env, &source->keys, &binding->filing, binding->key);
     object_begin(store, &binding->object, &binding_class, record->word[0]);
-    tell_abroad(binding, 1);
+    note_change(binding, 1);
     return true;
 }
 
 void binding_destroy(struct binding *binding) {
     struct exchange *source = binding->source;
     struct store *store = store_of(source);
-    tell_abroad(binding, -1);
+    note_change(binding, -1);
     object_end(store, &binding->object);
     if (is_keyed(source)) word_trie_remove(store->env, &source->keys, &binding->filing);
     link_remove(&binding->link);
@@ -94,6 +96,12 @@ bool binding_check(const struct exchange *source, slice key, slice arguments, st
             (slice_equal(match.bytes, S("all")) || slice_equal(match.bytes, S("any")) ||
              slice_equal(match.bytes, S("all-with-x")) || slice_equal(match.bytes, S("any-with-x")))) ||
            fail(fault, "Invalid x-match field value; expected all, any, all-with-x, or any-with-x");
+}
+
+bool binding_check_quota(struct exchange *source, const struct destination *destination, slice key, slice arguments,
+                         struct fault *fault) {
+    return quota_check(source->space, QUOTA_SUBSCRIPTIONS, !find(source, destination->object.id, key, arguments),
+                       fault);
 }
 
 void exchange_bind(struct exchange *source, struct destination *destination, slice key, slice arguments) {

@@ -66,6 +66,8 @@ struct topic *exchange_delay_topic(struct exchange *exchange);
 
 /* Binding twice, or unbinding what is not bound, does nothing. */
 bool binding_check(const struct exchange *source, slice key, slice arguments, struct fault *fault);
+bool binding_check_quota(struct exchange *source, const struct destination *destination, slice key, slice arguments,
+                         struct fault *fault); /* One that exists passes. */
 void exchange_bind(struct exchange *source, struct destination *destination, slice key, slice arguments);
 void exchange_unbind(struct exchange *source, struct destination *destination, slice key, slice arguments);
 

@@ -155,6 +155,7 @@ static bool parse_consumer(struct amqp_channel *channel, struct queue *queue, sl
 
 static struct queue *declare_reply_queue(struct amqp_channel *channel, const struct receiver *receiver) {
     char room[RANDOM_NAME_MAX];
+    if (!check_quota(channel, QUOTA_TOPICS, 1)) return NULL;
     if (!receiver->needs_ack && !channel->reply_consumer)
         return queue_declare(channel->session->space, random_name("amq.rabbitmq.reply-to.", room), QUEUE_AUTO_DELETE,
                              S(""));
@@ -176,12 +177,18 @@ static void on_consume(struct amqp_channel *channel, struct cursor *args) {
         !channel_fail(channel, NOT_ALLOWED, "attempt to reuse consumer tag '%.*s'", SHOWN(tag)))
         return;
 
+    if (channel->consumers.count >= CONSUMERS_MAX &&
+        !channel_fail(channel, NOT_ALLOWED, "a channel may have %d consumers", CONSUMERS_MAX))
+        return;
+
     bool is_for_replies = slice_equal(name, REPLY_TO_QUEUE);
     struct receiver receiver = {&channel->tray, channel->prefetch, .needs_ack = !(bits & NO_ACK),
                                 .sharing = bits & EXCLUSIVE || is_for_replies ? NOT_SHARED : SHARED};
     if (!is_for_replies && !check_queue_right(channel, CAN_READ, name)) return;
     struct queue *queue = is_for_replies ? declare_reply_queue(channel, &receiver) : find_queue(channel, name);
-    if (!queue || (!is_for_replies && !parse_consumer(channel, queue, arguments, &receiver, &from))) return;
+    if (!queue || (!is_for_replies && !parse_consumer(channel, queue, arguments, &receiver, &from)) ||
+        !check_quota(channel, QUOTA_SUBSCRIPTIONS, !queue->dispatcher))
+        return;
 
     struct amqp_consumer *consumer = MAP_ADD(env, &channel->consumers, key, struct amqp_consumer);
     consumer->receiver = receiver;

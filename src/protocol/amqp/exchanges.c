@@ -45,7 +45,8 @@ static bool declare(struct amqp_channel *channel, slice name, slice type_name, u
     if (exchange) return check_equivalent(channel, exchange, type, flags, arguments);
     if (!check_not_reserved(channel, "exchange", name)) return false;
     if (!exchange_check(type, arguments, &fault)) return channel_fail(channel, PRECONDITION_FAILED, "%s", fault.text);
-    return exchange_create(channel->session->space, name, type, flags, arguments);
+    return check_quota(channel, QUOTA_TOPICS, 1) &&
+           exchange_create(channel->session->space, name, type, flags, arguments);
 }
 
 static void on_declare(struct amqp_channel *channel, struct cursor *args) {
@@ -97,7 +98,8 @@ void change_binding(struct amqp_channel *channel, slice source_name, struct dest
     struct fault fault;
     if (is_unbinding(channel)) {
         if (source && destination) exchange_unbind(source, destination, key, arguments);
-    } else if (source && binding_check(source, key, arguments, &fault)) {
+    } else if (source && binding_check(source, key, arguments, &fault) &&
+               binding_check_quota(source, destination, key, arguments, &fault)) {
         exchange_bind(source, destination, key, arguments);
     } else if (source) {
         channel_fail(channel, PRECONDITION_FAILED, "%s", fault.text);

@@ -95,6 +95,11 @@ static void on_open(struct session *session, struct cursor *args) {
         session_fail(session, NOT_ALLOWED, "vhost %.*s cannot be made: there may be %d", SHOWN(vhost), NAMESPACES_MAX);
         return;
     }
+    struct fault fault;
+    if (!quota_enter(session->space, &session->visitor.home, &fault)) {
+        session_fail(session, NOT_ALLOWED, "%s", fault.text);
+        return;
+    }
     login_settle(login, node_name(&session->space->node));
     exchanges_provide(session->space);
     add_be(session->env, method_begin(session, 0, CONNECTION_OPEN + 1), 0, 1);

@@ -50,6 +50,7 @@ static const char *name_of(enum reply_code code) {
     case COMMAND_INVALID: return "COMMAND_INVALID";
     case CHANNEL_ERROR: return "CHANNEL_ERROR";
     case UNEXPECTED_FRAME: return "UNEXPECTED_FRAME";
+    case RESOURCE_ERROR: return "RESOURCE_ERROR";
     case NOT_ALLOWED: return "NOT_ALLOWED";
     case NOT_IMPLEMENTED: return "NOT_IMPLEMENTED";
     }

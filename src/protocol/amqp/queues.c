@@ -65,7 +65,7 @@ static struct topic *declare(struct amqp_channel *channel, slice name, unsigned 
     char room[RANDOM_NAME_MAX];
     if (!look_up(channel, name, &topic) || !check_policy(channel, name, flags, arguments)) return NULL;
     if (topic && topic->queue) return check_equivalent(channel, topic->queue, flags, arguments) ? topic : NULL;
-    if (!check_not_reserved(channel, "queue", name)) return NULL;
+    if (!check_not_reserved(channel, "queue", name) || !check_quota(channel, QUOTA_TOPICS, !topic)) return NULL;
     struct queue *queue =
         queue_declare(session->space, name.len ? name : random_name("amq.gen-", room), flags, arguments);
     if (flags & QUEUE_EXCLUSIVE) {

@@ -20,7 +20,10 @@ slice take_table(struct cursor *args) {
 
 static void tell_blocking(struct session *session, enum admission blocked) {
     struct buf *out = method_begin(session, 0, blocked ? CONNECTION_BLOCKED : CONNECTION_UNBLOCKED);
-    if (blocked) add_sized(session->env, out, blocked == REFUSED_DISK ? S("low on disk") : S("low on memory"), 1);
+    const char *why = blocked == REFUSED_DISK     ? "low on disk"
+                      : blocked == REFUSED_MEMORY ? "low on memory"
+                                                  : refusal_reason(blocked);
+    if (blocked) add_sized(session->env, out, slice_of(why), 1);
     method_end(session);
 }
 
@@ -29,6 +32,12 @@ bool session_admit(struct session *session, enum demand demand) {
     if (was_free != (session->visitor.blocked == ADMITTED) && session->hears_blocked)
         tell_blocking(session, session->visitor.blocked);
     return admitted;
+}
+
+bool check_quota(struct amqp_channel *channel, enum quota quota, uint64_t count) {
+    struct fault fault;
+    return quota_check(channel->session->space, quota, count, &fault) ||
+           channel_fail(channel, PRECONDITION_FAILED, "%s", fault.text);
 }
 
 bool session_read(struct amqp_channel *channel, enum read_result result) {
@@ -128,6 +137,11 @@ static void announce_stop(struct conn *conn) {
     session_fail(session_of(conn), CONNECTION_FORCED, "broker forced connection closure with reason 'shutdown'");
 }
 
+static void lacks_memory(struct conn *conn) {
+    session_of(conn)->method = 0;
+    session_fail(session_of(conn), RESOURCE_ERROR, NO_MEMORY_FOR_CONN);
+}
+
 /* connection.close, 530, before anything has been agreed. */
 #define REFUSAL "\x01\0\0\0\0\0\x2d\0\x0a\0\x32\x02\x12\x22NOT_ALLOWED - too many connections\0\0\0\0\xCE"
 
@@ -141,6 +155,7 @@ const struct protocol amqp_protocol = {
     .drained = drained,
     .announce_stop = announce_stop,
     .end = end,
+    .lacks_memory = lacks_memory,
 };
 
 void amqp_init(struct amqp *amqp, struct broker *broker, const struct amqp_options *options) {

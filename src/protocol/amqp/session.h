@@ -84,6 +84,7 @@ slice vhost_name(const struct session *session);
 
 /* session.c. If these return false the handler must return: it will be run again, or has failed. */
 bool session_admit(struct session *session, enum demand demand);
+bool check_quota(struct amqp_channel *channel, enum quota quota, uint64_t count);
 bool session_read(struct amqp_channel *channel, enum read_result result);
 void session_release(struct session *session); /* Its channels and exclusive queues. */
 

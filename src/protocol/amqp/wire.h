@@ -16,6 +16,7 @@ enum {
     WIRE_FRAME_MIN = 4096,
     WIRE_FRAME_MAX = 131072,
     CHANNELS_MAX = 2047,
+    CONSUMERS_MAX = 100000, /* On a channel. */
     HEARTBEAT_S = 60,
     CLASS_CONNECTION = 10,
     CLASS_BASIC = 60,
@@ -82,6 +83,7 @@ enum reply_code {
     COMMAND_INVALID = 503,
     CHANNEL_ERROR = 504,
     UNEXPECTED_FRAME = 505,
+    RESOURCE_ERROR = 506,
     NOT_ALLOWED = 530,
     NOT_IMPLEMENTED = 540,
 };

@@ -196,6 +196,10 @@ static void end(struct conn *conn) {
 
 static void announce_stop(struct conn *conn) { mqtt_close(client_of(conn), SHUTTING_DOWN, S("weir is stopping")); }
 
+static void lacks_memory(struct conn *conn) {
+    mqtt_fail(CONTAINER_OF(conn, struct mqtt_client, visitor.conn), QUOTA_EXCEEDED, NO_MEMORY_FOR_CONN);
+}
+
 const struct protocol mqtt_protocol = {
     .name = "MQTT",
     .size = sizeof(struct mqtt_client),
@@ -206,6 +210,7 @@ const struct protocol mqtt_protocol = {
     .drained = drained,
     .announce_stop = announce_stop,
     .end = end,
+    .lacks_memory = lacks_memory,
 };
 
 void mqtt_init(struct mqtt *mqtt, struct broker *broker, const struct mqtt_options *options) {

@@ -71,8 +71,9 @@ static struct namespace *go_home(struct mqtt_client *client, const struct connec
         mqtt_close(client, connect->password.ptr ? BAD_LOGIN : NOT_AUTHORIZED, S(LOGIN_REFUSAL));
     if (result != LOGIN_ACCEPTED) return NULL;
     struct namespace *space = login_go_home(mqtt_login(client), client->mqtt->broker, &fault);
-    if (!space) mqtt_fail(client, NOT_AUTHORIZED, "%s", fault.text);
-    return space;
+    if (space && quota_enter(space, &client->visitor.home, &fault)) return space;
+    mqtt_fail(client, space ? QUOTA_EXCEEDED : NOT_AUTHORIZED, "%s", fault.text);
+    return NULL;
 }
 
 /* The namespace that it may use; or NULL if it has been refused, or must wait. */

@@ -47,7 +47,7 @@ void mqtt_resume_flights(struct mqtt_client *client) {
     if (count) qsort(flights, count, sizeof *flights, compare_offsets);
     for (size_t i = 0; i < count; i++) {
         client->last_id = (uint16_t)flights[i].id;
-        if (flights[i].stage != FLIGHT_RELEASED && client->intake &&
+        if (flights[i].stage != FLIGHT_RELEASED && client->intake && client->intake->inbox.dispatcher &&
             backlog_has(dispatcher_backlog(client->intake->inbox.dispatcher), flights[i].offset))
             BUF_PUSH(env, &client->intake->unsent, struct flight, flights[i]);
         else

@@ -87,7 +87,7 @@ static bool admit(struct mqtt_client *client, const struct publish *publish) {
     enum demand demand = stores ? DEMAND_ROOM : DEMAND_CHANGE;
     if (!can_be_refused(client, publish)) return visitor_admit_or_block(&client->visitor, demand);
     enum admission admission = visitor_admit(&client->visitor, demand);
-    if (admission == REFUSED_DISK || admission == REFUSED_MEMORY) answer(client, publish, QUOTA_EXCEEDED);
+    if (is_refusal(admission)) answer(client, publish, QUOTA_EXCEEDED);
     return admission == ADMITTED;
 }
 

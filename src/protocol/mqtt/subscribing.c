@@ -78,6 +78,15 @@ static void send_reply(struct mqtt_client *client, enum packet_type type, struct
     buf_free(mqtt_env(client), reply);
 }
 
+/* One that is shared, or stored for a session that lasts, needs a topic. */
+static bool has_room_for_filter(struct mqtt_client *client, bool is_shared, unsigned options) {
+    struct mailbox *mailbox = client->mailbox;
+    bool needs_topic = is_shared || (options & OPTION_QOS && mailbox_lasts(mailbox) && !mailbox_inbox(mailbox));
+    struct fault ignored; /* SUBACK has only a code for each filter. */
+    return !broker_memory_full(client->mqtt->broker) && quota_check(mailbox->space, QUOTA_SUBSCRIPTIONS, 1, &ignored) &&
+           quota_check(mailbox->space, QUOTA_TOPICS, needs_topic, &ignored);
+}
+
 /* Every subscription is let in here. Returns the QoS granted, or why not. */
 static unsigned subscribe(struct mqtt_client *client, slice name, unsigned options, uint32_t identifier) {
     struct mqtt_name room;
@@ -85,7 +94,7 @@ static unsigned subscribe(struct mqtt_client *client, slice name, unsigned optio
     bool is_shared, is_new = !filter_find(client->mailbox, name);
     if (!mqtt_filter_pattern(name, &room, &pattern, &is_shared)) return INVALID_FILTER;
     if (!login_may_hear(mqtt_login(client), mqtt_login(client)->space, pattern)) return NOT_AUTHORIZED;
-    if (is_new && broker_memory_full(client->mqtt->broker)) return QUOTA_EXCEEDED;
+    if (is_new && !has_room_for_filter(client, is_shared, options)) return QUOTA_EXCEEDED;
     unsigned flags = (is_shared ? FILTER_SHARED : 0) | (options & NO_LOCAL ? FILTER_NOT_OWN : 0) |
                      (options & RETAIN_AS_PUBLISHED ? FILTER_KEEPS_RETAIN : 0);
     struct filter *filter = filter_set(client->mailbox, name, pattern,

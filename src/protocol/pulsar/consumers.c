@@ -59,7 +59,9 @@ static struct subscription *open_subscription(struct peer *peer, const Pb__Subsc
                     asked->durable ? "a reader's" : "durable");
         return NULL;
     }
-    if (subscription || !find_start(peer, asked, topic, &start)) return subscription;
+    if (subscription || !peer_check_quota(peer, topic->space, QUOTA_SUBSCRIPTIONS, 1) ||
+        !find_start(peer, asked, topic, &start))
+        return subscription;
     subscription = subscription_create(topic, name, (struct position){.next = start, .read_count = COUNT_UNKNOWN},
                                        !asked->durable);
     dispatcher_for(subscription);
@@ -71,6 +73,9 @@ static struct topic *open_topic(struct pulsar_consumer *consumer, const Pb__Subs
     struct topic_name name;
     struct namespace *space;
     if (!parse_topic_name(peer, asked->topic, CAN_READ, &name) || !open_namespace(peer, &name, &space)) return NULL;
+    if (!peer_check_quota(peer, space, QUOTA_TOPICS,
+                          !name.persistent || (asked->may_create && !find_named(peer, &name))))
+        return NULL;
     if (!name.persistent) return feed_join(consumer, space, name.local, slice_of_binary(asked->subscription));
     if (asked->may_create || find_named(peer, &name)) return topic_open(space, name.local, TOPIC_KEEPS_CONSUMED);
     peer_refuse(peer, TOPIC_NOT_FOUND, "there is no topic '%.*s'", SHOWN(name.local));

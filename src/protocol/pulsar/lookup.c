@@ -53,7 +53,12 @@ bool parse_topic_name(struct peer *peer, ProtobufCBinaryData text, unsigned want
 
 bool open_namespace(struct peer *peer, const struct topic_name *name, struct namespace **space) {
     *space = namespace_open(peer_broker(peer), name->space);
-    return *space || peer_refuse(peer, NOT_ALLOWED_ERROR, "there may be %d namespaces", NAMESPACES_MAX);
+    if (!*space) return peer_refuse(peer, NOT_ALLOWED_ERROR, "there may be %d namespaces", NAMESPACES_MAX);
+    return quota_enter(*space, &peer->visitor.home, &peer->fault) || peer_refused(peer, NOT_ALLOWED_ERROR);
+}
+
+bool peer_check_quota(struct peer *peer, struct namespace *space, enum quota quota, uint64_t count) {
+    return quota_check(space, quota, count, &peer->fault) || peer_refused(peer, NOT_ALLOWED_ERROR);
 }
 
 struct topic *find_named(struct peer *peer, const struct topic_name *name) {
@@ -115,7 +120,9 @@ static bool create_partitions(struct peer *peer, struct topic_name name) {
     uint64_t count = name.persistent && !find_named(peer, &name)
                          ? partitions_configured(&peer->pulsar->options.partitionings, name.local)
                          : 0;
-    return count == 0 || (open_namespace(peer, &name, &space) && partitions_create(space, name.local, count));
+    return count == 0 ||
+           (open_namespace(peer, &name, &space) && peer_check_quota(peer, space, QUOTA_TOPICS, count + 1) &&
+            partitions_create(space, name.local, count));
 }
 
 static bool count_partitions(struct peer *peer, const Pb__CountPartitions *asked, uint64_t *count) {

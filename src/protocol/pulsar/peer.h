@@ -165,6 +165,7 @@ static inline ProtobufCBinaryData peer_error_text(const struct peer *peer) {
 /* lookup.c */
 /* It also checks the rights; with a `want` of 0, that there is any. */
 bool parse_topic_name(struct peer *peer, ProtobufCBinaryData text, unsigned want, struct topic_name *name);
+bool peer_check_quota(struct peer *peer, struct namespace *space, enum quota quota, uint64_t count);
 bool open_namespace(struct peer *peer, const struct topic_name *name, struct namespace **space);
 struct topic *find_named(struct peer *peer, const struct topic_name *name);
 bool check_name(struct peer *peer, const char *what, ProtobufCBinaryData name);

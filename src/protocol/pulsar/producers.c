@@ -104,12 +104,10 @@ void producer_evict(struct producer *producer) {
 }
 
 bool check_room(struct peer *peer, const struct topic *topic, size_t size) {
-    enum admission admission = visitor_admit(&peer->visitor, DEMAND_ROOM);
+    enum admission admission = visitor_admit_to(&peer->visitor, topic ? topic->space : NULL, DEMAND_ROOM);
     if (admission == ADMIT_LATER) return false;
     if (admission != ADMITTED)
-        return peer_refuse(peer, QUOTA_EXCEEDED,
-                           "weir is low on %s: new messages are refused until consumers or you free some",
-                           admission == REFUSED_DISK ? "disk" : "memory");
+        return peer_refuse(peer, QUOTA_EXCEEDED, "new messages are refused while %s", refusal_reason(admission));
     return !topic || !topic_refuses(topic, size) ||
            peer_refuse(peer, QUOTA_EXCEEDED, "the topic is a queue, and that is full");
 }
@@ -161,12 +159,17 @@ static bool add_producer(struct peer *peer, const Pb__Produce *asked) {
                           &name) ||
         !check_request(peer, asked, &name) || !open_namespace(peer, &name, &space))
         return false;
-    struct topic *topic = name.persistent ? topic_open(space, name.local, TOPIC_KEEPS_CONSUMED) : NULL;
+    struct topic *topic = find_named(peer, &name);
+    slice subscription = slice_of_binary(asked->first_subscription);
+    bool subscribes = name.persistent && subscription.len && !(topic && subscription_find(topic, subscription));
+    if (!peer_check_quota(peer, space, QUOTA_TOPICS, name.persistent && !topic) ||
+        !peer_check_quota(peer, space, QUOTA_SUBSCRIPTIONS, subscribes))
+        return false;
+    if (name.persistent) topic = topic_open(space, name.local, TOPIC_KEEPS_CONSUMED);
     if (!schema_admit(peer, topic, asked->schema, true, &schema_version) ||
         (topic && !(claim_name(peer, asked, topic) && claim_access(peer, asked, topic))))
         return false;
-    slice subscription = slice_of_binary(asked->first_subscription);
-    if (topic && subscription.len && !subscription_find(topic, subscription))
+    if (subscribes)
         dispatcher_for(subscription_create(topic, subscription, (struct position){.read_count = COUNT_UNKNOWN}, false));
 
     char given[32];

@@ -6,6 +6,7 @@
 static struct client *client_of(struct conn *conn) { return CONTAINER_OF(conn, struct client, conn); }
 
 const char *admission_error(enum admission admission) {
+    if (admission == REFUSED_QUOTA) return "OOM the namespace is full (namespace.*.max_bytes)";
     return admission == REFUSED_DISK
                ? "OOM weir's disk is nearly full: new data is refused until consumers or you free some"
                : "OOM command not allowed when used memory > 'maxmemory' (weir's memory.limit)";
@@ -13,10 +14,29 @@ const char *admission_error(enum admission admission) {
 
 bool check_may_add(struct client *client) {
     struct broker *broker = client->resp->broker;
-    bool disk_low = space_is_low(&broker->store);
-    if (!disk_low && !broker_memory_full(broker)) return true;
+    enum admission admission = space_is_low(&broker->store)                   ? REFUSED_DISK
+                               : broker_memory_full(broker)                   ? REFUSED_MEMORY
+                               : quota_is_full(client->resp->keyspace->space) ? REFUSED_QUOTA
+                                                                              : ADMITTED;
+    if (admission == ADMITTED) return true;
     broker->stats.refused++;
-    return reply_error(client, "%s", admission_error(disk_low ? REFUSED_DISK : REFUSED_MEMORY));
+    return reply_error(client, "%s", admission_error(admission));
+}
+
+bool check_client_quota(struct client *client, enum quota quota, uint64_t count) {
+    struct fault fault;
+    return quota_check(client->resp->keyspace->space, quota, count, &fault) ||
+           reply_error(client, "ERR %s", fault.text);
+}
+
+/* Only once it has logged in, so that strangers cannot use up the quota. */
+static bool enter(struct client *client) {
+    struct fault fault;
+    if (!login_is_in(&client->pass.login) || quota_enter(client->resp->keyspace->space, &client->home, &fault))
+        return true;
+    reply_error(client, "ERR max number of clients reached: %s", fault.text);
+    conn_finish(&client->conn);
+    return false;
 }
 
 void client_take_request(struct client *client, struct request request) {
@@ -89,6 +109,8 @@ static void refuse(struct client *client) {
 
 /* Returns false, having done nothing, if the disk must catch up or a password be checked first. */
 static bool execute(struct client *client) {
+    struct namespace *space = client->resp->keyspace->space;
+    if (!client->home && !enter(client)) return true;
     if (!command_resolve(client) || !command_is_allowed(client) || !check_subscribed(client)) {
         refuse(client);
         return true;
@@ -99,15 +121,17 @@ static bool execute(struct client *client) {
             transaction_queue(client);
             return true;
         }
-        if (store_lags(client_store(client), client->transaction.flags & (ADDS | MAY_ADD))) return false;
+        bool adds = client->transaction.flags & (ADDS | MAY_ADD);
+        if (store_lags(client_store(client), adds) || (adds && quota_is_outrun(space))) return false;
     } else if (flags & MAY_ADD) {
-        if (store_lags(client_store(client), !space_is_low(client_store(client)))) return false;
+        if (store_lags(client_store(client), !space_is_low(client_store(client))) || quota_is_outrun(space))
+            return false;
     } else if (flags & CHANGES) {
-        enum admission admission = broker_admit(client->resp->broker, flags & ADDS ? DEMAND_ROOM : DEMAND_CHANGE);
+        enum admission admission = namespace_admit(space, flags & ADDS ? DEMAND_ROOM : DEMAND_CHANGE);
         if (admission == ADMIT_LATER) return false;
         if (admission != ADMITTED) return !reply_error(client, "%s", admission_error(admission));
-    } else if (flags & PUBLISHES && channels_lead_to_queues(client->resp->keyspace->space)) {
-        if (store_lags(client_store(client), true)) return false;
+    } else if (flags & PUBLISHES && channels_lead_to_queues(space)) {
+        if (store_lags(client_store(client), true) || quota_is_outrun(space)) return false;
         flags |= READS;
     }
     run_resolved(client);
@@ -185,8 +209,11 @@ static void end(struct conn *conn) {
     client_set_text(client, &client->library_name, S(""));
     client_set_text(client, &client->library_version, S(""));
     link_remove(&client->link);
+    quota_leave(&client->home);
     pass_end(&client->pass);
 }
+
+static void lacks_memory(struct conn *conn) { reply_error(client_of(conn), "OOM " NO_MEMORY_FOR_CONN); }
 
 #define REFUSAL "-ERR max number of clients reached\r\n"
 
@@ -197,6 +224,7 @@ const struct protocol resp_protocol = {
     .begin = begin,
     .receive = receive,
     .end = end,
+    .lacks_memory = lacks_memory,
 };
 
 void resp_init(struct resp *resp, struct keyspace *keyspace, struct net *net, uint16_t port, size_t request_max,

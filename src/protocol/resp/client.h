@@ -42,6 +42,7 @@ struct client {
     size_t argc;
     struct request request;
     bool running;
+    struct namespace *home; /* See quota_enter. */
     bool nested, scripting; /* It is part of an EXEC or a script, and so cannot wait. */
     bool shows_nothing;     /* Its reply need not wait at the gate after all. */
 
@@ -74,6 +75,7 @@ static inline size_t client_subscription_count(const struct client *client) {
 /* client.c */
 void client_take_request(struct client *client, struct request request);
 void client_rerun(struct client *client, struct request request); /* A command that was checked when it first came. */
+bool check_client_quota(struct client *client, enum quota quota, uint64_t count);
 bool check_may_add(struct client *client); /* For new data. Replies with an error if there is none. */
 
 /* What a command that runs others sets aside meanwhile. */

@@ -68,6 +68,8 @@ static void on_create(struct client *client) {
         reply_error(client, "BUSYGROUP Consumer Group name already exists");
         return;
     }
+    if (!check_client_quota(client, QUOTA_TOPICS, !stream.topic) || !check_client_quota(client, QUOTA_SUBSCRIPTIONS, 1))
+        return;
     struct topic *topic = stream.topic ? stream.topic : key_create_stream(client->database, stream.name)->stream;
     warden_appoint(subscription_create(topic, client->argv[3], position, false));
     notify_stream(client, &stream, "xgroup-create");

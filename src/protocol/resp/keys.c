@@ -93,6 +93,7 @@ static bool parse_copy(struct client *client, struct database **database, bool *
 
 static bool copy(struct client *client, struct key *key, struct database *database) {
     if (!check_name_is_ours(client, key, database, client_hash(client, 2))) return false;
+    if (!check_client_quota(client, QUOTA_TOPICS, key->type == KEY_STREAM)) return false;
     if (key_stored_bytes(key) > reply_limit(client))
         return reply_error(client, "ERR COPY may take %zu MiB at once", reply_limit(client) / MIB);
     if (!key_copy(key, database, client_hash(client, 2)))
@@ -154,8 +155,10 @@ static bool is_too_starry(slice pattern) {
 
 static void on_keys(struct client *client) {
     struct search search = {client, &client->argv[1]};
+    bool may_match = !is_too_starry(client->argv[1]);
+    if (may_match && !check_pattern(client, client->argv[1])) return;
     command_scratch(client);
-    if (!is_too_starry(client->argv[1]))
+    if (may_match)
         MAP_EACH (key, &client->database->keys, struct key) collect(&key->node, &search);
     reply_collected(client);
 }

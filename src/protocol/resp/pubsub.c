@@ -111,9 +111,8 @@ static bool check_name(struct client *client, slice name) {
 
 /* A message that queues are bound for is stored, and its reply means that it is on disk. */
 static bool post_to_queues(struct client *client, struct namespace *space) {
-    enum admission admission = broker_admit(space->broker, DEMAND_ROOM);
-    if (admission == REFUSED_DISK || admission == REFUSED_MEMORY)
-        return reply_error(client, "%s", admission_error(admission));
+    enum admission admission = namespace_admit(space, DEMAND_ROOM);
+    if (is_refusal(admission)) return reply_error(client, "%s", admission_error(admission));
     struct posted posted = post_from_channel(space, client->argv[1], NO_PROPERTIES, client->argv[2]);
     if (posted.durable) conn_hold(&client->conn, conn_position(&client->conn), store_newest(client_store(client)));
     return !posted.refused ||
@@ -148,8 +147,12 @@ static void end_confirmation(struct client *client, struct mode mode) {
 }
 
 static void subscribe(struct client *client, struct mode mode) {
-    for (size_t i = 1; i < client->argc; i++)
+    size_t new_count = 0;
+    for (size_t i = 1; i < client->argc; i++) {
         if (!check_name(client, client->argv[i]) || !check_may_listen(client, mode.kind, client->argv[i])) return;
+        new_count += !map_find(&mode.listener->by_kind[mode.kind], client_hash(client, i));
+    }
+    if (!check_client_quota(client, QUOTA_SUBSCRIPTIONS, new_count)) return;
     for (size_t i = 1; i < client->argc; i++) {
         channels_join(mode.channels, mode.listener, mode.kind, client->argv[i]);
         begin_confirmation(client);
@@ -190,6 +193,7 @@ static void list_channels(struct client *client, struct mode mode) {
         reply_subcommand_error(client);
         return;
     }
+    if (client->argc == 3 && !check_name(client, client->argv[2])) return;
     struct open_reply array = reply_open(client, '*', channels->count);
     size_t count = 0;
     MAP_EACH (channel, channels, struct channel) {

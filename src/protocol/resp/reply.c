@@ -3,6 +3,7 @@
 #include <ctype.h>
 #include <stdio.h>
 
+#include "base/glob.h"
 #include "protocol/resp/command.h"
 #include "protocol/resp/doubles.h"
 
@@ -16,7 +17,13 @@ void reply_integer(struct client *client, int64_t value) {
     reply_commit(client, wire_crlf(format_i64(to, value)));
 }
 
+/* One command can name a large value many times. What is written for a client that has been dropped is never sent. */
 void reply_bulk(struct client *client, slice bytes) {
+    if (bytes.len > client->conn.out.capacity - client->conn.out.tail && !client->scripting &&
+        net_lacks_memory(client->conn.net, client->conn.out.capacity + bytes.len)) {
+        conn_drop_for_memory(&client->conn);
+        bytes.len = 0;
+    }
     reply_commit(client, wire_bulk(reply_reserve(client, wire_bulk_size(bytes)), bytes));
 }
 
@@ -105,6 +112,10 @@ bool reply_subcommand_error(struct client *client) {
 
 bool reply_wrong_type(struct client *client) {
     return reply_error(client, "WRONGTYPE Operation against a key holding the wrong kind of value");
+}
+
+bool check_pattern(struct client *client, slice pattern) {
+    return pattern.len <= GLOB_MAX || reply_error(client, "ERR a pattern may take %d bytes", GLOB_MAX);
 }
 
 bool reply_too_large(struct client *client) {

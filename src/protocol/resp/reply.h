@@ -72,4 +72,5 @@ bool reply_syntax_error(struct client *client);
 bool reply_arity_error(struct client *client);
 bool reply_subcommand_error(struct client *client);
 bool reply_wrong_type(struct client *client);
+bool check_pattern(struct client *client, slice pattern);
 bool reply_too_large(struct client *client); /* For reply_limit. */

@@ -22,6 +22,7 @@ bool parse_scan(struct client *client, size_t cursor_arg, struct scan *scan) {
     }
     if (scan->names_only && !arg_is(client, 0, "hscan"))
         return reply_error(client, "ERR NOVALUES option can only be used in HSCAN");
+    if (scan->pattern && !check_pattern(client, *scan->pattern)) return false;
     return scan->count >= 1 || reply_syntax_error(client);
 }
 

@@ -188,7 +188,9 @@ static void on_xadd(struct client *client) {
         return;
     }
     uint64_t trim_to;
-    if (!seek_trim(client, stream.topic, &addition.trim, &trim_to)) return;
+    if (!seek_trim(client, stream.topic, &addition.trim, &trim_to) ||
+        (!stream.topic && !check_client_quota(client, QUOTA_TOPICS, 1)))
+        return;
     struct topic *topic = stream.topic ? stream.topic : key_create_stream(client->database, stream.name)->stream;
     struct fingerprint print = addition.producer ? fingerprint_addition(client, &addition) : (struct fingerprint){0};
     if (addition.producer && dedupe_recall(topic, *addition.producer, print, &addition.id)) {

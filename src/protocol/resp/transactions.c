@@ -59,7 +59,8 @@ static void run_queued(struct client *client) {
 
 static void on_exec(struct client *client) {
     struct transaction *transaction = &client->transaction;
-    enum admission admission = transaction->flags & ADDS ? broker_admit(client->resp->broker, DEMAND_ROOM) : ADMITTED;
+    enum admission admission =
+        transaction->flags & ADDS ? namespace_admit(client->resp->keyspace->space, DEMAND_ROOM) : ADMITTED;
     bool expired = transaction->watched_expires_ms && transaction->watched_expires_ms < client_env(client)->now_ms;
     if (transaction->state == NOT_QUEUEING) {
         reply_error(client, "ERR EXEC without MULTI");
@@ -67,7 +68,7 @@ static void on_exec(struct client *client) {
     }
     if (transaction->state == QUEUEING_IN_VAIN)
         reply_error(client, "EXECABORT Transaction discarded because of previous errors.");
-    else if (admission == REFUSED_DISK || admission == REFUSED_MEMORY)
+    else if (is_refusal(admission))
         reply_error(client, "EXECABORT Transaction discarded because of: %s", admission_error(admission));
     else if (transaction->watched_changed || expired)
         reply_null_array(client);

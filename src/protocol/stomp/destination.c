@@ -64,8 +64,10 @@ struct queue *target_open(struct stomp_session *session, const struct target *ta
 
 /* Queues are made by being used, but for those whose names the broker gives out. */
 static bool check_exists(struct stomp_session *session, const struct target *target, struct fault *fault) {
-    return target->kind != TARGET_QUEUE || !has_prefix(target->name, RESERVED) || target_find(session, target) ||
-           fail(fault, "there is no queue '%.*s': a temporary one ends with its connection", SHOWN(target->name));
+    if (target->kind == TARGET_TOPIC || target_find(session, target)) return true;
+    if (target->kind == TARGET_QUEUE && has_prefix(target->name, RESERVED))
+        return fail(fault, "there is no queue '%.*s': a temporary one ends with its connection", SHOWN(target->name));
+    return quota_check_topic(session->space, target->name, fault);
 }
 
 static bool resolve(struct stomp_session *session, slice destination, struct targets *targets,

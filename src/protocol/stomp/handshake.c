@@ -65,10 +65,12 @@ void stomp_on_pulse(struct visitor *visitor) {
 
 /* `host` is not heeded: clients fill it with the broker's address. */
 static struct namespace *log_in(struct stomp_session *session, slice login, slice passcode, struct fault *fault) {
-    if (visitor_log_in(&session->visitor, login, passcode) == LOGIN_ACCEPTED)
-        return login_go_home(session_login(session), session->stomp->broker, fault);
-    fail(fault, LOGIN_REFUSAL);
-    return NULL;
+    if (visitor_log_in(&session->visitor, login, passcode) != LOGIN_ACCEPTED) {
+        fail(fault, LOGIN_REFUSAL);
+        return NULL;
+    }
+    struct namespace *space = login_go_home(session_login(session), session->stomp->broker, fault);
+    return space && quota_enter(space, &session->visitor.home, fault) ? space : NULL;
 }
 
 static bool claim_client_id(struct stomp_session *session, slice id, struct fault *fault) {

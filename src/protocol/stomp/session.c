@@ -119,6 +119,8 @@ static void announce_stop(struct conn *conn) {
     stomp_send_error(session_of(conn), (slice){0}, "the broker is shutting down");
 }
 
+static void lacks_memory(struct conn *conn) { stomp_send_error(session_of(conn), (slice){0}, NO_MEMORY_FOR_CONN); }
+
 #define REFUSAL "ERROR\nmessage:too many connections\n\n\0"
 
 const struct protocol stomp_protocol = {
@@ -131,6 +133,7 @@ const struct protocol stomp_protocol = {
     .drained = drained,
     .announce_stop = announce_stop,
     .end = end,
+    .lacks_memory = lacks_memory,
     .frame_size = stomp_frame_size,
 };
 

@@ -151,8 +151,14 @@ static bool stores_topics(const struct request *request) {
 
 static bool admit_queue(struct stomp_session *session, struct fault *fault) {
     enum admission admission = visitor_admit(&session->visitor, DEMAND_ROOM);
-    return admission == ADMITTED ||
-           fail(fault, "no queue can be made: the broker is low on %s", admission == REFUSED_DISK ? "disk" : "memory");
+    return admission == ADMITTED || fail(fault, "no queue can be made while %s", refusal_reason(admission));
+}
+
+static bool check_quotas(struct stomp_session *session, const struct request *request, struct fault *fault) {
+    size_t topics = 0;
+    for (size_t i = 0; i < request->targets.count; i++) topics += request->targets.at[i].kind == TARGET_TOPIC;
+    return quota_check(session->space, QUOTA_SUBSCRIPTIONS, topics, fault) &&
+           quota_check(session->space, QUOTA_TOPICS, topics > 0 && stores_topics(request), fault);
 }
 
 static bool check_target(struct stomp_session *session, const struct request *request, const struct target *target,
@@ -191,9 +197,10 @@ static bool parse_request(struct stomp_session *session, const struct stomp_fram
         return fail(fault, "a connection may have %d subscriptions", SUBSCRIPTIONS_MAX);
     for (size_t i = 0; i < request->targets.count; i++)
         if (!check_target(session, request, &request->targets.at[i], fault)) return false;
-    if (request->durable_name.len == 0) return true;
+    if (request->durable_name.len == 0) return check_quotas(session, request, fault);
     const struct queue *durable = durable_find(session->space, request->durable_name);
-    return durable ? check_is_free(session, durable, fault) : admit_queue(session, fault);
+    return durable ? check_is_free(session, durable, fault)
+                   : admit_queue(session, fault) && check_quotas(session, request, fault);
 }
 
 static void delete_durable(struct queue *durable) {

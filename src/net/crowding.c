@@ -1,0 +1,58 @@
+/* crowding.c: connections give way before the system runs out of memory.
+ * Each one's buffers have limits of their own, but many connections together could still hold more than there is. */
+#include "net/conn.h"
+
+enum { SCAN_REST_MS = 20, OVERDRAFT_MAX = 512 << 10 };
+
+void conn_drop_for_memory(struct conn *conn) {
+    struct net *net = conn->net;
+    if (conn->state == CONN_ABORTED) return;
+    if (net->env->now_ms - net->crowding_logged_ms >= 1000) {
+        net->crowding_logged_ms = net->env->now_ms;
+        env_log(net->env, LOG_WARNING, "disconnected %s, and perhaps others: " NO_MEMORY_FOR_CONN,
+                conn_peer(conn).text);
+    }
+    net->stats.crowded_out++;
+    conn_fail(conn, NO_MEMORY_FOR_CONN);
+}
+
+/* Its last words are sent only if that frees its memory at once. */
+void conn_turn_away(struct conn *conn) {
+    bool can_hear = conn_is_open(conn) && conn_unsent(conn) == 0 && conn->protocol->lacks_memory;
+    if (can_hear) {
+        conn->net->stats.crowded_out++;
+        conn->protocol->lacks_memory(conn);
+        conn_finish(conn);
+    } else {
+        conn_drop_for_memory(conn);
+    }
+}
+
+static size_t held_by(const struct conn *conn) {
+    return conn->protocol->is_vital ? 0 : conn->in.capacity + conn->out.capacity;
+}
+
+void net_make_room(struct net *net) {
+    size_t total = 0, most = 0;
+    if (net->env->now_ms - net->scanned_in_vain_ms < SCAN_REST_MS) return;
+    LIST_EACH (conn, &net->conns, struct conn, link) {
+        total += held_by(conn);
+        most = MAX(most, held_by(conn));
+    }
+    if (total <= net->options.memory_margin * 2) {
+        net->scanned_in_vain_ms = net->env->now_ms;
+        return;
+    }
+    size_t excess = net->env->memory_used - net->options.memory_tight + net->options.memory_margin / 2;
+    LIST_EACH (conn, &net->conns, struct conn, link) {
+        if (excess == 0 || held_by(conn) <= most / 2) continue;
+        excess -= MIN(excess, held_by(conn));
+        conn_turn_away(conn);
+    }
+}
+
+void conn_note_overdraft(struct conn *conn, size_t used_before) {
+    size_t used = conn->net->env->memory_used - conn->out.capacity;
+    conn->overdraft = conn->overdraft + used - MIN(conn->overdraft + used, used_before);
+    if (conn->overdraft > OVERDRAFT_MAX && !conn->protocol->is_vital) conn_turn_away(conn);
+}
