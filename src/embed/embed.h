@@ -35,6 +35,7 @@ struct outlet {
     size_t flushed; /* Since the loop last looked. */
 };
 
+// NOLINTNEXTLINE(clang-analyzer-optin.performance.Padding): groups that different threads write lie apart.
 struct weir {
     /* Read without the turn. */
     _Atomic uint32_t outlet_keys[OUTLETS]; /* A hash of each open one's name, or 0. */

@@ -71,8 +71,9 @@ static void set_flooded(struct intake *intake, bool is_flooded) {
 
 weir_status intake_settle(struct intake *intake, uint32_t holder, const weir_delivery *delivery, bool acknowledges) {
     latch_shut(&intake->latch);
-    struct lot *lot = list_empty(&intake->settled) ? NULL : CONTAINER_OF(intake->settled.prev, struct lot, settled);
-    if (!lot || lot->ticket != delivery->ticket) lot = MAP_FIND(&intake->lots, hash_id(&delivery->ticket), struct lot);
+    struct lot *lot = CONTAINER_OF(intake->settled.prev, struct lot, settled);
+    if (list_empty(&intake->settled) || lot->ticket != delivery->ticket)
+        lot = MAP_FIND(&intake->lots, hash_id(&delivery->ticket), struct lot);
     uint64_t member = lot ? delivery->offset - lot->first.offset : 0;
     bool is_held = lot && member < lot->count && lot->states[member] == holder;
     if (is_held) mark_settled(intake, lot, (uint32_t)member, acknowledges ? MEMBER_ACKED : MEMBER_NACKED);

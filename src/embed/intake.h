@@ -4,6 +4,7 @@
 
 #include "embed/embed.h"
 
+// NOLINTNEXTLINE(clang-analyzer-optin.performance.Padding): groups that different threads write lie apart.
 struct intake {
     weir *w;
     char name[NAME_BYTES_MAX + 1];         /* Of its topic, or its pattern. */

@@ -112,7 +112,8 @@ static void wake(struct sleeper *sleeper) {
 }
 
 void wake_one(struct link *sleepers) {
-    if (!list_empty(sleepers)) wake(LIST_FRONT(sleepers, struct sleeper, link));
+    struct sleeper *first = LIST_FRONT(sleepers, struct sleeper, link);
+    if (first) wake(first);
 }
 
 void wake_all(struct link *sleepers) {
@@ -120,7 +121,8 @@ void wake_all(struct link *sleepers) {
 }
 
 static void note_progress(weir *w) {
-    uint64_t committed = w->committed = store_committed(&broker_of(w)->store);
+    uint64_t committed = store_committed(&broker_of(w)->store);
+    w->committed = committed;
     LIST_EACH (sleeper, &w->awaiting_disk, struct sleeper, link)
         if (sleeper->batch <= committed) wake(sleeper);
     wake_all(&w->awaiting_room);
