@@ -154,7 +154,11 @@ class Commands:
 
     def string(self):
         key, other = self.key(STRINGS), self.key(STRINGS)
-        options = [self.maybe(self.any("NX", "XX", ["IFEQ", "a"], ["IFNE", "a"])), self.maybe("GET"), self.any([], [], "KEEPTTL", self.expiry())]
+        options = [
+            self.maybe(self.any("NX", "XX", ["IFEQ", "a"], ["IFNE", "a"])),
+            self.maybe("GET"),
+            self.any([], [], "KEEPTTL", self.expiry()),
+        ]
         return self.any(
             *[["SET", key, self.value(), options]] * 2,
             [self.any("GET", "GET", "GETDEL", "STRLEN", "INCR", "DECR"), key],

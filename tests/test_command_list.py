@@ -25,7 +25,9 @@ def page(weir):
         lines += [f"## {TITLES.get(group, group.title())}", ""]
         for name in names:
             for full_name, docs in commands[name].get(b"subcommands", {name: commands[name]}).items():
-                lines.append("    " + (full_name.upper().replace(b"|", b" ") + b" " + docs[b"summary"]).decode().strip())
+                lines.append(
+                    "    " + (full_name.upper().replace(b"|", b" ") + b" " + docs[b"summary"]).decode().strip()
+                )
         lines.append("")
     return "\n".join(lines)
 
