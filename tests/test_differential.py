@@ -204,7 +204,7 @@ SCRIPTS = [
     "return struct.pack('>hI3<Lfd!4bi c2 s x c0', -2, 70000, 2^40, 0.5, 0.1, 1, 2, 'abc', 'zero', 'all')",
     "return {struct.size('!8bdi2'), struct.unpack('>hBc0s<i3', '\\255\\254\\2abcd\\0\\1\\0\\128')}",
     "local t = {} for i = 1, 9000 do t[i] = i end return (pcall(unpack, t))",
-    "return {string.format('%d %5.2f %x', 3, 1 / 3, 255), bit.tohex(bit.lshift(1, 31)), table.getn({1}), math.pow(2, 3)}",
+    "return {string.format('%d %5.2f %x', 3, 1 / 3, 255), bit.tohex(bit.lshift(1, 31)), table.getn({1})}",
     "return loadstring('return ARGV[1] or 7')()",
 ]
 

@@ -102,10 +102,8 @@ uint64_t key_stored_bytes(const struct key *key) {
 }
 
 bool key_copy(struct key *key, struct database *database, struct hashed name) {
-    struct backlog *backlog = key->type == KEY_STREAM ? &key->stream->backlog
-                              : key->type == KEY_LIST ? key->list->backlog
-                                                      : NULL;
-    if (backlog && !is_readable(backlog)) return false;
+    if (key->type == KEY_STREAM && !is_readable(&key->stream->backlog)) return false;
+    if (key->type == KEY_LIST && key->list->backlog && !is_readable(key->list->backlog)) return false;
     struct key *copy = key_find(database, name);
     if (copy) key_delete(copy);
     bool whole = true;

@@ -96,6 +96,7 @@ void store_members(struct client *client, enum key_type type, const struct buf *
 }
 
 static void evaluate(struct client *client, struct formula *formula) {
+    assert(formula->operands);
     if (formula->operation != DIFFERENCE) qsort(formula->operands, formula->count, sizeof *formula->operands, by_size);
     (formula->operation == UNION ? unite : sift)(client, formula);
     struct ranked *entries = BUF_ITEMS(&formula->result, struct ranked);

@@ -114,6 +114,7 @@ static bool parse_fields(struct client *client, uint64_t *reach) {
 
 /* Returns whether it counts as a change. */
 static bool run_field(struct client *client, struct key *key, const struct bit_field *field, bool grew) {
+    assert(field->width > 0);
     wide old = field_get(string_or_empty(key), field), value = old;
     if (field->action == FIELD_ADD) value += field->operand;
     if (field->action == FIELD_SET) value = field->is_signed ? (wide)field->operand : (wide)(uint64_t)field->operand;

@@ -299,7 +299,7 @@ static void write_at(struct client *client, struct key *key, uint64_t offset, sl
     if (!prepare_write(client, &key, offset, bytes.len)) return;
     key_write_string(key, offset, bytes);
     key_notify(key, client->command->name);
-    reply_count(client, key->string_len);
+    reply_count(client, string_or_empty(key).len);
 }
 
 static void on_append(struct client *client) {

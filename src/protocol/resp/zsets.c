@@ -59,6 +59,7 @@ static void add_one(struct dict *zset, struct addition *addition, double score, 
 static void add(struct client *client, struct addition addition) {
     struct key *key;
     if (!parse_addition(client, &addition) || !arg_key(client, 1, KEY_ZSET, &key)) return;
+    assert(addition.scores);
     if (!addition.xx) key = key_or_new(client, key, KEY_ZSET);
     for (size_t arg = addition.first_pair; key && arg < client->argc; arg += 2)
         add_one(key->dict, &addition, *addition.scores++, client->argv[arg + 1]);

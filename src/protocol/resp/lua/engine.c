@@ -211,7 +211,7 @@ static struct script *compile(struct client *client, slice text, slice sha1) {
         lua_pop(scripts->lua, 1);
         return NULL;
     }
-    if (scripts->recent_count == RECENT_MAX) forget(scripts, LIST_FRONT(&scripts->recent, struct script, recent));
+    if (scripts->recent_count == RECENT_MAX) forget(scripts, CONTAINER_OF(scripts->recent.next, struct script, recent));
     struct script *script = MAP_ADD(scripts->env, &scripts->by_sha1, hash_name(scripts->env, sha1), struct script);
     fresh.node = script->node;
     fresh.function = luaL_ref(scripts->lua, LUA_REGISTRYINDEX);

@@ -71,6 +71,7 @@ union real {
 };
 
 static inline int64_t sign_extended(uint64_t bits, size_t width) {
+    assert(width >= 1 && width <= sizeof bits);
     return (int64_t)(bits << (64 - 8 * width)) >> (64 - 8 * width);
 }
 
