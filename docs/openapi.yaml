@@ -6,6 +6,7 @@ info:
     weir's own HTTP API. docs/http.md is the guide, and covers the RabbitMQ and Pulsar endpoints too.
     Names in a path are percent-encoded. An unknown parameter or member is refused. A reply is sent only once what it shows is on disk.
     Counters of messages count since the broker started, but for a topic's `published`; take two readings to get a rate.
+security: [{password: []}, {token: []}]
 servers: [{url: "http://127.0.0.1:8080"}]
 paths:
   /healthz:
@@ -76,6 +77,51 @@ paths:
       operationId: deleteNamespace
       summary: Deletes it with all that it holds.
       responses: &done {"204": {description: Done.}, default: *error}
+  /v1/whoami:
+    get:
+      operationId: whoami
+      summary: The user who asks. A broker without users answers 404.
+      responses: &user_replies
+        "200": &user_reply {description: OK, content: {application/json: {schema: {$ref: "#/components/schemas/User"}}}}
+        default: *error
+  /v1/users:
+    get:
+      operationId: listUsers
+      summary: The stored users. The one of the setting auth.user is not among them.
+      parameters: [*search, *limit, *cursor]
+      responses:
+        "200": {description: By name., content: {application/json: {schema: {$ref: "#/components/schemas/UserPage"}}}}
+        default: *error
+    post:
+      operationId: addUser
+      summary: The first is an administrator, and from then on every request needs a login.
+      requestBody: {required: true, content: {application/json: {schema: {type: object, required: [name], properties: {name: {type: string}, password: {type: string}, admin: {type: boolean}, namespace: {type: string}}}}}}
+      responses: {"201": *user_reply, default: *error}
+  /v1/users/{user}:
+    parameters: &user_path [{name: user, in: path, required: true, schema: {type: string}}]
+    get: {operationId: getUser, responses: *user_replies}
+    put:
+      operationId: changeUser
+      summary: Changes only what is given.
+      requestBody: {required: true, content: {application/json: {schema: {type: object, properties: {password: {type: string}, admin: {type: boolean}, namespace: {type: string}}}}}}
+      responses: *user_replies
+    delete: {operationId: removeUser, responses: *done}
+  /v1/users/{user}/grants:
+    parameters: *user_path
+    post:
+      operationId: grant
+      summary: Sets the rights of one pattern. With none, it removes that grant.
+      requestBody: {required: true, content: {application/json: {schema: {$ref: "#/components/schemas/Grant"}}}}
+      responses: *user_replies
+  /v1/users/{user}/tokens:
+    parameters: *user_path
+    post:
+      operationId: makeToken
+      summary: A JSON Web Token, good until it expires or the user's password changes.
+      requestBody: {content: {application/json: {schema: {type: object, properties: {ttl_ms: {type: integer, minimum: 1}}}}}}
+      responses:
+        "200": {description: OK, content: {application/json: {schema: {type: object, required: [token, expires_ms], properties: {token: {type: string}, expires_ms: {type: [integer, "null"]}}}}}}
+        default: *error
   /v1/cluster:
     get:
       operationId: getCluster
@@ -442,6 +488,9 @@ paths:
         "200": {description: What was and was not carried over., content: {application/json: {schema: {$ref: "#/components/schemas/ImportReport"}}}}
         default: *error
 components:
+  securitySchemes:
+    password: {type: http, scheme: basic}
+    token: {type: http, scheme: bearer, bearerFormat: JWT}
   parameters:
     namespace: {name: namespace, in: query, schema: {type: string, default: default}}
     search: {name: search, in: query, description: "Only names that contain this, in any letter case.", schema: &text {type: string}}
@@ -476,6 +525,27 @@ components:
           type: object
           required: [published, channel_published, delivered, redelivered, acknowledged, dead_lettered, dropped, trimmed_unconsumed, refused, unroutable]
           properties: {published: *n, channel_published: *n, delivered: *n, redelivered: *n, acknowledged: *n, dead_lettered: *n, dropped: *n, trimmed_unconsumed: *n, refused: *n, unroutable: *n}
+    Grant:
+      type: object
+      required: [pattern, rights]
+      properties:
+        namespace: {type: string, description: "A glob, or with `regex` a name. By default the user's own."}
+        pattern: *text
+        regex: *flag
+        rights: {type: array, items: {enum: [read, write, configure]}}
+    User:
+      type: object
+      required: [name, admin, has_password, namespace, grants]
+      properties:
+        name: *text
+        admin: *flag
+        has_password: *flag
+        namespace: {type: string, description: Where its STOMP and MQTT clients go.}
+        grants: {type: array, items: {$ref: "#/components/schemas/Grant"}}
+    UserPage:
+      type: object
+      required: [items, total, next]
+      properties: {items: {type: array, items: {$ref: "#/components/schemas/User"}}, total: *n, next: {type: [string, "null"]}}
     Census:
       type: object
       description: Of one subscription, or the sum of several.

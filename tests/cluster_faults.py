@@ -255,7 +255,7 @@ def main():
     folder = Path(tempfile.mkdtemp(prefix="faults-", dir=BUILD))
     print(f"The logs are in {folder}")
     with contextlib.closing(Cluster(folder, node=Host)) as cluster:
-        first_user = [f"users.first={USER}", f"users.first_password={PASSWORD}"]
+        first_user = [f"auth.user={USER}", f"auth.password={PASSWORD}"]
         cluster.start(
             "server.bind=0.0.0.0", "cluster.secret=only for this run", "store.checkpoint_size=1MiB", *first_user
         )

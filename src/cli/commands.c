@@ -14,14 +14,15 @@ extern const struct subcommand backup_commands[];
 extern const struct subcommand import_commands[];
 extern const struct subcommand cluster_commands[];
 extern const struct subcommand link_commands[];
+extern const struct subcommand user_commands[];
 extern const struct subcommand check_commands[];
 extern const struct subcommand help_commands[];
 extern const struct subcommand completion_commands[];
 
 static const struct subcommand *const families[] = {
-    serve_commands, pub_commands,     sub_commands,        work_commands,   browse_commands, topic_commands,
-    stats_commands, explain_commands, bench_commands,      backup_commands, import_commands, cluster_commands,
-    link_commands,  check_commands,   completion_commands, help_commands,
+    serve_commands, pub_commands,     sub_commands,   work_commands,       browse_commands, topic_commands,
+    stats_commands, explain_commands, bench_commands, backup_commands,     import_commands, cluster_commands,
+    link_commands,  user_commands,    check_commands, completion_commands, help_commands,
 };
 
 const struct subcommand *cli_next(const struct subcommand *command) {

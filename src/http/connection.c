@@ -62,21 +62,31 @@ static int stop_parsing(struct request *request, bool keeps_alive) {
     return 0;
 }
 
-/* A request that is refused from its head alone ends the connection, unless its body is small enough to pass over. */
-static int on_head(http_parser *parser) {
-    struct request *request = request_of(parser);
+/* A request that is refused from its head alone ends the connection, unless its body is small enough to pass over and
+ * its client has logged in. No body is taken before that. */
+static void admit_head(struct request *request) {
+    http_parser *parser = &request->parser;
     uint64_t size = parser->flags & F_CONTENTLENGTH ? parser->content_length : 0;
-    buf_add(request->env, &request->asked.head, (slice){"", 1});
-    request->asked.has_head = true;
+    request->asked.awaits_login = !request_log_in(request);
+    http_parser_pause(parser, request->asked.awaits_login);
+    if (request->asked.awaits_login) return;
     slice expectation = request_header(request, "expect");
-    route_request(request);
     if (expectation.ptr && !slice_is(expectation, "100-continue"))
         request_fail(request, HTTP_STATUS_EXPECTATION_FAILED, "only 100-continue can be expected");
     if (!request->asked.failed) check_body_size(request, size);
-    if (request->asked.failed && (size > FORM_MAX || parser->flags & F_CHUNKED || expectation.ptr))
-        return stop_parsing(request, false);
-    if (expectation.ptr && parser->http_minor > 0)
+    if (request->asked.failed &&
+        (size > FORM_MAX || parser->flags & F_CHUNKED || expectation.ptr || !login_is_in(request_login(request))))
+        stop_parsing(request, false);
+    else if (expectation.ptr && parser->http_minor > 0)
         buf_add(request->env, conn_out(&request->visitor.conn), S("HTTP/1.1 100 Continue\r\n\r\n"));
+}
+
+static int on_head(http_parser *parser) {
+    struct request *request = request_of(parser);
+    buf_add(request->env, &request->asked.head, (slice){"", 1});
+    request->asked.has_head = true;
+    route_request(request);
+    admit_head(request);
     return 0;
 }
 
@@ -140,12 +150,17 @@ static bool admit(struct request *request) {
 static void serve(struct request *request) {
     struct asked *asked = &request->asked;
     request->visitor.repeat = asked->waits = false;
+    asked->is_being_served = true;
+    request_note_author(request);
     if (!asked->failed && admit(request) && resolve_names(request)) asked->route->handle(request);
+    asked->is_being_served = false;
     if (request->visitor.conn.pause != PAUSE_FOR_DISK)
         reader_release(&request_broker(request)->store, &request->visitor.reader);
     if (!asked->waits) stop_waiting(request);
     if (request->visitor.repeat) return;
+    request_log_change(request);
     reply_finish(request);
+    if (!login_is_in(request_login(request))) pass_leave(&request->visitor.pass);
     if (!asked->keeps_alive) conn_finish(&request->visitor.conn);
     forget_request(request);
 }
@@ -153,13 +168,15 @@ static void serve(struct request *request) {
 static size_t receive(struct conn *conn, slice input) {
     struct request *request = CONTAINER_OF(conn, struct request, visitor.conn);
     size_t used = 0;
-    for (;;) {
+    if (request->asked.awaits_login) admit_head(request);
+    while (!request->asked.awaits_login) {
         request->unread = slice_after(input, used);
         if (request->asked.complete) serve(request);
         if (request->asked.complete || used == input.len || !conn_may_go_on(conn, used)) break;
         used += parse(request, slice_after(input, used));
     }
     broker_dispatch(request_broker(request));
+    pass_limit_input(&request->visitor.pass);
     return used;
 }
 
@@ -220,6 +237,8 @@ static void begin(struct conn *conn, void *service) {
     request->waiter.wake = on_signal;
     request->deadline.fire = on_deadline;
     visitor_begin(&request->visitor, request->http->broker, on_pulse);
+    pass_begin(&request->visitor.pass, conn, &request->http->broker->users, request_outlives_eviction);
+    request->visitor.pass.is_quiet = true;
     visitor_set_pulse(&request->visitor, PULSE_MS);
     forget_request(request);
 }
@@ -227,6 +246,7 @@ static void begin(struct conn *conn, void *service) {
 static void end(struct conn *conn) {
     struct request *request = CONTAINER_OF(conn, struct request, visitor.conn);
     forget_request(request);
+    buf_free(request->env, &request->authorization);
     visitor_end(&request->visitor);
 }
 

@@ -7,10 +7,13 @@
 #include "base/arena.h"
 #include "core/format/fields.h"
 
+struct login;
+
 struct form {
     json_t *json;        /* Borrowed. */
     struct arena *arena; /* Tables and decoded bytes go here. */
     struct fault *fault; /* It starts empty. */
+    struct login *login; /* Whose rights an operation checks; NULL if they need no checking. */
 };
 
 static inline bool form_is_sound(const struct form *form) { return !form->fault->text[0]; }

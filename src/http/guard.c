@@ -1,6 +1,6 @@
 /* guard.c: keeps web pages out. A browser lets any page send requests to loopback, and lets it read the replies once
  * the page's own host name has been made to resolve there (DNS rebinding). It does not let a page forge Host, Origin
- * or Sec-Fetch-Site. */
+ * or Sec-Fetch-Site. Once a login is needed, a rebound page has none, and any host name will do. */
 #include <arpa/inet.h>
 #include <strings.h>
 
@@ -37,7 +37,7 @@ static bool is_own_origin(slice origin, slice host) {
 bool guard_request(struct request *request) {
     slice host = request_header(request, "host"), origin = request_header(request, "origin"),
           site = request_header(request, "sec-fetch-site");
-    if (host.ptr && !is_known_host(request->http, host))
+    if (host.ptr && users_admit_anyone(&request_broker(request)->users) && !is_known_host(request->http, host))
         return request_fail(request, HTTP_STATUS_FORBIDDEN,
                             "the host '%.*s' is not known to be this broker's; if it is, add its name to http.hosts",
                             SHOWN(host));

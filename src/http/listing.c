@@ -53,7 +53,9 @@ static void keep_best(struct page *page, size_t kept) {
 static void consider(struct map_node *node, void *context) {
     struct page *page = context;
     struct candidate it = {0, node_name(node)};
-    if (!contains_letters(it.name, page->search)) return;
+    if (!contains_letters(it.name, page->search) ||
+        !request_may_list(page->request, page->request->space, page->listing->map, node))
+        return;
     if (page->listing->rank && !page->listing->rank(node, page->listing->context, &it.rank)) return;
     page->total++;
     if (page->after.name.ptr && in_order(&it, &page->after) <= 0) return;
@@ -158,11 +160,13 @@ void window_close(struct request *request, const struct window *window) {
 struct stop {
     struct request *request;
     tour_visit *visit;
+    const struct namespace *space;
+    const struct map *map;
 };
 
 static void on_stop(struct map_node *node, void *context) {
     const struct stop *stop = context;
-    stop->visit(stop->request, node);
+    if (request_may_list(stop->request, stop->space, stop->map, node)) stop->visit(stop->request, node);
 }
 
 static void plan_tour(struct request *request, struct tour *tour, const struct namespace *only) {
@@ -184,10 +188,10 @@ bool tour_on(struct request *request, struct tour *tour, const struct namespace 
             request_yield(request);
             return false;
         }
-        char *space =
-            (char *)OBJECT_FIND(&request_broker(request)->store, tour->spaces[tour->at], NULL, struct namespace);
-        tour->cursor =
-            space ? map_scan((void *)(space + map_at), tour->cursor, on_stop, &(struct stop){request, visit}) : 0;
+        const struct namespace *space =
+            OBJECT_FIND(&request_broker(request)->store, tour->spaces[tour->at], NULL, struct namespace);
+        const struct map *map = space ? (const void *)((const char *)space + map_at) : NULL;
+        tour->cursor = map ? map_scan(map, tour->cursor, on_stop, &(struct stop){request, visit, space, map}) : 0;
         tour->at += tour->cursor == 0;
     }
     *tour = (struct tour){0};

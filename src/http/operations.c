@@ -26,6 +26,26 @@ bool check_new_name(struct request *request, const char *kind, slice name) {
     return request_is_sound(request);
 }
 
+static bool deny(const struct form *form, const struct namespace *space, struct denial denial) {
+    return login_deny(form->login, node_name(&space->node), denial, form->fault);
+}
+
+static bool may_pass_on(const struct form *form, const struct namespace *space, slice name, slice arguments) {
+    struct denial denial;
+    return !form->login || login_may_pass_on(form->login, node_name(&space->node), name, arguments, &denial) ||
+           deny(form, space, denial);
+}
+
+static bool may_bind(const struct form *form, const struct exchange *source, slice key, slice to, bool is_exchange) {
+    slice space = node_name(&source->space->node);
+    struct denial denial;
+    if (!form->login) return true;
+    if (!login_may_bind(form->login, space, node_name(&source->node), key, &denial) ||
+        (is_exchange && !login_may_lead_to(form->login, space, to, &denial)))
+        return deny(form, source->space, denial);
+    return is_exchange || login_check(form->login, space, CAN_WRITE, to, form->fault);
+}
+
 enum http_status declare_queue(struct namespace *space, slice name, const struct form *form) {
     unsigned flags = (form_flag(form, "durable", true) ? QUEUE_DURABLE : 0) |
                      (form_flag(form, "auto_delete", false) ? QUEUE_AUTO_DELETE : 0);
@@ -38,6 +58,7 @@ enum http_status declare_queue(struct namespace *space, slice name, const struct
     else if ((culprit = queue_forbidden_property(&policy, flags)))
         form_fail(form, "a %s queue cannot be %s", queue_type_names[policy.type], culprit);
     if (!form_is_sound(form)) return HTTP_STATUS_BAD_REQUEST;
+    if (!may_pass_on(form, space, name, arguments)) return HTTP_STATUS_FORBIDDEN;
     const struct topic *topic = topic_find_recent(space, name);
     if (topic && topic->queue)
         return unless_different(
@@ -57,6 +78,7 @@ enum http_status declare_exchange(struct namespace *space, slice name, const str
     if (type_name.ptr && !exchange_type_named(type_name, &type))
         form_fail(form, "unknown exchange type '%.*s'", SHOWN(type_name));
     if (!form_is_sound(form) || !exchange_check(type, arguments, form->fault)) return HTTP_STATUS_BAD_REQUEST;
+    if (!may_pass_on(form, space, name, arguments)) return HTTP_STATUS_FORBIDDEN;
     exchanges_provide(space);
     const struct exchange *exchange = exchange_find(space, name);
     if (exchange)
@@ -80,6 +102,7 @@ enum http_status change_binding_of(struct exchange *source, const struct form *f
     if (type.ptr && !is_exchange && !slice_equal(type, S("queue")))
         form_fail(form, "'destination_type' must be queue or exchange");
     if (!form_is_sound(form) || !binding_check(source, key, arguments, form->fault)) return HTTP_STATUS_BAD_REQUEST;
+    if (!may_bind(form, source, key, name, is_exchange)) return HTTP_STATUS_FORBIDDEN;
     struct destination *destination = find_destination(source->space, name, is_exchange, binds);
     if (!destination) {
         form_fail(form, "there is no %s '%.*s'", is_exchange ? "exchange" : "queue", SHOWN(name));

@@ -68,7 +68,7 @@ unsigned query_choice(struct request *request, const char *name, const char *wor
 bool query_flag(struct request *request, const char *name) { return query_choice(request, name, "false true"); }
 
 struct form request_form_of(struct request *request, json_t *json) {
-    return (struct form){json, &request->asked.arena, &request->asked.fault};
+    return (struct form){json, &request->asked.arena, &request->asked.fault, request_login(request)};
 }
 
 struct form request_form(struct request *request) {

@@ -19,11 +19,13 @@ struct request;
 enum right { RIGHT_NONE, RIGHT_READ, RIGHT_WRITE, RIGHT_CONFIGURE, RIGHT_ADMIN };
 
 enum route_flag {
-    ADDS = 1,           /* To what is stored, so it is refused while the disk or memory is full. */
-    MAY_BE_NEW = 2,     /* What the path names last need not exist. */
-    OPENS_SPACE = 4,    /* The namespace is made if need be. */
-    TAKES_MESSAGES = 8, /* Its body may be as large as http.max_body, not just FORM_MAX. */
-    IN_ANY_SPACE = 16,  /* The namespace need not exist; then nothing is looked up. */
+    ADDS = 1,                 /* To what is stored, so it is refused while the disk or memory is full. */
+    MAY_BE_NEW = 2,           /* What the path names last need not exist. */
+    OPENS_SPACE = 4,          /* The namespace is made if need be. */
+    TAKES_MESSAGES = 8,       /* Its body may be as large as http.max_body, not just FORM_MAX. */
+    IN_ANY_SPACE = 16,        /* The namespace need not exist; then nothing is looked up. */
+    ANY_RIGHT = 1 << 8,       /* On its name will do. */
+    CHECKS_ITS_FORM = 1 << 9, /* The operation checks the rights, since they depend on the body. */
 };
 
 /* In a path, {topic}, {exchange} and {subscription} are looked up, as are {namespace}, {vhost} and {tenant}/{local},
@@ -62,6 +64,8 @@ struct asked {
     const char *content_type; /* NULL for JSON. */
     struct buf headers;       /* More of the reply's. */
     uint64_t published;       /* So far, which an error must tell. */
+    slice author;             /* Of a change that is to be logged. */
+    bool awaits_login, is_being_served, is_let_finish;
     bool failed, streaming, waits, shows_nothing_stored;
 };
 
@@ -75,6 +79,7 @@ struct request {
     struct writer out;
     struct waiter waiter;
     struct timer deadline;
+    struct buf authorization; /* The header by which it is logged in. */
 
     /* Resolved before each call of the handler. */
     slice space_name, names[NAMES_MAX]; /* The path's other names, in order. */
@@ -85,6 +90,18 @@ struct request {
 };
 
 static inline struct broker *request_broker(const struct request *request) { return request->visitor.broker; }
+
+static inline struct login *request_login(struct request *request) { return &request->visitor.pass.login; }
+
+/* access.c */
+bool request_log_in(struct request *request); /* Once it has a route. If false, call it again when it resumes. */
+bool request_outlives_eviction(struct conn *conn, const char *why);
+bool request_is_allowed(struct request *request, const struct pair *capture); /* The first after the namespace's. */
+bool check_right_on_all(struct request *request, unsigned want);              /* Names of its namespace. */
+bool request_may_list(struct request *request, const struct namespace *space, const struct map *map,
+                      const struct map_node *node);
+void request_note_author(struct request *request); /* Before its handler, which may remove the user. */
+void request_log_change(struct request *request);
 
 /* connection.c */
 slice request_header(const struct request *request, const char *lowercase_name); /* A NULL pointer if it is absent. */

@@ -4,10 +4,10 @@
 #include "http/routes.h"
 
 static const struct route *const tables[] = {
-    publishing_routes,   fetching_routes,      browsing_routes,  topic_routes,    subscription_routes,
-    exchange_routes,     status_routes,        link_routes,      backup_routes,   upgrade_routes,
-    tracing_routes,      policy_routes,        metrics_routes,   rabbitmq_routes, pulsar_namespace_routes,
-    pulsar_topic_routes, pulsar_schema_routes, dashboard_routes,
+    publishing_routes,   fetching_routes,      browsing_routes, topic_routes,     subscription_routes,
+    exchange_routes,     status_routes,        link_routes,     backup_routes,    upgrade_routes,
+    tracing_routes,      policy_routes,        metrics_routes,  rabbitmq_routes,  pulsar_namespace_routes,
+    pulsar_topic_routes, pulsar_schema_routes, user_routes,     dashboard_routes,
 };
 
 /* Fills `captures` with the pattern's words and the segments, not yet decoded, that stand in their places. */
@@ -148,7 +148,7 @@ static bool resolve(struct request *request, const struct pair *capture) {
     return check_found(request, capture, request->exchange);
 }
 
-/* The one place where names become objects, and so where the route's right is to be checked against them. */
+/* The one place where names become objects, and so where the route's right is checked against them. */
 bool resolve_names(struct request *request) {
     const struct pair *capture = name_space(request);
     request->topic = NULL;
@@ -156,7 +156,7 @@ bool resolve_names(struct request *request) {
     request->subscription = NULL;
     memset(request->names, 0, sizeof request->names);
     for (size_t i = 0; capture[i].name.ptr; i++) request->names[i] = capture[i].value;
-    if (!resolve_space(request)) return false;
+    if (!request_is_allowed(request, capture) || !resolve_space(request)) return false;
     for (; request->space && capture->name.ptr; capture++)
         if (!resolve(request, capture)) return false;
     return true;

@@ -46,21 +46,29 @@ static bool refuse_file(struct fault *fault, const char *setting, const char *pa
     return fail(fault, "%s, %s, must hold %s in PEM form (%s)", setting, path, content, why);
 }
 
+struct unlocking {
+    const char *password;
+    bool was_asked;
+};
+
 /* OpenSSL would ask on the terminal. */
-static int note_passphrase(char *to, int size, int writing, void *was_asked) {
-    (void)to, (void)size, (void)writing;
-    *(bool *)was_asked = true;
-    return -1;
+static int give_passphrase(char *to, int size, int writing, void *context) {
+    (void)writing;
+    struct unlocking *unlocking = context;
+    slice password = slice_of(unlocking->password ? unlocking->password : "");
+    unlocking->was_asked = true;
+    return password.len > 0 && password.len <= (size_t)size ? (int)(slice_copy(to, password) - to) : -1;
 }
 
 static bool show_certificate(SSL_CTX *context, const struct tls_options *options, struct fault *fault) {
     const char *key = options->key ? options->key : options->certificate;
-    bool is_locked = false;
-    SSL_CTX_set_default_passwd_cb(context, note_passphrase);
-    SSL_CTX_set_default_passwd_cb_userdata(context, &is_locked);
+    struct unlocking unlocking = {options->key_password};
+    SSL_CTX_set_default_passwd_cb(context, give_passphrase);
+    SSL_CTX_set_default_passwd_cb_userdata(context, &unlocking);
     bool has_key = SSL_CTX_use_PrivateKey_file(context, key, SSL_FILETYPE_PEM) == 1;
     SSL_CTX_set_default_passwd_cb(context, NULL);
-    if (is_locked) return fail(fault, "the key in %s has a passphrase; remove it with `openssl pkey`", key);
+    if (unlocking.was_asked && !has_key)
+        return fail(fault, "the key in %s has a passphrase, which tls.key_password must give", key);
     if (!has_key)
         return refuse_file(fault, options->key ? "tls.key" : "tls.certificate (as tls.key is not set)", key,
                            "a private key");

@@ -11,6 +11,7 @@ enum { TLS_HANDSHAKE_TIMEOUT_S = 10 };
 /* Paths of PEM files; any may be NULL. */
 struct tls_options {
     const char *certificate, *key; /* Shown to clients, and to the servers that we call if they ask. */
+    const char *key_password;      /* No path, but the text itself. */
     const char *ca;                /* Vouches for the servers that we call, instead of the system's. */
     const char *client_ca;         /* Vouches for clients, who must then show a certificate. */
     uint64_t client_certificate_optional;

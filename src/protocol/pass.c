@@ -88,7 +88,7 @@ void pass_end(struct pass *pass) {
 
 static void log_login(struct pass *pass, const char *peer, const struct credentials *credentials, const char *refusal) {
     const char *protocol = pass->conn->protocol->name;
-    if (!refusal && pass->login.user && !pass->is_quiet)
+    if (!refusal && pass->login.user)
         env_log(env_of(pass), LOG_INFO, "the %s client %s logged in as '%.*s', by %s", protocol, peer,
                 SHOWN(login_name(&pass->login)),
                 credentials->is_certified ? "certificate"
@@ -112,11 +112,14 @@ enum login_result pass_log_in(struct pass *pass, slice name, slice secret) {
     if (certified.len && (name.len == 0 || slice_equal(name, certified)))
         credentials = (struct credentials){certified, .is_certified = true};
     struct address peer = conn_peer(pass->conn);
+    credentials.is_local =
+        strncmp(peer.text, "127.", strlen("127.")) == 0 || strncmp(peer.text, "[::1]", strlen("[::1]")) == 0;
+    bool is_news = !pass->is_quiet || pass->login.attempt;
     const char *refusal = NULL;
     enum login_result result = pass->penalty ? LOGIN_PENDING
                                              : login_try(&pass->login, &credentials,
                                                          slice_between(peer.text, strrchr(peer.text, ':')), &refusal);
-    if (result != LOGIN_PENDING) log_login(pass, peer.text, &credentials, refusal);
+    if (refusal || (result == LOGIN_ACCEPTED && is_news)) log_login(pass, peer.text, &credentials, refusal);
     if (result == LOGIN_ACCEPTED) watch_deadline(pass);
     if (result == LOGIN_ACCEPTED || result == LOGIN_REFUSED) return result;
     if (result == LOGIN_REFUSED_AGAIN) {

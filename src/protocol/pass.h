@@ -15,7 +15,7 @@ struct pass {
     uint64_t deadline_us;   /* For logging in. */
     uint64_t received_from; /* What came before does not count towards the limit. */
     enum { PENALTY_NONE, PENALTY_RUNNING, PENALTY_SERVED } penalty;
-    bool is_quiet; /* Its logins are not logged. */
+    bool is_quiet; /* A login whose verdict is remembered is not logged again, nor is running out of time. */
 };
 
 void pass_begin(struct pass *pass, struct conn *conn, struct users *users,

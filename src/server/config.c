@@ -9,6 +9,7 @@
 #include "base/quantity.h"
 #include "core/partitions.h"
 #include "server/machine.h"
+#include "server/secrets.h"
 
 struct setting {
     const char *name;
@@ -25,6 +26,7 @@ static const struct setting settings[] = {
     {"server.subscriber_buffer", &quantity_size, AT(net.subscriber_max), MIB, 64 * GIB},
     {"tls.certificate", NULL, AT(tls.certificate)},
     {"tls.key", NULL, AT(tls.key)},
+    {"tls.key_password", NULL, AT(tls.key_password)},
     {"tls.ca", NULL, AT(tls.ca)},
     {"tls.client_ca", NULL, AT(tls.client_ca)},
     {"tls.client_certificate_optional", &quantity_flag, AT(tls.client_certificate_optional), 0, 1},
@@ -271,6 +273,7 @@ const struct given *config_given(const struct config *config, slice name) {
 }
 
 bool config_set(struct config *config, slice name, slice value, struct fault *fault) {
+    if (!secret_fetch(config, &name, &value, fault)) return false;
     value = note_given(config, name, value);
     for (size_t i = 0; i < COUNT_OF(settings); i++) {
         if (!slice_is(name, settings[i].name)) continue;
@@ -280,6 +283,8 @@ bool config_set(struct config *config, slice name, slice value, struct fault *fa
         return value.len > 0 || fail(fault, "%s cannot be empty", settings[i].name);
     }
     if (slice_is(name, "server.bind")) return set_bind(config, value, fault);
+    if (slice_is((slice){name.ptr, MIN(name.len, strlen("auth."))}, "auth."))
+        return auth_set(config, name, value, fault);
     if (slice_is(name, "store.sync")) return set_sync(config, value, fault);
     if (slice_is(name, "redis.notify_keyspace_events"))
         return events_parse(value, &config->resp.events) ||
@@ -303,7 +308,9 @@ bool config_set(struct config *config, slice name, slice value, struct fault *fa
 
 bool config_assign(struct config *config, const char *assignment, struct fault *fault) {
     const char *equals = strchr(assignment, '=');
-    if (!equals) return fail(fault, "a setting is given as SECTION.KEY=VALUE, not '%s'", assignment);
+    if (!equals)
+        return fail(fault, "a setting is given as SECTION.KEY=VALUE, not '%.*s'", (int)strcspn(assignment, " :"),
+                    assignment);
     return config_set(config, slice_between(assignment, equals), slice_of(equals + 1), fault);
 }
 

@@ -7,6 +7,7 @@
 #include <strings.h>
 
 #include "server/config.h"
+#include "server/secrets.h"
 
 enum { LINE_MAX_BYTES = 4096, SECTION_MAX_BYTES = 49 /* inih would cut a longer one short. */ };
 
@@ -75,7 +76,9 @@ static bool check_repeat(struct reading *reading, const char *name, const char *
     for (const char *at = seen.ptr; at != name;) {
         const char *earlier = at + strlen(at) + 1;
         if (is_same_setting(at, name) && strcmp(earlier, value) != 0)
-            return fail(&reading->fault, "%s is set twice, to '%s' and to '%s'", name, earlier, value);
+            return setting_is_secret(slice_of(name))
+                       ? fail(&reading->fault, "%s is set twice", name)
+                       : fail(&reading->fault, "%s is set twice, to '%s' and to '%s'", name, earlier, value);
         at = earlier + strlen(earlier) + 1;
     }
     return true;

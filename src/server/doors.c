@@ -4,6 +4,7 @@
 #include <inttypes.h>
 
 #include "base/glob.h"
+#include "server/secrets.h"
 
 bool doors_are_exposed(const struct config *config) {
     for (size_t i = 0; i < config->bind.count; i++)
@@ -11,10 +12,12 @@ bool doors_are_exposed(const struct config *config) {
     return false;
 }
 
-static bool check_exposure(const struct config *config, struct fault *fault) {
-    return !doors_are_exposed(config) ||
-           fail(fault, "server.bind may name only loopback addresses, such as 127.0.0.1 and ::1: "
-                       "any other needs users, or whoever reached it could read and delete everything");
+/* A node of a cluster has yet to learn whether there are users. Until it does, it admits nobody. */
+bool doors_check_exposure(const struct config *config, const struct users *users, struct fault *fault) {
+    return !doors_are_exposed(config) || !users || users_exist(users) ||
+           fail(fault, "server.bind names an address that is not loopback, which needs users, or whoever reached it "
+                       "could read and delete everything; "
+                       "set auth.user and auth.password_file, or start on loopback and run `weir user add NAME`");
 }
 
 static bool needs_certificate(slice name) {
@@ -29,7 +32,7 @@ bool doors_check(const struct config *config, struct fault *fault) {
     }
     if (config->tls.client_certificate_optional && !config->tls.client_ca)
         return fail(fault, "tls.client_certificate_optional needs tls.client_ca, to verify certificates with");
-    return links_options_check(&config->links, fault) && check_exposure(config, fault);
+    return links_options_check(&config->links, fault) && auth_check(config, fault);
 }
 
 static bool open_port(struct door door, bool use_tls, const struct config *config, struct net *net,

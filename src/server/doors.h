@@ -15,6 +15,7 @@ struct door {
 bool door_open(struct door door, const struct config *config, struct net *net, struct buf *addresses,
                struct fault *fault);
 
-/* Whether the addresses may be listened on, and the TLS settings make sense together. */
+/* Whether the settings of TLS, links and logins make sense together. */
 bool doors_check(const struct config *config, struct fault *fault);
 bool doors_are_exposed(const struct config *config); /* To other machines. */
+bool doors_check_exposure(const struct config *config, const struct users *users /* or NULL */, struct fault *fault);

@@ -23,6 +23,7 @@ static const struct {
     {"http.max_body", true},
     {"http.hosts", true},
     {"http.origins", true},
+    {"auth.*", true},
     {"link.*", true},
     {"network.secret", true},
     {"retention.*", true},

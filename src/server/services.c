@@ -6,6 +6,7 @@
 
 void services_init(struct services *services, const struct config *config, struct keyspace *keyspace, struct net *net) {
     *services = (struct services){0};
+    keyspace->broker->users.stays_shut = doors_are_exposed(config);
     http_init(&services->http, keyspace, net, &services->pulsar, &config->http);
     services->http.pulsar_port = config->pulsar_port;
     services->http.pulsar_tls_port = config->tls_ports.pulsar;
@@ -77,6 +78,8 @@ bool services_listen(struct services *services, const struct config *config, str
         {"network", config->network_port, &link_protocol, &services->links, config->tls_ports.network},
     };
     if (!http_load_definitions(&services->http, fault)) return false;
+    if (!doors_check_exposure(config, config_names_cluster(config) ? NULL : &services->http.broker->users, fault))
+        return false;
     for (const struct door *door = doors; door < doors + COUNT_OF(doors); door++)
         if (!door_open(*door, config, net, addresses, fault)) return false;
     return open_pulsar_listeners(&services->pulsar, config, net, addresses, fault);

@@ -36,6 +36,7 @@ struct credentials {
     slice name;
     slice secret;      /* A password; or a token, which names the user itself. */
     bool is_certified; /* The name is from a verified certificate, and needs no secret. */
+    bool is_local;     /* As in RabbitMQ, whose guest has a password that everyone knows, only then can that log in. */
 };
 
 enum login_result {

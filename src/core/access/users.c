@@ -200,4 +200,25 @@ void user_set_rights(struct user *user, bool is_admin, slice home, slice encoded
     store_change(user->users->store, &user->object, RECORD(USER_RIGHTS, {is_admin}, {encoded_permits, home}));
 }
 
+bool user_grant(struct user *user, const struct permit *permit, struct fault *fault) {
+    struct env *env = env_of(user->users);
+    struct buf encoded = {0};
+    size_t kept = 0;
+    if (!permit_check(env, permit, fault)) return false;
+    for (size_t i = 0; i < user->permits.count; i++) {
+        if (permit_same_names(&user->permits.at[i], permit)) continue;
+        permit_encode(env, &encoded, &user->permits.at[i]);
+        kept++;
+    }
+    if (permit->rights) permit_encode(env, &encoded, permit);
+    bool is_sound =
+        permit->rights
+            ? kept < PERMITS_PER_USER || fail(fault, "a user may have %d grants", PERMITS_PER_USER)
+            : kept < user->permits.count || fail(fault, "the user has no grant on '%.*s' in '%.*s' to remove",
+                                                 SHOWN(permit->pattern), SHOWN(permit->space));
+    if (is_sound) user_set_rights(user, user->is_admin, user->home, buf_slice(&encoded));
+    buf_free(env, &encoded);
+    return is_sound;
+}
+
 void user_delete(struct user *user) { store_change(user->users->store, &user->object, RECORD(USER_DELETE)); }

@@ -58,4 +58,5 @@ bool user_is_last_admin(const struct user *user);
 struct user *user_open(struct users *users, slice name);
 void user_set_password(struct user *user, slice password);
 void user_set_rights(struct user *user, bool is_admin, slice home, slice encoded_permits);
+bool user_grant(struct user *user, const struct permit *permit, struct fault *fault); /* Replaces its like. */
 void user_delete(struct user *user);

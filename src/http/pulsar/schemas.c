@@ -99,8 +99,8 @@ static void on_add_schema(struct request *request) {
 #define SCHEMA "/admin/v2/schemas" IN_SPACE "/{topic}/schema"
 
 const struct route pulsar_schema_routes[] = {
-    {"GET " SCHEMA, RIGHT_READ, on_schema, "authoritative"},
-    {"GET " SCHEMA "/{version}", RIGHT_READ, on_schema, "authoritative"},
+    {"GET " SCHEMA, RIGHT_READ, on_schema, "authoritative", ANY_RIGHT},
+    {"GET " SCHEMA "/{version}", RIGHT_READ, on_schema, "authoritative", ANY_RIGHT},
     {"POST " SCHEMA, RIGHT_CONFIGURE, on_add_schema, "authoritative", ADDS | MAY_BE_NEW | OPENS_SPACE},
     {0},
 };

@@ -14,7 +14,7 @@ void out_queue_declaration(struct writer *out, const struct queue *queue) {
 
 void export_vhosts(struct request *request) {
     MAP_EACH (space, &request_broker(request)->namespaces, struct namespace) {
-        if (space->deleted) continue;
+        if (space->deleted || !login_may_enter(request_login(request), node_name(&space->node))) continue;
         out_object(&request->out, NULL);
         out_vhost(&request->out, "name", space);
         out_end(&request->out);

@@ -55,6 +55,16 @@ static void import_vhost(struct import *import, const struct form *form) {
     if (json_object_size(limits) + json_array_size(limits) > 0) report(import, "its limits: weir has none by vhost");
 }
 
+static void import_user(struct import *import, const struct form *form) {
+    import_rabbitmq_user(&import->broker->users, form);
+    if (json_object_size(form_member(form, "limits")) > 0) report(import, "its limits: weir has none by user");
+}
+
+static void import_permission(struct import *import, const struct form *form) {
+    const struct namespace *space = open_vhost(import, form, "vhost");
+    if (space) import_rabbitmq_permission(&import->broker->users, node_name(&space->node), form);
+}
+
 /* A key that weir does not have must not cost the others their effect. */
 static void import_policy(struct import *import, const struct form *form) {
     struct namespace *space = open_vhost(import, form, "vhost");
@@ -104,9 +114,9 @@ static const struct section {
     const char *why_not;
 } sections[] = {
     {"vhosts", import_vhost},
-    {"users", NULL, "weir does not import users"},
-    {"permissions", NULL, "weir does not import permissions"},
-    {"topic_permissions", NULL, "weir has no permissions by routing key"},
+    {"users", import_user},
+    {"permissions", import_permission},
+    {"topic_permissions", NULL, "they are not applied, so the user may use any routing key"},
     {"global_parameters", NULL, "weir has no global parameters"},
     {"parameters", NULL, "weir has no shovels, federation, operator policies or limits by vhost"},
     {"policies", import_policy},

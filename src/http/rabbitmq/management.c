@@ -240,8 +240,12 @@ static void on_alarms(struct request *request) {
 static void on_whoami(struct request *request) {
     slice login = request_basic_login(request);
     out_object(&request->out, NULL);
-    out_text(&request->out, "name", login.len ? take_part(&login, ':') : S("guest"));
-    out_json(&request->out, "tags", S("[\"administrator\"]"));
+    out_text(&request->out, "name",
+             request_login(request)->user ? login_name(request_login(request))
+             : login.len                  ? take_part(&login, ':')
+                                          : S("guest"));
+    out_json(&request->out, "tags",
+             login_is_admin(request_login(request)) ? S("[\"administrator\"]") : S("[\"management\"]"));
     out_end(&request->out);
 }
 
@@ -325,7 +329,8 @@ const struct route rabbitmq_routes[] = {
     {"GET /api/exchanges/{vhost}/{exchange}", RIGHT_READ, on_exchange, HINTS},
     {"PUT /api/exchanges/{vhost}/{exchange}", RIGHT_CONFIGURE, on_put_exchange, NULL, ADDS | MAY_BE_NEW},
     {"DELETE /api/exchanges/{vhost}/{exchange}", RIGHT_CONFIGURE, on_delete_exchange},
-    {"POST /api/bindings/{vhost}/e/{exchange}/{kind}/{destination}", RIGHT_CONFIGURE, on_bind, NULL, ADDS},
+    {"POST /api/bindings/{vhost}/e/{exchange}/{kind}/{destination}", RIGHT_CONFIGURE, on_bind, NULL,
+     ADDS | CHECKS_ITS_FORM},
     {"GET /api/policies", RIGHT_READ, on_policies, ROLL},
     {"GET /api/policies/{vhost}", RIGHT_READ, on_policies, ROLL},
     {"GET /api/policies/{vhost}/{policy}", RIGHT_READ, get_policy},

@@ -21,5 +21,9 @@ tour_visit export_policy;
 void export_vhosts(struct request *request);
 void on_export(struct request *request);
 
+/* users.c. What is wrong goes to the form. */
+void import_rabbitmq_user(struct users *users, const struct form *form);
+void import_rabbitmq_permission(struct users *users, slice space, const struct form *form);
+
 /* importing.c */
 void on_import(struct request *request);

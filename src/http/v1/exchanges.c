@@ -128,6 +128,7 @@ static void explain(struct request *request, const struct posting *posting) {
 }
 
 static void on_route(struct request *request) {
+    if (!check_right_on_all(request, CAN_READ)) return;
     slice name = query_text(request, "exchange"), headers = query_text(request, "headers");
     struct posting posting = {{name, query_text(request, "routing_key")}};
     if (headers.len) request->asked.json = parse_json(headers, &request->asked.fault);
@@ -147,8 +148,8 @@ const struct route exchange_routes[] = {
     {"PUT /v1/exchanges/{exchange}", RIGHT_CONFIGURE, on_put_exchange, "namespace", ADDS | MAY_BE_NEW | OPENS_SPACE},
     {"DELETE /v1/exchanges/{exchange}", RIGHT_CONFIGURE, on_delete_exchange, "namespace"},
     {"GET /v1/exchanges/{exchange}/bindings", RIGHT_READ, on_bindings, "namespace " PAGED},
-    {"POST /v1/exchanges/{exchange}/bindings", RIGHT_CONFIGURE, on_change_binding, "namespace", ADDS},
-    {"DELETE /v1/exchanges/{exchange}/bindings", RIGHT_CONFIGURE, on_change_binding, "namespace"},
+    {"POST /v1/exchanges/{exchange}/bindings", RIGHT_CONFIGURE, on_change_binding, "namespace", ADDS | CHECKS_ITS_FORM},
+    {"DELETE /v1/exchanges/{exchange}/bindings", RIGHT_CONFIGURE, on_change_binding, "namespace", CHECKS_ITS_FORM},
     {"GET /v1/topics/{topic}/bindings", RIGHT_READ, on_topic_bindings, "namespace " PAGED},
     {"GET /v1/route", RIGHT_READ, on_route, "namespace exchange routing_key headers"},
     {0},

@@ -147,7 +147,8 @@ static void on_redrive(struct request *request) {
                                   MIN(backlog->end, query_number(request, "to", NEVER - 1, 0, INT64_MAX) + 1),
                                   query_number(request, "limit", NEVER, 1, INT64_MAX)};
     }
-    if (!request_is_sound(request)) return;
+    /* A letter says itself where it came from, so it could lead anywhere. */
+    if (!request_is_sound(request) || !check_right_on_all(request, CAN_READ | CAN_WRITE)) return;
     uint64_t from = backlog_next(backlog, MIN(job->from, backlog->end));
     if (from < MIN(job->to, backlog->end) && job->sum.moved < job->limit) {
         uint64_t to = from + MIN(MIN((uint64_t)REDRIVEN_PER_TURN, job->limit - job->sum.moved), job->to - from);
