@@ -218,6 +218,18 @@ def test_each_redis_group_gets_each_entry_once_with_its_fields(pair):
     assert [far.xreadgroup(group, "c", {"s": ">"}) for group in readers] == [[], []]
 
 
+def test_a_stream_that_is_renamed_is_no_longer_sent_under_its_old_name(pair):
+    a, b = pair
+    near, reader = client(a), wire(b)
+    near.xadd("s", {"n": 0})
+    client(b).xgroup_create("s", "g", mkstream=True)
+    reader.send("XREADGROUP GROUP g c BLOCK 0 STREAMS s >")
+    reader.read()
+    near.rename("s", "renamed")
+    near.xadd("renamed", {"n": 1})
+    assert len(near.xreadgroup("g", "c", {"renamed": ">"})) == sent(a) == 1
+
+
 def test_each_pulsar_subscription_gets_each_message_once(pair):
     a, b = pair
     far = pulsar.connect(b)

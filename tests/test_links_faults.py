@@ -1,5 +1,6 @@
 """Links that break, brokers that crash, and the faults that users of other brokers' networks have reported."""
 
+import contextlib
 import random
 import shutil
 import time
@@ -7,6 +8,7 @@ import time
 from harness import until
 from linking import Network, backlog, call, demands, get, link_to, links, sent, until_up, until_wanted
 from mqtt_clients import device
+from nodes import Cluster
 from stomp_clients import numbers, stomp, texts
 
 
@@ -182,3 +184,34 @@ def test_a_message_that_waits_behind_a_stuck_worker_goes_on_to_an_idle_one(new_w
     until(lambda: backlog(b, "q") == 2)
     assert stomp(a).subscribe("/queue/q").bodies(1) == ["behind it"]
     assert texts(stuck.arrived()) == ["never finished"]
+
+
+def test_a_clusters_next_leader_takes_over_its_links(new_weir, tmp_path):
+    """One link is the cluster's own, and the other comes in through a follower. Both have messages in doubt."""
+    far = new_weir().start()
+    with contextlib.closing(Cluster(tmp_path)) as cluster:
+        leader, (follower, _) = cluster.start().leader(), cluster.followers()
+        outward, inward = link_to(far)[1], link_to(follower)[1]
+        assert call(leader, "PUT", "/v1/links/out", {"url": outward.url, "include": "queue:out"})[0] == 201
+        assert call(far, "PUT", "/v1/links/in", {"url": inward.url, "include": "queue:in"})[0] == 201
+        consumer = stomp(far).subscribe("/queue/out")
+        stomp(leader).subscribe("/queue/in", ack="client")
+        until_wanted(leader, "out")
+        until_wanted(far, "in")
+        for relay in (outward, inward):
+            relay.holds.add("answers")
+        stomp(leader).send("/queue/out", *numbers(50))
+        stomp(far).send("/queue/in", *numbers(50))
+        assert consumer.bodies(50) == numbers(50)
+        until(lambda: backlog(leader, "in") == 50)
+        assert (unsettled(leader), unsettled(far)) == (50, 50)
+        leader.kill()
+        for relay in (outward, inward):
+            relay.cut()
+            relay.mend()
+        leader = cluster.leader()
+        stomp(leader).send("/queue/out", "next")
+        assert consumer.bodies(1) == ["next"]
+        until(lambda: unsettled(leader) == unsettled(far) == 0)
+        assert backlog(leader, "in") == 50
+        inward.close()

@@ -8,6 +8,7 @@ import urllib.request
 
 import pytest
 from certificates import Authority
+from chromium import in_chromium
 from harness import refusal, run, until
 from linking import Network, Relay, call, demands, get, link_to, links, until_up, until_wanted
 from stomp_clients import stomp
@@ -134,6 +135,15 @@ def test_the_network_and_the_metrics_show_who_is_where(new_weir):
         metrics = reply.read().decode().splitlines()
     assert 'weir_link_sent_messages_total{link="b"} 2' in metrics
     assert 'weir_link_up{link="b"} 1' in metrics
+
+
+def test_the_dashboard_draws_the_network(new_weir):
+    c = new_weir().start("network.name=<b>far</b>")
+    b = new_weir().start(*link_to(c)[0])
+    a = new_weir().start(*link_to(b, "b")[0], *link_to(new_weir(), "lost")[0])
+    stomp(c).subscribe("/topic/t")
+    until_wanted(a, "t")
+    in_chromium("dashboard/links.js", url=f"http://127.0.0.1:{a.port('http')}")
 
 
 def test_the_command(new_weir):

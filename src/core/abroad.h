@@ -19,7 +19,7 @@ struct abroad {
     void (*watched)(struct abroad *abroad, struct namespace *space, slice pattern, int change); /* For queues. */
     /* Its consumers or what they hold may have changed; `pulled` if one has asked for messages. */
     void (*stirred)(struct abroad *abroad, struct subscription *subscription, bool pulled);
-    void (*ended)(struct subscription *subscription); /* One that has a station. */
+    void (*ended)(struct subscription *subscription); /* One that has a station goes, or changes its name. */
 
     /* These two are for a namespace whose channels are wanted_abroad. */
     bool (*would_store)(struct abroad *abroad, struct namespace *space, slice channel);

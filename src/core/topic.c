@@ -123,6 +123,8 @@ void topic_adopt(struct namespace *space, uint64_t id) {
 void topic_rename(struct topic *topic, slice name, bool listed) {
     unit_touch(topic_store(topic), &topic->object.unit);
     const char *old_name = topic->node.name;
+    MAP_EACH (subscription, &topic->subscriptions, struct subscription)
+        if (subscription->station) topic_broker(topic)->abroad->ended(subscription);
     give_up_name(topic);
     take_name(topic, name, listed);
     mem_free(topic_broker(topic)->env, old_name);

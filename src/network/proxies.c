@@ -27,7 +27,7 @@ static struct queue_want *next_with_room(const struct proxy *proxy) {
 
 static bool is_congested(struct tray *tray) {
     struct proxy *proxy = proxy_of(tray);
-    struct queue_want *wanted = proxy->station->has_guests ? NULL : next_with_room(proxy);
+    struct queue_want *wanted = proxy->station->has_guests || proxy->is_cancelled ? NULL : next_with_room(proxy);
     return !wanted || !bridge_admits(wanted->want->best->bridge, &proxy->sender);
 }
 
@@ -70,10 +70,15 @@ static void deliver(struct receiver *receiver, const struct handover *handover) 
     leg_send(want->best, &cargo);
 }
 
+void station_cancel_proxies(struct station *station) {
+    LIST_EACH (proxy, &station->proxies, struct proxy, link) proxy->is_cancelled = true;
+    station->needs_seating = true;
+    station_touch(station);
+}
+
 static void cancelled(struct receiver *receiver) {
     struct proxy *proxy = proxy_of(receiver->tray);
-    proxy->is_cancelled = proxy->station->needs_seating = true;
-    station_touch(proxy->station);
+    if (!proxy->is_cancelled) station_cancel_proxies(proxy->station);
 }
 
 static void release(struct receiver *receiver) { mem_free(receiver->tray->broker->env, receiver); }

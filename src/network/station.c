@@ -86,8 +86,7 @@ static void attach(struct station *station, struct subscription *subscription) {
     if (station->subscription) station->subscription->station = NULL;
     station->subscription = subscription;
     if (subscription) subscription->station = station;
-    station->needs_seating = true;
-    station_touch(station);
+    station_cancel_proxies(station);
 }
 
 void station_lose(struct subscription *subscription) { attach(subscription->station, NULL); }
@@ -142,11 +141,10 @@ void station_reroute(struct want *want) {
 
 /* A client that has deleted it is not overruled until the demand changes. */
 static void find_subscription(struct station *station) {
-    struct subscription *subscription = station->subscription;
-    if (subscription && !has_station(subscription)) attach(station, subscription = NULL);
+    if (station->subscription && !has_station(station->subscription)) attach(station, NULL);
     LIST_EACH (wanted, &station->foreign, struct queue_want, link) {
         if (!station->should_exist || station->subscription || !wanted->want->best) continue;
-        subscription = subscription_for(station->network, &wanted->want->wish);
+        struct subscription *subscription = subscription_for(station->network, &wanted->want->wish);
         if (subscription && has_station(subscription)) attach(station, subscription);
     }
     station->should_exist = false;

@@ -74,6 +74,7 @@ void station_welcome(struct want *want, const struct bridge *from, uint64_t trip
 
 /* proxies.c */
 void station_seat_proxies(struct station *station);
+void station_cancel_proxies(struct station *station); /* They take nothing more, and are seated afresh. */
 void station_resume(struct want *want);
 void station_resume_all(struct station *station);
 void proxy_part_from(struct queue_want *wanted);
