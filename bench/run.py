@@ -11,6 +11,7 @@ from collections import defaultdict
 from collections.abc import Iterator
 from pathlib import Path
 
+import access_rows
 import amqp_rows
 import cli_rows
 import cluster_rows
@@ -40,6 +41,7 @@ SPEED: dict[str, Row | ProgramRow] = {
     **cluster_rows.SPEED,
     **cli_rows.SPEED,
     **link_rows.SPEED,
+    **access_rows.SPEED,
 }
 STORAGE: dict[str, Row | ProgramRow] = {
     **rows.STORAGE,

@@ -15,6 +15,7 @@ enum { NAME_LENGTH_MAX = 40, TEXT_MAX = NAME_LENGTH_MAX + 2 * DECIMAL_MAX };
 struct options {
     const char *name;
     uint64_t port, size, topics, producers, window, subscribers, patterns, batch, reads, count, time_ms, pause_ms;
+    uint64_t logs_in;
     uint64_t consumer_port; /* Or 0. */
     uint64_t prefetch, held, keys;
     const char *websocket; /* A subprotocol, or NULL. */

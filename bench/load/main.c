@@ -30,6 +30,7 @@ static const struct number_option {
      "an AMQP or STOMP consumer's prefetch, or a Pulsar consumer's permits (1000)"},
     {"--held", AT(held), 0, INT64_MAX, "messages that an AMQP queue must hold at the start (0)"},
     {"--keys", AT(keys), 0, 10000000, "that Pulsar messages carry, taken in turn (0)"},
+    {"--logs-in", AT(logs_in), 0, 1, "as guest, with the password guest, as AMQP always does (0)"},
     {"--count", AT(count), 1, INT64_MAX, "stop after this many messages"},
     {"--time-ms", AT(time_ms), 1, INT64_MAX, "stop after this long (1000, if nothing else says when)"},
     {"--pause-ms", AT(pause_ms), 0, 60000, "between messages, when one is in flight (0)"},

@@ -81,9 +81,10 @@ static void await_answer(struct conn *conn, void (*read)(struct conn *conn, slic
 
 static struct conn *log_in(struct run *run, struct conns *role, bool lasts) {
     struct conn *conn = conn_open(run, role, NULL);
-    char name[TEXT_MAX + 2], *end = put_sized(name, TEXT("%s-%zu", run->options.name, run->all.count), 2);
-    add_packet(run, &conn->out, CONNECT, 0, lasts ? S("\0\4MQTT\4\0\0\0") : S("\0\4MQTT\4\2\0\0"),
-               slice_between(name, end));
+    char name[TEXT_MAX + 16], *end = put_sized(name, TEXT("%s-%zu", run->options.name, run->all.count), 2);
+    char head[] = {0, 4, 'M', 'Q', 'T', 'T', 4, (char)((lasts ? 0 : 2) | (run->options.logs_in ? 0xC0 : 0)), 0, 0};
+    if (run->options.logs_in) end = put_sized(put_sized(end, S("guest"), 2), S("guest"), 2);
+    add_packet(run, &conn->out, CONNECT, 0, (slice){head, sizeof head}, slice_between(name, end));
     await_answer(conn, read_connack);
     return conn;
 }

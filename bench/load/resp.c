@@ -104,10 +104,19 @@ FRAME(xadd, ARRAY(run, to, S("XADD"), TOPIC(run, topic), S("*"), FIELD, run->bod
 FRAME(xlen, ARRAY(run, to, S("XLEN"), TOPIC(run, topic)))
 FRAME(xgroup, ARRAY(run, to, S("XGROUP"), S("CREATE"), TOPIC(run, topic), GROUP, S("0"), S("MKSTREAM")))
 
+static struct conn *log_in(struct run *run, struct conns *role, void (*read)(struct conn *conn, slice *in)) {
+    struct conn *conn = conn_open(run, role, read_replies);
+    if (run->options.logs_in) SEND(conn, S("AUTH"), S("guest"), S("guest"));
+    if (run->options.logs_in) conn_await(conn, 1);
+    conn->done = 0;
+    conn->read = read;
+    return conn;
+}
+
 /* Outside the timing. Returns the sum of the integers that came back. */
 static uint64_t for_each_topic(struct run *run, encoder *request) {
     uint64_t sum = 0;
-    struct conn *conn = conn_open(run, NULL, read_replies);
+    struct conn *conn = log_in(run, NULL, read_replies);
     conn->state = &sum;
     for (uint64_t topic = 0; topic < run->options.topics; topic++) request(run, &conn->out, topic);
     conn_await(conn, run->options.topics);
@@ -119,7 +128,7 @@ static uint64_t for_each_topic(struct run *run, encoder *request) {
 static void open_producers(struct run *run, encoder *request, encoder *reply) {
     const struct cycle *requests = cycle_new(run, request), *expected = reply ? cycle_new(run, reply) : NULL;
     for (uint64_t i = 0; i < run->options.producers; i++) {
-        struct conn *conn = conn_open(run, &run->producers, reply ? conn_read_expected : read_replies);
+        struct conn *conn = log_in(run, &run->producers, reply ? conn_read_expected : read_replies);
         conn->requests = requests;
         conn->expected = expected;
     }
@@ -137,7 +146,7 @@ static void open_get(struct run *run) {
 }
 
 static void open_queue(struct run *run) {
-    struct conn *conn = conn_open(run, &run->consumers, conn_read_expected);
+    struct conn *conn = log_in(run, &run->consumers, conn_read_expected);
     conn->requests = cycle_new(run, brpop);
     conn->expected = cycle_new(run, popped);
     open_producers(run, lpush, NULL);
@@ -145,7 +154,7 @@ static void open_queue(struct run *run) {
 
 /* The fixed text stands first, last or in the middle, so that an index of prefixes alone does not pass for fast. */
 static void open_idle_patterns(struct run *run) {
-    struct conn *conn = conn_open(run, NULL, read_replies);
+    struct conn *conn = log_in(run, NULL, read_replies);
     for (uint64_t i = 0; i < run->options.patterns; i++)
         SEND(conn, S("PSUBSCRIBE"), TEXT("%sidle-%" PRIu64 "%s", i % 3 == 0 ? "" : "*:", i, i % 3 == 1 ? "" : ":*"));
     conn_await(conn, run->options.patterns);
@@ -156,7 +165,7 @@ static void open_publish(struct run *run) {
     const struct cycle *deliveries = cycle_new(run, by_pattern ? pmessage : message);
     if (run->options.patterns) open_idle_patterns(run);
     for (uint64_t i = 0; i < run->options.subscribers; i++) {
-        struct conn *conn = conn_open(run, &run->consumers, read_replies);
+        struct conn *conn = log_in(run, &run->consumers, read_replies);
         if (by_pattern)
             SEND(conn, S("PSUBSCRIBE"), TEXT("%s:*", run->options.name));
         else
@@ -215,7 +224,7 @@ static void read_sha1(struct conn *conn, slice *in) {
 static void open_collection(struct run *run, const char *filling, const char *command) {
     struct template *template = run->state = mem_alloc(&run->env, sizeof *template);
     *template = (struct template){filling, .in_order = true};
-    struct conn *conn = conn_open(run, NULL, read_sha1);
+    struct conn *conn = log_in(run, NULL, read_sha1);
     SEND(conn, S("SCRIPT"), S("LOAD"), S(LOCKED_WRITE));
     conn_await(conn, 1);
     conn->read = read_replies;
@@ -224,8 +233,7 @@ static void open_collection(struct run *run, const char *filling, const char *co
     conn_await(conn, run->options.topics);
     template->command = command;
     template->in_order = false;
-    for (uint64_t i = 0; i < run->options.producers; i++)
-        conn_open(run, &run->producers, read_replies)->compose = compose;
+    for (uint64_t i = 0; i < run->options.producers; i++) log_in(run, &run->producers, read_replies)->compose = compose;
 }
 
 #define COLLECTION(name, filling, command) \
@@ -311,7 +319,7 @@ static void open_fresh(struct run *run) {
 
 static void open_tail(struct run *run) {
     open_fresh(run);
-    ask_tail(conn_open(run, &run->consumers, read_tail), S("0"));
+    ask_tail(log_in(run, &run->consumers, read_tail), S("0"));
 }
 
 static void ask_group(struct conn *conn) {
@@ -378,8 +386,8 @@ static void read_acks(struct conn *conn, slice *in) {
 
 static void open_reader(struct run *run) {
     for_each_topic(run, xgroup);
-    ((struct streams *)run->state)->acks = conn_open(run, &run->consumers, read_acks);
-    struct conn *reader = conn_open(run, NULL, read_group);
+    ((struct streams *)run->state)->acks = log_in(run, &run->consumers, read_acks);
+    struct conn *reader = log_in(run, NULL, read_group);
     for (uint64_t i = 0; i < run->options.reads; i++) ask_group(reader);
 }
 

@@ -67,7 +67,8 @@ static void read_messages(struct conn *conn, slice *in) {
 
 static struct conn *connect_as(struct run *run, struct conns *role) {
     struct conn *conn = conn_open(run, role, read_answers);
-    buf_add(&run->env, &conn->out, S("CONNECT\naccept-version:1.2\nhost:localhost\n\n\0"));
+    buf_add(&run->env, &conn->out, S("CONNECT\naccept-version:1.2\nhost:localhost\n"));
+    buf_add(&run->env, &conn->out, run->options.logs_in ? S("login:guest\npasscode:guest\n\n\0") : S("\n\0"));
     conn_await(conn, 1);
     conn->done = 0;
     return conn;

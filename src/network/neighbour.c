@@ -50,8 +50,19 @@ static void hang_up(struct wire *wire, const char *why) {
 
 static const struct wire_calls wire_calls = {send_frame, unsent, hang_up};
 
+#define SECRET_NEEDED \
+    "a broker that has users, or can be reached from other machines, takes links only with network.secret"
+
+/* A link reaches all that users are kept from. */
+static bool lacks_secret(const struct neighbour *neighbour) {
+    const struct links *links = neighbour->links;
+    return !neighbour->trunk.is_caller && links->secret.len == 0 &&
+           (links->needs_secret || users_exist(&links->network.broker->users));
+}
+
 static void on_pulse(struct visitor *visitor) {
     struct neighbour *neighbour = neighbour_of(&visitor->conn);
+    if (neighbour->wire.bridge && lacks_secret(neighbour)) conn_fail(&visitor->conn, SECRET_NEEDED);
     if (visitor->silent_pulses >= SILENT_PULSES_MAX ||
         (!neighbour->wire.bridge && ++neighbour->pulses > SILENT_PULSES_MAX))
         conn_fail(&visitor->conn, "the other end has not answered for 10 s");
@@ -93,13 +104,12 @@ static slice secret_of(const struct neighbour *neighbour) {
 }
 
 static void on_proved(struct neighbour *neighbour) {
-    static const char why[] = "a broker that can be reached from other machines takes links only with network.secret";
-    if (neighbour->trunk.is_caller || !neighbour->links->needs_secret || neighbour->links->secret.len > 0) {
+    if (!lacks_secret(neighbour)) {
         wire_begin(&neighbour->wire);
         return;
     }
-    wire_send_item(&neighbour->wire, ITEM_REFUSAL, slice_of(why));
-    wire_hang_up(&neighbour->wire, why);
+    wire_send_item(&neighbour->wire, ITEM_REFUSAL, S(SECRET_NEEDED));
+    wire_hang_up(&neighbour->wire, SECRET_NEEDED);
 }
 
 static size_t take_frame(struct visitor *visitor, slice input) {
