@@ -11,12 +11,10 @@ import threading
 import time
 import urllib.request
 from collections.abc import Iterator
-from dataclasses import replace
 
 from rows import Baseline, Figure, Measure, Row, Settings, rate, timed
-from servers import HTTP_SHIFT, WEIR, Server, weir_command
+from servers import HTTP_SHIFT, Server
 
-GUARDED = replace(WEIR, command=lambda port: [*weir_command(port), "--set=auth.user=a", "--set=auth.password=a"])
 STALLED, GUESSES_PER_S = 5000, 2000
 ELSEWHERE = ("127.0.0.2", 0)  # Guesses are rationed by address.
 
@@ -26,9 +24,10 @@ def add_user(server: Server) -> None:
 
     def post(path: str, **members: object) -> None:
         url = f"http://127.0.0.1:{server.port + HTTP_SHIFT}/v1/users{path}"
-        headers = {"Authorization": f"Basic {base64.b64encode(b'a:a').decode()}"}
+        headers = {"Authorization": f"Basic {base64.b64encode(b'admin:admin').decode()}"}
         urllib.request.urlopen(urllib.request.Request(url, json.dumps(members).encode(), headers)).close()
 
+    post("", name="admin", password="admin")
     post("", name="guest", password="guest")
     for pattern in ("orders.*", "warm*", "bench*"):
         post("/guest/grants", pattern=pattern, rights=["read", "write", "configure"])
@@ -44,7 +43,7 @@ def as_user(measure: Measure) -> Measure:
 
 def with_users(label: str, workload: str, **options: int) -> Row:
     measure = as_user(rate(f"{label}, as a user", workload, logs_in=1, **options))
-    return Row(measure, None, baseline=Baseline("without users", rate(label, workload, **options)), own=GUARDED)
+    return Row(measure, None, baseline=Baseline("without users", rate(label, workload, **options)))
 
 
 def guess(port: int, stop: threading.Event) -> None:
@@ -95,5 +94,5 @@ SPEED = {
     "users-amqp": with_users("quorum queue, confirms and cumulative acks", "amqp-durable"),
     "users-mqtt": with_users("MQTT QoS 1 to 1 subscriber", "mqtt-qos1"),
     "users-stomp": with_users("STOMP queue, receipts and cumulative acks", "stomp-stored"),
-    "siege": Row(as_user(siege), None, own=GUARDED),
+    "siege": Row(as_user(siege), None),
 }

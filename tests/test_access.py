@@ -75,10 +75,13 @@ def test_the_command_manages_users_that_outlast_a_crash_and_a_restart(unstarted)
     assert "no administrator" in command("user", "remove", "boss", login=boss)
     assert command("user", "remove", "app", login=boss) + command("user", "remove", "boss", login=boss) == ""
     assert wire(weir).call("PING") == "PONG"
-    assert "'boss' at 127.0.0.1" in weir.log and "DELETE /v1/users/app" in weir.log
-    assert "logged in as 'app', by token" in weir.log and "as 'app': the password is wrong" in weir.log
+    assert "'boss' at 127.0.0.1" in weir.log
+    assert "DELETE /v1/users/app" in weir.log
+    assert "logged in as 'app', by token" in weir.log
+    assert "as 'app': the password is wrong" in weir.log
     stored = b"".join(path.read_bytes() for path in weir.data.iterdir())
-    assert not re.search(rb"s3cret|second", stored + weir.log.encode()) and token[1] not in weir.log
+    assert not re.search(rb"s3cret|second", stored + weir.log.encode())
+    assert token[1] not in weir.log
     assert {path.stat().st_mode & 0o077 for path in [weir.data, *weir.data.iterdir()]} == {0}
 
 
@@ -93,7 +96,8 @@ def test_a_network_address_needs_users_and_keeps_needing_them(unstarted, tmp_pat
     config.write_text("")
     weir.process.send_signal(signal.SIGHUP)
     until(lambda: "reloaded" in weir.log)
-    assert wire(weir).call("PING").startswith("NOAUTH") and not logs_in(weir, ("root", "first"))
+    assert wire(weir).call("PING").startswith("NOAUTH")
+    assert not logs_in(weir, ("root", "first"))
     assert Api(weir).request("POST", "/v1/users", {"name": "thief", "password": "x"}).status == 401
 
 
@@ -116,7 +120,8 @@ def test_secrets_come_from_files_and_the_environment(unstarted, tmp_path):
         refusal("serve", f"--config={tmp_path}/twice"),
     ]
     for line, cause in zip(lines, ["UTF-8", "variable", "need each other", "twice"], strict=True):
-        assert cause in line and "hunter" not in line + weir.log
+        assert cause in line
+        assert "hunter" not in line + weir.log
 
 
 def test_tokens_that_others_signed(unstarted, tmp_path):
@@ -164,7 +169,8 @@ def test_rabbitmqs_users_log_in_with_their_permissions(unstarted):
     permission = {"user": "b", "vhost": "shop", "configure": "^b\\.", "write": "^amq\\.default$", "read": "^b\\."}
     definitions = {"users": users, "permissions": [permission], "queues": [{"name": f"q{i}"} for i in range(300)]}
     report = Api(weir).post("/api/definitions", definitions)
-    assert [each["name"] for each in report["skipped"]] == ["c"] and report["imported"]["queues"] == 300
+    assert [each["name"] for each in report["skipped"]] == ["c"]
+    assert report["imported"]["queues"] == 300
     ch = amqp_as(weir, ("b", "b!"), "shop")
     ch.queue_declare("b.q")
     ch.basic_publish("", "b.q", b"x")
@@ -221,11 +227,13 @@ def test_listings_and_wildcards_show_only_what_may_be_read(weir, root):
     app, r = As(weir, login), redis_as(weir, login)
     paths = "/v1/topics /v1/exchanges /metrics /api/queues /api/exchanges /admin/v2/persistent/public/default"
     for path in paths.split():
-        assert b"own.q" in (shown := app.request("GET", path).body) and b"hidden" not in shown, path
+        assert b"own.q" in (shown := app.request("GET", path).body), path
+        assert b"hidden" not in shown, path
     assert "hidden" not in str([app.get("/v1/namespaces"), app.get("/api/vhosts")])
     assert app.get("/v1/summary")["messages"] == 1
     assert (r.keys(), r.scan()[1], r.pubsub_channels()) == ([b"own.q.key"], [b"own.q.key"], [])
-    assert {each["user"] for each in r.client_list()} == {"app"} and r.client_kill_filter(user="root") == 0
+    assert {each["user"] for each in r.client_list()} == {"app"}
+    assert r.client_kill_filter(user="root") == 0
     client = stomp_as(weir, login)
     client.subscribe("/queue/*.q")
     assert [message.body for message in client.arrived()] == [b"own.q"]
@@ -237,7 +245,7 @@ def test_a_request_is_answered_on_a_queue_that_no_grant_names(weir, root):
     replies = asker.queue_declare("", exclusive=True).method.queue
     server.basic_publish("", replies, b"answer")
     assert asker.basic_get(replies)[2] == b"answer"
-    with pytest.raises(pika.exceptions.ChannelClosedByBroker, match="406.*user_id"):
+    with pytest.raises(pika.exceptions.ChannelClosedByBroker, match=r"406.*user_id"):
         asker.basic_publish("", "rpc", b"", pika.BasicProperties(user_id="root"))
 
 
@@ -270,7 +278,8 @@ def test_taking_a_right_ends_what_is_open_and_giving_one_does_not(weir, root):
     for channel in ("a.c", "b.last"):
         Device(weir, ROOT_USER).send(channel.replace(".", "/"), "after")
     for client in (subscriber, blocked, stomp):
-        assert b"right was taken" in (rest := client.rest()) and b"after" not in rest
+        assert b"right was taken" in (rest := client.rest())
+        assert b"after" not in rest
     with pytest.raises(pika.exceptions.ConnectionClosedByBroker, match="320"):
         ch.connection.sleep(PATIENCE)
     assert list(stream) == []
@@ -311,14 +320,17 @@ def test_guesses_are_rationed_and_those_who_are_in_go_on(weir, root):
     for number, client in enumerate(crowd):
         client.write(encode("AUTH", "app", f"guess {number}"))
     assert all(client.read().startswith("WRONGPASS") for client in crowd)
-    assert not logs_in(weir, (login[0], "one more")) and weir.log.count("password is wrong") <= 11
-    assert before.get("/v1/whoami")["name"] == "app" and logs_in(weir, other)
+    assert not logs_in(weir, (login[0], "one more"))
+    assert weir.log.count("password is wrong") <= 11
+    assert before.get("/v1/whoami")["name"] == "app"
+    assert logs_in(weir, other)
 
 
 def test_bytes_before_a_login_are_limited_but_not_those_behind_one(weir):
     talker = wire(weir)
     talker.write(b"*2\r\n$4\r\nAUTH\r\n$10000000\r\n" + b"x" * 200_000)
-    assert talker.rest() == b"" and "too much before logging in" in weir.log
+    assert talker.rest() == b""
+    assert "too much before logging in" in weir.log
     hasty = wire(weir)
     hasty.write(encode("AUTH", *ROOT_USER) + encode("SET", "k", "x" * 1_000_000))
     assert hasty.reads(2) == ["OK", "OK"]

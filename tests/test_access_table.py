@@ -256,11 +256,8 @@ def test_every_redis_command_takes_a_login_and_each_on_data_a_right(weir):
     checks_itself = {"info", "keys", "scan", "exec", "eval", "evalsha", "eval_ro", "evalsha_ro"}
     refused = 0
     for name, words, flags in every_redis_command(root):
-        if (
-            name in ("auth", "hello", "quit", "reset")
-            or (len(words) == 2
-            and words[1] == "1"
-            and not flags - {"noscript"})
+        if name in ("auth", "hello", "quit", "reset") or (
+            len(words) == 2 and words[1] == "1" and not flags - {"noscript"}
         ):
             continue
         assert stranger.call(*words).startswith("NOAUTH"), name
