@@ -79,6 +79,7 @@ weir_library(weir "A message broker inside your program" SOURCES ${embed_sources
 add_subdirectory(src/inbox)
 weir_install_package()
 add_subdirectory(examples)
+include(cmake/package.cmake)
 
 enable_testing()
 add_subdirectory(tests EXCLUDE_FROM_ALL)

@@ -4,7 +4,7 @@ PYTHON := build/python/bin/python
 NODE_READY := tests/browser/node_modules/ready
 FRAMEWORKS_READY := tests/frameworks/node_modules/ready
 
-.PHONY: all run demo demo-network test test-sanitized test-threads test-faults drill lint format bench clean
+.PHONY: all run demo demo-network test test-sanitized test-threads test-faults drill lint format bench package clean
 
 all: build/build.ninja
 	@cmake --build build
@@ -49,6 +49,10 @@ format: build/python/ready $(NODE_READY)
 bench: all build/python/ready $(FRAMEWORKS_READY)
 	@cmake --build build --target load library_bench inbox_bench
 	$(PYTHON) bench/run.py $(ARGS)
+
+package: all
+	@scripts/install-packages package
+	cd build && cpack
 
 clean:
 	rm -rf build

@@ -36,17 +36,17 @@ def play(weir, language, text):
 
 
 @pytest.mark.parametrize(
-    ("page", "steps", "shown"),
+    ("page", "count", "shown"),
     [
-        ("README.md", [("sh", 0), ("python", 0)], ["two coffees\n"]),
-        ("docs/patterns.md", [("sh", 0)], ['{"order": 17}\n']),
-        ("docs/command.md", [("sh", 0)], ["hello\n"]),
-        ("docs/http.md", [("sh", 0), ("sh", 1)], ['"body":"first order"', '"pending"', '"delivery-limit"']),
-        ("docs/pulsar.md", [("python", 0)], []),
+        ("README.md", 1, ["two coffees\n"]),
+        ("docs/patterns.md", 1, ['{"order": 17}\n']),
+        ("docs/command.md", 1, ["hello\n"]),
+        ("docs/http.md", 2, ['"body":"first order"', '"pending"', '"delivery-limit"']),
+        ("docs/pulsar.md", 1, []),
     ],
 )
-def test_snippets(weir, page, steps, shown):
-    output = "".join(play(weir, language, blocks(page, language)[number]) for language, number in steps)
+def test_the_first_snippets_of_a_page(weir, page, count, shown):
+    output = "".join(play(weir, language, "".join(blocks(page, language)[:count])) for language in ("sh", "python"))
     assert [text for text in shown if text not in output] == []
 
 
