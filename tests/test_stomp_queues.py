@@ -1,5 +1,6 @@
 """STOMP's queues: acknowledgements, transactions, and what is on disk when."""
 
+import re
 import time
 
 import pytest
@@ -128,6 +129,21 @@ def test_a_transaction_that_cannot_be_whole_is_aborted(unstarted):
     client.do("BEGIN", transaction="t").send("out", "b", transaction="t").ack(message, transaction="t")
     assert "was aborted" in client.do("UNSUBSCRIBE", id="s").refusal("COMMIT", transaction="t")
     assert (left_in(weir, "out"), left_in(weir)) == ([], ["in"])
+
+
+@pytest.mark.parametrize("limit", [{"max_length": 2}, {"max_length_bytes": 5}])
+@pytest.mark.parametrize("destination", ["full", "/topic/t"])
+def test_a_commit_that_would_fill_a_queue_midway_sends_nothing(weir, ch, limit, destination):
+    declare(ch, "full", overflow="reject-publish", **limit)
+    ch.queue_bind("full", "amq.topic", "t")
+    client = stomp(weir).subscribe("/topic/t", id="live").send("q", "in").subscribe("q", ack="client")
+    client.do("BEGIN", transaction="t").ack(client.message(), transaction="t").send("out", "x", transaction="t")
+    client.send(destination, "aa", "bb", "cc", transaction="t")
+    assert re.match("the transaction was aborted: .* is full", client.refusal("COMMIT", transaction="t"))
+    assert client.arrived() == []
+    client.do("BEGIN", transaction="t").send(destination, "dd", "ee", transaction="t").do("COMMIT", transaction="t")
+    client.leave()
+    assert (left_in(weir, "out"), left_in(weir, "full"), left_in(weir)) == ([], ["dd", "ee"], ["in"])
 
 
 def test_a_full_queue_refuses_and_a_deleted_one_tells(weir, ch):

@@ -76,15 +76,17 @@ void post_to_topic(struct topic *topic, const struct letter *letter) {
     if (topic_next_id(topic, &copies.appended.id)) append_copy(topic, &copies, properties.of[HEADERS]);
 }
 
+bool topic_selects(const struct topic *topic, const struct letter *letter) {
+    return !topic->queue || !topic->queue->selector || selector_matches_letter(topic->queue->selector, letter);
+}
+
 /* Moves the topics that refused it to the front of `topics`. */
 static void store_in(struct broker *broker, const struct posting *posting, struct buf *topics, struct posted *posted) {
     struct copies copies = prepare_copies(broker, posting->letter, &posting->properties);
     slice headers = posting->properties.of[HEADERS];
     for (size_t i = 0; i < BUF_COUNT(topics, struct topic *); i++) {
         struct topic *topic = BUF_ITEMS(topics, struct topic *)[i];
-        if (topic->queue && topic->queue->selector &&
-            !selector_matches_letter(topic->queue->selector, &posting->letter))
-            continue;
+        if (!topic_selects(topic, &posting->letter)) continue;
         posted->limited |= topic_limits_length(topic);
         if (topic_refuses(topic, posting->letter.body.len) ||
             (posting->has_died && death_would_repeat(&posting->letter, topic)) ||

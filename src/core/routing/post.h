@@ -29,6 +29,9 @@ bool posting_prepare(struct posting *posting, struct fault *fault);
 /* The body is journaled once, however many topics get it. The letter must not point into a topic. */
 struct posted post(struct namespace *space, const struct posting *posting);
 
+/* A route may lead to a durable subscriber whose selector keeps the letter out. */
+bool topic_selects(const struct topic *topic, const struct letter *letter);
+
 /* Stores it in that topic, whatever its address says. */
 void post_to_topic(struct topic *topic, const struct letter *letter);
 

@@ -93,10 +93,38 @@ bool send_check(struct stomp_session *session, const struct stomp_frame *frame, 
     return true;
 }
 
+static void finish_letter(struct stomp_session *session, struct posting *posting) {
+    slice *reply_to = &posting->properties.of[REPLY_TO];
+    if (reply_to->len > 0) *reply_to = reply_address_in(session, *reply_to);
+    letter_set_properties(session->env, &posting->letter, &posting->properties, &session->stomp->properties);
+}
+
+static void address(struct letter *letter, const struct target *target) {
+    letter->routing_key = target->name;
+    letter->exchange = target->kind == TARGET_TOPIC ? S("amq.topic") : S("");
+}
+
+/* A queue that is made for it may come under a policy's limit. */
+bool send_forecast(struct stomp_session *session, const struct stomp_frame *frame, struct fault *fault) {
+    struct sending sending;
+    struct posting *posting = &sending.posting;
+    if (!prepare(session, frame, &sending, fault)) return false;
+    if (sending.has_expired || posting->is_scheduled) return true;
+    finish_letter(session, posting);
+    for (size_t i = 0; i < sending.targets.count; i++) {
+        const struct target *target = &sending.targets.at[i];
+        posting->exchange = target->kind == TARGET_TOPIC ? session->space->channel_exchange : NULL;
+        if (target->kind == TARGET_TOPIC && !posting->exchange) continue;
+        if (target->kind != TARGET_TOPIC && !target_find(session, target)) target_open(session, target);
+        address(&posting->letter, target);
+        if (forecast_add(&session->stomp->forecast, session->space, posting)) return fail_full(fault, target);
+    }
+    return true;
+}
+
 static struct posted post_to_target(struct stomp_session *session, const struct target *target,
                                     struct posting *posting) {
-    posting->letter.routing_key = target->name;
-    posting->letter.exchange = target->kind == TARGET_TOPIC ? S("amq.topic") : S("");
+    address(&posting->letter, target);
     if (target->kind == TARGET_TOPIC && !posting->is_scheduled)
         return post_to_channel(session->space, target->name, &posting->letter, posting->after_batch);
     if (target->kind == TARGET_TOPIC)
@@ -109,12 +137,10 @@ static struct posted post_to_target(struct stomp_session *session, const struct 
 /* Sets *limited as for struct posted. */
 static bool post_to_all(struct stomp_session *session, struct sending *sending, bool *limited, struct fault *fault) {
     struct posting *posting = &sending->posting;
-    slice *reply_to = &posting->properties.of[REPLY_TO];
     bool accepted = true;
     session->stomp->broker->stats.dropped += sending->has_expired;
     if (sending->has_expired) return true;
-    if (reply_to->len > 0) *reply_to = reply_address_in(session, *reply_to);
-    letter_set_properties(session->env, &posting->letter, &posting->properties, &session->stomp->properties);
+    finish_letter(session, posting);
     session->stomp->sender = session;
     for (size_t i = 0; i < sending->targets.count; i++) {
         struct posted posted = post_to_target(session, &sending->targets.at[i], posting);

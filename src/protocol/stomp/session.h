@@ -88,8 +88,9 @@ struct queue *target_open(struct stomp_session *session, const struct target *ta
 slice reply_address_in(struct stomp_session *session, slice destination);
 slice queue_prefix(const struct stomp_session *session, slice *name); /* The session may be NULL. May shorten *name. */
 
-/* sending.c. A send is checked, admitted, and then carried out, which fails only if a queue refuses it. */
-handler stomp_send, send_check;
+/* sending.c. In a transaction a send is checked as it comes. At the commit it is added to the forecast, which may make
+ * its queue, and then carried out, which fails only if a queue refuses it. */
+handler stomp_send, send_check, send_forecast;
 bool send_carry_out(struct stomp_session *session, const struct stomp_frame *frame, uint64_t after_batch,
                     struct fault *fault);
 

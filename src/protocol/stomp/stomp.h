@@ -1,7 +1,7 @@
 /* stomp.h: the service that ActiveMQ's STOMP clients reach, in versions 1.0 to 1.2. */
 #pragma once
 
-#include "core/broker.h"
+#include "core/routing/forecast.h"
 #include "protocol/fan_out.h"
 
 enum stomp_version { STOMP_1_0, STOMP_1_1, STOMP_1_2, STOMP_VERSIONS };
@@ -25,6 +25,7 @@ struct stomp {
     struct stomp_decoder decoder;
     struct buf targets, headers, properties;
     const struct stomp_session *sender;
+    struct forecast forecast; /* Of a COMMIT. */
 
     /* For the message that is being delivered. */
     struct buf converted, json;

@@ -82,11 +82,18 @@ static bool settle_now(struct stomp_session *session, const struct stomp_frame *
     return true;
 }
 
-/* If a queue fills on the way, the acknowledgements are left undone: what they were for comes again. */
+static bool all_fit(struct stomp_session *session, const struct buf *sends, struct fault *fault) {
+    bool fit = replay(session, sends, send_forecast, fault);
+    forecast_clear(session->env, &session->stomp->forecast);
+    return fit;
+}
+
+/* The forecast misses a virtual topic's queue that is made after a send to its topic, and a topic that is reached
+ * through a partition too. Should one fill, the acknowledgements are left undone: what they were for comes again. */
 static bool commit(struct stomp_session *session, const struct transaction *transaction, struct fault *fault) {
     struct fault cause = {"one of its frames was refused"};
-    if (transaction->is_spoiled || !replay(session, &transaction->sends, send_check, &cause) ||
-        !replay(session, &transaction->settlements, settlement_check, &cause))
+    if (transaction->is_spoiled || !replay(session, &transaction->settlements, settlement_check, &cause) ||
+        !all_fit(session, &transaction->sends, &cause))
         return fail(fault, "the transaction was aborted: %s", cause.text);
     if (!replay(session, &transaction->sends, send_now, &cause))
         return fail(fault, "only some of the transaction's messages were sent: %s", cause.text);
