@@ -121,6 +121,7 @@ def test_a_bad_filter_is_refused_alone(weir):
         assert client.try_subscribe(dict.fromkeys([*bad, "t" * 255], 1)) == [code] * len(bad) + [1]
         device(weir).publish("t" * 255, b"m")
         assert client.bodies(1) == [b"m"]
+    until(lambda: weir.log.count("refused a filter of the MQTT client") == 2)
 
 
 def test_packets_may_arrive_a_byte_at_a_time(weir):

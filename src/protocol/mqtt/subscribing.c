@@ -124,14 +124,25 @@ bool mqtt_offer_owed(struct mqtt_client *client) {
     return conn_is_open(conn);
 }
 
+/* SUBACK has only a code, and in MQTT 3 one for all causes. */
+static void log_invalid(struct mqtt_client *client, slice filter) {
+    env_log(mqtt_env(client), LOG_WARNING,
+            "refused a filter of the MQTT client %s: it must have from 1 to %d bytes, + and # only as whole levels, "
+            "and # only last: '%.*s'",
+            conn_peer(mqtt_conn(client)).text, MQTT_NAME_MAX, SHOWN(filter));
+}
+
 void mqtt_on_subscribe(struct mqtt_client *client, struct packet *packet) {
     struct mqtt_properties properties;
     struct buf reply = {0};
+    bool has_logged = false;
     if (!read_request(client, packet, &properties, &reply)) return;
     while (packet->in.rest.len > 0) {
         slice name = take_sized(&packet->in, 2);
         unsigned code =
             subscribe(client, name, (unsigned)take_be(&packet->in, 1), mqtt_number(&properties, SUBSCRIPTION_ID, 0));
+        if (code == INVALID_FILTER && !has_logged) log_invalid(client, name);
+        has_logged |= code == INVALID_FILTER;
         add_be(mqtt_env(client), &reply, client->version == MQTT_5 ? code : MIN(code, FIRST_FAILURE), 1);
     }
     send_reply(client, SUBACK, &reply);
