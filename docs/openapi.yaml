@@ -403,6 +403,32 @@ paths:
       responses:
         "200": {description: "Server-sent events, each with a Content and its `channel` as data.", content: {text/event-stream: {schema: {type: string}}}}
         default: *error
+  /v1/sessions:
+    get:
+      operationId: listSessions
+      summary: MQTT's sessions, connected or not.
+      parameters: [*namespace, *search, *limit, *cursor]
+      responses:
+        "200": {description: By client identifier., content: {application/json: {schema: {$ref: "#/components/schemas/SessionPage"}}}}
+        default: *error
+  /v1/sessions/{session}:
+    parameters: [{name: session, in: path, required: true, description: The client identifier., schema: {type: string}}, *namespace]
+    delete:
+      operationId: deleteSession
+      summary: With all that waits for it. One whose client is connected is a 409.
+      parameters: [{name: user, in: query, description: Whose session it is., schema: {type: string}}]
+      responses: *done
+  /v1/durables:
+    get:
+      operationId: listDurables
+      summary: STOMP's durable subscriptions.
+      parameters: [*namespace, *search, *limit, *cursor]
+      responses:
+        "200": {description: By name., content: {application/json: {schema: {$ref: "#/components/schemas/DurablePage"}}}}
+        default: *error
+  /v1/durables/{durable}:
+    parameters: [{name: durable, in: path, required: true, schema: {type: string}}, *namespace]
+    delete: {operationId: deleteDurable, summary: With all that waits for it. One that is in use is a 409., responses: *done}
   /v1/links:
     get:
       operationId: listLinks
@@ -790,6 +816,24 @@ components:
         waiting: {type: integer, description: Channel messages on disk for other brokers.}
         given_up: *n
         brokers: {type: array, items: {type: object, required: [id, name, hops, via], properties: {id: *text, name: *text, hops: *n, via: *text}}}
+    Session:
+      type: object
+      required: [client_id, user, connected, lasting, expires_ms, subscriptions, messages, bytes]
+      properties:
+        client_id: *text
+        user: *text
+        connected: *flag
+        lasting: *flag
+        expires_ms: {type: [integer, "null"], description: Null while it is connected or if it never expires.}
+        subscriptions: *n
+        messages: *n
+        bytes: *n
+    Durable:
+      type: object
+      required: [name, destination, connected, messages, bytes]
+      properties: {name: *text, destination: *text, connected: *flag, messages: *n, bytes: *n}
+    SessionPage: {type: object, required: [items, total, next], properties: {items: {type: array, items: {$ref: "#/components/schemas/Session"}}, total: *n, next: *next}}
+    DurablePage: {type: object, required: [items, total, next], properties: {items: {type: array, items: {$ref: "#/components/schemas/Durable"}}, total: *n, next: *next}}
     LinkPage: {type: object, required: [items, total, next], properties: {items: {type: array, items: {$ref: "#/components/schemas/Link"}}, total: *n, next: *next}}
     DemandPage: {type: object, required: [items, total, next], properties: {items: {type: array, items: {$ref: "#/components/schemas/Demand"}}, total: *n, next: *next}}
     ImportReport:

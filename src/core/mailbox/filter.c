@@ -95,8 +95,7 @@ static void delete_if_deserted(struct queue *queue) {
     if (!slice_take(&name, GROUP_PREFIX.len, &prefix) || !slice_equal(prefix, GROUP_PREFIX) ||
         group_named(queue->topic->space, name))
         return;
-    topic_broker(queue->topic)->stats.dropped += queue_length(queue);
-    queue_delete(queue);
+    durable_delete(queue);
 }
 
 void groups_delete_deserted(struct namespace *space) {

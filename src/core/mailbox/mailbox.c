@@ -81,8 +81,7 @@ struct queue *mailbox_open_inbox(struct mailbox *mailbox) {
 void mailbox_delete(struct mailbox *mailbox) {
     struct queue *inbox = mailbox_inbox(mailbox);
     MAP_DRAIN (filter, &mailbox->filters, struct filter) filter_delete(filter);
-    if (inbox) mailbox->space->broker->stats.dropped += queue_length(inbox);
-    if (inbox) queue_delete(inbox);
+    if (inbox) durable_delete(inbox);
     change(mailbox, RECORD(MAILBOX_DELETE));
 }
 

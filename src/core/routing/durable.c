@@ -17,6 +17,11 @@ struct queue *durable_create_fleeting(struct namespace *space, slice name, slice
     return queue_attach(topic_create(space, name, flags), QUEUE_AUTO_DELETE, arguments);
 }
 
+void durable_delete(struct queue *durable) {
+    topic_broker(durable->topic)->stats.dropped += queue_length(durable);
+    queue_delete(durable);
+}
+
 static slice arguments_for(slice pattern) {
     return pattern.len && memchr(pattern.ptr, '\\', pattern.len) ? ESCAPES_TABLE : S("");
 }

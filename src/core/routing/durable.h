@@ -3,12 +3,14 @@
  * acknowledgement waits for the disk. A stored letter's routing key is its channel.
  *
  * Its name is apart from those of topics, so no client can reach it as one. A protocol starts the names that it makes
- * with its own, as in `mqtt:ID`. Consume it as any queue, and end it with queue_delete. */
+ * with its own, as in `stomp:CLIENT:NAME`. Consume it as any queue. */
 #pragma once
 
 #include "core/queue/queue.h"
 
 enum { DURABLE_PATTERN_MAX = SHORT_TEXT_MAX };
+
+#define STOMP_DURABLE_PREFIX S("stomp:")
 
 struct queue *durable_find(const struct namespace *space, slice name);
 
@@ -18,6 +20,8 @@ struct queue *durable_create(struct namespace *space, slice name, slice argument
 
 /* The same for as long as it has a receiver: it is transient, and durable_find does not know it. */
 struct queue *durable_create_fleeting(struct namespace *space, slice name, slice arguments);
+
+void durable_delete(struct queue *durable); /* What waits in it counts as dropped. */
 
 /* A pattern is as for CHANNEL_WORDS. Binding twice, or unbinding what is not bound, does nothing. */
 void durable_bind(struct queue *durable, slice pattern);

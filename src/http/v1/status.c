@@ -130,5 +130,9 @@ const struct route status_routes[] = {
     {"GET /v1/status", RIGHT_READ, on_status},
     {"GET /v1/summary", RIGHT_READ, on_summary, "namespace"},
     {"GET /v1/connections", RIGHT_ADMIN, on_connections, PAGED},
+    {"GET /v1/sessions", RIGHT_ADMIN, list_sessions, "namespace search " PAGED},
+    {"DELETE /v1/sessions/{session}", RIGHT_ADMIN, delete_session, "namespace user"},
+    {"GET /v1/durables", RIGHT_ADMIN, list_durables, "namespace search " PAGED},
+    {"DELETE /v1/durables/{durable}", RIGHT_ADMIN, delete_durable, "namespace"},
     {0},
 };

@@ -47,6 +47,12 @@ void put_policy(struct request *request);
 void delete_policy(struct request *request);
 void await_policies(struct request *request); /* Sets `is_done`, and waits while a change is spreading. */
 
+/* absentees.c */
+void list_sessions(struct request *request);
+void delete_session(struct request *request);
+void list_durables(struct request *request);
+void delete_durable(struct request *request);
+
 /* status.c */
 struct summary {
     struct tour tour;

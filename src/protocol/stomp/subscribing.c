@@ -107,7 +107,7 @@ static bool name_durable(struct stomp_session *session, const struct stomp_frame
     if (client.len == 0) return fail(fault, "a durable subscription needs a client-id in CONNECT");
     if (own.len > SHORT_TEXT_MAX) return fail(fault, "a durable subscription's name may have %d bytes", SHORT_TEXT_MAX);
     char *start = arena_alloc(&session->stomp->decoder.arena, 8 + ESCAPED_MAX * client.len + own.len);
-    char *to = put_escaped(slice_copy(start, S("stomp:")), client, STOMP_1_2);
+    char *to = put_escaped(slice_copy(start, STOMP_DURABLE_PREFIX), client, STOMP_1_2);
     *name = slice_between(start, slice_copy(slice_copy(to, S(":")), own));
     return true;
 }
@@ -203,11 +203,6 @@ static bool parse_request(struct stomp_session *session, const struct stomp_fram
                    : admit_queue(session, fault) && check_quotas(session, request, fault);
 }
 
-static void delete_durable(struct queue *durable) {
-    topic_broker(durable->topic)->stats.dropped += queue_length(durable);
-    queue_delete(durable);
-}
-
 /* As in JMS, a durable subscription starts afresh if its destination or its selector changes. */
 static struct queue *open_own_queue(struct stomp_session *session, const struct request *request) {
     struct buf arguments = {0};
@@ -216,7 +211,7 @@ static struct queue *open_own_queue(struct stomp_session *session, const struct 
     add_field(session->env, &arguments, RULED_ARGUMENT, (struct value){'V'});
     struct queue *queue = durable_find(session->space, request->durable_name);
     bool is_same = queue && slice_equal(queue->arguments, buf_slice(&arguments));
-    if (queue && !is_same) delete_durable(queue);
+    if (queue && !is_same) durable_delete(queue);
     if (request->durable_name.len == 0)
         queue = durable_create_fleeting(session->space, request->targets.at[0].name, buf_slice(&arguments));
     else if (!is_same)
@@ -329,6 +324,6 @@ bool stomp_unsubscribe(struct stomp_session *session, const struct stomp_frame *
     if (!durable && !subscription) return fail(fault, "there is no subscription '%.*s'", SHOWN(named));
     if (!is_fed_from(subscription, durable) && !check_is_free(session, durable, fault)) return false;
     if (subscription) stomp_subscription_end(subscription);
-    if (durable) delete_durable(durable);
+    if (durable) durable_delete(durable);
     return true;
 }
