@@ -41,16 +41,18 @@ static void on_shedding(struct timer *timer) {
     shed_soon(keyspace);
 }
 
+void collection_shed_later(struct collection *value) {
+    list_append(&value->keyspace->retired, &value->object.unit.link);
+    value->keyspace->shedding.fire = on_shedding;
+    shed_soon(value->keyspace);
+}
+
 void collection_retire(struct collection *value) {
-    struct keyspace *keyspace = value->keyspace;
     struct store *store = value->store;
     object_end(store, &value->object);
     value->retired_epoch = store->checkpoint.epoch;
-    if (store->phase != STORE_RUNNING || value->object.unit.transient || class_of(value)->is_small(value)) {
+    if (store->phase != STORE_RUNNING || value->object.unit.transient || class_of(value)->is_small(value))
         class_of(value)->shed(value, SIZE_MAX);
-        return;
-    }
-    list_append(&keyspace->retired, &value->object.unit.link);
-    keyspace->shedding.fire = on_shedding;
-    shed_soon(keyspace);
+    else
+        collection_shed_later(value);
 }

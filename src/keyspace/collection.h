@@ -30,6 +30,7 @@ struct collection_class {
 /* NULL if the id is taken. Otherwise `size` zeroed bytes that start with the value. */
 void *collection_begin(struct keyspace *keyspace, const struct collection_class *class, uint64_t id, size_t size);
 void collection_retire(struct collection *value);
+void collection_shed_later(struct collection *value); /* One that is no longer, or never was, an object. */
 void collections_shed(struct keyspace *keyspace, size_t effort);
 
 /* A retired value belongs in the checkpoint that was under way, if any, and in no later one. */

@@ -6,7 +6,6 @@ struct string_sweep {
     struct unit unit;
     struct link link;
     char *bytes;
-    bool owns_bytes; /* The key has let go of them. */
     unsigned database;
     slice name;
     size_t len, page_size, pages_left;
@@ -24,7 +23,6 @@ static void save_page(struct store *store, struct string_sweep *sweep, size_t pa
 static void end_sweep(struct env *env, struct string_sweep *sweep) {
     link_remove(&sweep->unit.link);
     link_remove(&sweep->link);
-    if (sweep->owns_bytes) mem_free(env, sweep->bytes);
     mem_free(env, sweep->name.ptr);
     mem_free(env, sweep);
 }
@@ -75,12 +73,42 @@ void string_prepare_write(struct key *key, size_t offset, size_t len) {
     key->string_len = (uint32_t)(offset + len);
 }
 
+/* A string that its key has let go of. The system takes about 0.1 ms to take back each MiB. */
+struct husk {
+    struct collection value; /* Its length is in KiB. */
+    char *bytes;
+};
+
+static bool shed(struct collection *value, size_t effort) {
+    struct husk *husk = CONTAINER_OF(value, struct husk, value);
+    struct env *env = value->store->env;
+    value->length -= MIN(effort, value->length);
+    if (value->length > 0) {
+        husk->bytes = mem_resize(env, husk->bytes, value->length * KIB);
+        return false;
+    }
+    mem_free(env, husk->bytes);
+    mem_free(env, husk);
+    return true;
+}
+
 void string_free(const struct key *key) {
-    struct string_sweep *sweep = sweep_of(key);
-    if (sweep)
-        sweep->owns_bytes = true;
-    else
-        mem_free(key->database->keyspace->broker->env, key->string);
+    static const struct collection_class husk_class = {.shed = shed};
+    struct keyspace *keyspace = key->database->keyspace;
+    struct store *store = &keyspace->broker->store;
+    bool is_being_saved = sweep_of(key);
+    if (store->phase != STORE_RUNNING || (!is_being_saved && key->string_len < 16 * MIB)) {
+        mem_free(store->env, key->string);
+        return;
+    }
+    struct husk *husk = mem_alloc(store->env, sizeof *husk);
+    *husk = (struct husk){{.object.unit.class = &husk_class.unit,
+                           .keyspace = keyspace,
+                           .store = store,
+                           .length = key->string_len / KIB,
+                           .retired_epoch = is_being_saved ? store->checkpoint.epoch : UINT32_MAX},
+                          key->string};
+    collection_shed_later(&husk->value);
 }
 
 void long_strings_abandon(struct keyspace *keyspace) {

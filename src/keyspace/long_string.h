@@ -1,4 +1,5 @@
-/* long_string.h: saving a long string a page at a time, while it may be changed, moved or deleted. */
+/* long_string.h: saving and freeing a long string a little at a time, while its key may be changed, moved or deleted.
+ */
 #pragma once
 
 #include "keyspace/keyspace.h"
