@@ -12,6 +12,7 @@ from harness import BUILD, PATIENCE, PORTS, SANITIZERS
 
 ROOT = Path(__file__).parent.parent
 PAGES = [ROOT / "README.md", *sorted(ROOT.glob("docs/*.md"))]
+TELLING_CURL = """curl() { command curl -sS -w 'status %{http_code}' "$@"; }\n"""
 
 
 def blocks(page, language):
@@ -24,7 +25,7 @@ def play(weir, language, text):
         text = re.sub(rf"\b{port}\b", str(weir.port(name)), text)
     path = os.pathsep.join([str(BUILD), str(Path(sys.executable).parent), os.environ["PATH"]])
     env = os.environ | SANITIZERS | {"PATH": path, "WEIR_URL": f"http://127.0.0.1:{weir.port('http')}", "no_proxy": "*"}
-    command = [sys.executable, "-c", text] if language == "python" else ["bash", "-euc", text]
+    command = [sys.executable, "-c", text] if language == "python" else ["bash", "-euc", TELLING_CURL + text]
     with subprocess.Popen(command, cwd=weir.data.parent, env=env, stdout=-1, text=True, process_group=0) as child:
         try:
             output = child.communicate(timeout=PATIENCE)[0]
@@ -41,7 +42,7 @@ def play(weir, language, text):
         ("README.md", 1, ["two coffees\n"]),
         ("docs/patterns.md", 1, ['{"order": 17}\n']),
         ("docs/command.md", 1, ["hello\n"]),
-        ("docs/http.md", 2, ['"body":"first order"', '"pending"', '"delivery-limit"']),
+        ("docs/http.md", 2, ['"body":"first order"', '"pending"', "status 201"]),
         ("docs/pulsar.md", 1, []),
     ],
 )
