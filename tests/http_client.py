@@ -10,7 +10,6 @@ from urllib.parse import quote, urlencode
 
 import jsonschema
 import yaml
-
 from harness import PATIENCE
 
 ROOT = Path(__file__).parent.parent

@@ -4,7 +4,6 @@ import re
 import select
 
 import pytest
-
 from harness import KIB, MIB, until
 from http_client import ROOT, Api, operations, raw, until_closed
 
@@ -47,7 +46,8 @@ def test_requests_are_answered_in_order_however_they_are_cut(weir):
             connection.sendall(requests[at : at + step])
         replies = until_closed(connection)
         assert statuses(replies) == [200, 404, 200, 200, 405, 200]
-        assert b'"role"' not in replies and b"Allow: GET, PUT, DELETE" in replies
+        assert b'"role"' not in replies
+        assert b"Allow: GET, PUT, DELETE" in replies
         assert Api(weir).drain("t") == ["one", "two"]
 
 
@@ -71,7 +71,8 @@ def test_a_body_is_asked_for_only_if_it_will_be_taken(unstarted):
         connection = raw(weir)
         connection.sendall(PUBLISH + rest)
         reply = until_closed(connection)
-        assert statuses(reply) == [413] and b"http.max_body" in reply
+        assert statuses(reply) == [413]
+        assert b"http.max_body" in reply
     assert Api(weir).get("/v1/topics/t")["messages"] == 1
 
 
@@ -130,7 +131,8 @@ def test_another_sites_page_can_neither_read_nor_change(weir, headers):
     api.refusal(403, "POST", "/v1/topics/t/messages", "x", headers)
     for path in ("/v1/status", "/metrics", "/api/definitions", "/admin/v2/clusters"):
         reply = api.request("GET", path, None, headers)
-        assert reply.status == 403 and "Access-Control-Allow-Origin" not in reply.headers
+        assert reply.status == 403
+        assert "Access-Control-Allow-Origin" not in reply.headers
     assert api.get("/v1/topics")["total"] == 0
 
 

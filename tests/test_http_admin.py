@@ -7,7 +7,6 @@ import sys
 from pathlib import Path
 
 import pytest
-
 from harness import until
 from http_client import Api, segment
 
@@ -47,7 +46,8 @@ def test_any_protocols_topic_can_be_deleted_under_its_clients(weir, api, r, ch, 
     api.refusal(409, "DELETE", "/v1/topics/parts-partition-0")
     for name in ("stream", "queue", "parts"):
         api.delete(f"/v1/topics/{name}")
-    assert not r.exists("stream") and api.all("/v1/exchanges/amq.direct/bindings") == []
+    assert not r.exists("stream")
+    assert api.all("/v1/exchanges/amq.direct/bindings") == []
     assert Api(weir.crash()).all("/v1/topics") == []
 
 
@@ -134,6 +134,18 @@ def test_a_policy_takes_effect_on_what_is_there_and_lasts(weir, api):
     assert api.browse("short") == [*"def"]
 
 
+def test_policies_and_deleted_namespaces_pass_through_a_checkpoint(unstarted):
+    api = Api(unstarted.start("store.checkpoint_size=1MiB"))
+    put_policy(api, "p", "^t", {"max-length": 7, "dead-letter-topic": "dead"}, priority=-3)
+    api.put("/v1/namespaces/gone")
+    api.delete("/v1/namespaces/gone")
+    policies = api.all("/v1/policies")
+    api.publish("bulk", *["x" * 1000] * 3000)
+    until(lambda: unstarted.files("state"))
+    api = Api(unstarted.crash())
+    assert (api.all("/v1/policies"), names(api.all("/v1/namespaces"))) == (policies, ["default"])
+
+
 def test_a_policy_reaches_every_queue_before_it_is_answered(api):
     api.post("/api/definitions", {"queues": [{"name": f"q{i}"} for i in range(3000)]})
     put_policy(api, "p", "", {"max-length": 0, "overflow": "reject-publish"})
@@ -148,7 +160,7 @@ def test_arguments_policies_and_the_configuration_combine(unstarted):
     definition = {"max-length": 7, "message-ttl": 60000, "overflow": "reject-publish", "delivery-limit": 2}
     put_policy(api, "p", "q", definition)
     own, other = (each["settings"] for each in api.all("/v1/topics/q/subscriptions"))
-    assert own.items() >= (definition := {"max_length": 5, "message_ttl_ms": 60000, "delivery_limit": 2}).items()
+    assert own.items() >= {"max_length": 5, "message_ttl_ms": 60000, "delivery_limit": 2}.items()
     assert (own["overflow"], own["backoff_ms"], other["max_length"], other["delivery_limit"]) == (
         "drop-head",
         1000,
@@ -215,5 +227,6 @@ def test_metrics_satisfy_promtool_and_tell_the_truth(api, r):
         1,
     ]
     assert 0.01 < values[f"weir_subscription_oldest_age_seconds{labels}"] < 30
-    assert values["weir_sync_duration_seconds_count"] >= 4 and values["weir_published_total"] == 5
+    assert values["weir_sync_duration_seconds_count"] >= 4
+    assert values["weir_published_total"] == 5
     assert b"topic=" not in api.request("GET", "/metrics", topics=False).body

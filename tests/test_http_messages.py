@@ -7,7 +7,6 @@ import random
 
 import pulsar
 import pytest
-
 from harness import until
 from http_client import Api, bodies, events, segment
 
@@ -25,7 +24,8 @@ def test_what_is_published_outlives_a_crash_until_it_is_acknowledged(weir, api):
     assert api.post(f"/v1/leases/{fetched['lease']}/ack", tags="1") == {"settled": 1, "held": 1}
     api = Api(weir.crash())
     messages = api.fetch("t", count=9)["messages"]
-    assert bodies(messages) == ["two", "", "last"] and messages[0]["redelivered"]
+    assert bodies(messages) == ["two", "", "last"]
+    assert messages[0]["redelivered"]
     api.refusal(410, "POST", f"/v1/leases/{fetched['lease']}/ack")
 
 
@@ -70,7 +70,8 @@ def test_keys_headers_and_properties_cross_protocols(api, ch, r):
 )
 def test_one_wrong_message_publishes_none(api, wrong, cause):
     said = api.refusal(400, "POST", "/v1/topics/t/messages", '{"body": "x"}\n' * 600 + wrong, format="json")
-    assert "message 601" in said and cause in said
+    assert "message 601" in said
+    assert cause in said
     assert api.get("/v1/topics")["total"] == 0
 
 

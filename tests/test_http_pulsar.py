@@ -4,10 +4,9 @@ import json
 
 import pulsar
 import pytest
-from pulsar import schema
-
 from harness import until
 from http_client import Api
+from pulsar import schema
 
 SPACE = "/admin/v2/namespaces/public/default"
 TOPIC = "/admin/v2/persistent/public/default/t"

@@ -3,7 +3,6 @@
 import json
 
 import pytest
-
 from harness import any_offset, refusal, until
 from http_client import Api
 
@@ -54,7 +53,8 @@ def test_an_import_carries_over_what_it_can_and_lists_the_rest(api, new_weir):
     )
     skipped = {each["name"]: each["reason"] for each in report["skipped"]}
     assert list(skipped) == ["app", "mover", "short", "lots", "odd", "lots -> eu"]
-    assert "federation-upstream-set" in skipped["short"] and "x-random" in skipped["lots"]
+    assert "federation-upstream-set" in skipped["short"]
+    assert "x-random" in skipped["lots"]
     assert api.post("/api/definitions", DEFINITIONS) == report
     assert_routes_as_defined(api)
 

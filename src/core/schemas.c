@@ -36,7 +36,10 @@ enum schema_verdict schema_register(struct topic *topic, struct arena *arena, sl
     const Pb__Schema *offered = protobuf_decode(arena, &pb__schema__descriptor, schema);
     uint64_t count = schema_count(topic);
     *version = NO_SCHEMA;
-    if (!offered && !fail(fault, "the schema is malformed")) return SCHEMA_INCOMPATIBLE;
+    if (!offered) {
+        fail(fault, "the schema is malformed");
+        return SCHEMA_INCOMPATIBLE;
+    }
     if (offered->type <= SCHEMA_NONE || offered->type == SCHEMA_AUTO_CONSUME) return SCHEMA_TAKEN;
     for (*version = 0; *version < count; ++*version) {
         const Pb__Schema *known = protobuf_decode(arena, &pb__schema__descriptor, schema_of(topic, *version));

@@ -2,11 +2,10 @@
  * the page's own host name has been made to resolve there (DNS rebinding). It does not let a page forge Host, Origin
  * or Sec-Fetch-Site. Once a login is needed, a rebound page has none, and any host name will do. */
 #include <arpa/inet.h>
-#include <strings.h>
 
-#include "http/request.h"
+#include "http/listing.h"
 
-static bool same_letters(slice a, slice b) { return a.len == b.len && (!a.len || !strncasecmp(a.ptr, b.ptr, a.len)); }
+static bool same_letters(slice a, slice b) { return a.len == b.len && contains_letters(a, b); }
 
 static bool is_listed(const char *items, slice wanted) {
     for (slice list = slice_of(items); list.len > 0;) {

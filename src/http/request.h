@@ -30,7 +30,7 @@ enum route_flag {
 
 /* In a path, {topic}, {exchange} and {subscription} are looked up, as are {namespace}, {vhost} and {tenant}/{local},
  * which stand in for the parameter `namespace`. Any other {word} is one segment, and {word...} is all the rest. */
-struct route {
+struct route {        // NOLINT(clang-analyzer-optin.performance.Padding): in the order in which a row reads best
     const char *line; /* Such as "GET /v1/topics/{topic}". A table ends with a row that has none. */
     enum right right;
     void (*handle)(struct request *request);
