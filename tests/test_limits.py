@@ -1,5 +1,7 @@
 """A full disk or a full memory refuses producers, and drops nothing."""
 
+import os
+
 import pytest
 from harness import KIB, MIB, until
 from resp import Error, body, client, fill, filled, ids, silent, wire
@@ -63,7 +65,7 @@ def test_a_checkpoint_that_does_not_fit_gives_its_room_back(unstarted, disk):
 
 
 def test_one_command_cannot_take_memory_far_past_the_limit(unstarted):
-    weir = unstarted.start("memory.limit=32MiB")
+    weir = unstarted.start("memory.limit=32MiB", "redis.max_request=512MiB")
     r, w = client(weir), wire(weir)
     fill(r, "s", 400, 100 * KIB)
     assert refused(w.call(f"SETRANGE sparse {100 * MIB} x"), "memory")
@@ -98,7 +100,7 @@ def test_a_full_disk_during_a_checkpoint_loses_nothing(unstarted, disk):
     assert client(weir.crash()).xrange("s") == filled(500, 1000)
 
 
-@pytest.mark.parametrize("command", ["RPUSH q", "SET key:{}"])
+@pytest.mark.parametrize("command", ["HSET h {}", "SET key:{}"])
 def test_the_memory_limit_refuses_and_never_evicts(unstarted, command):
     weir = unstarted.start("memory.limit=16MiB")
     r, w, taken = client(weir), wire(weir), []
@@ -111,16 +113,16 @@ def test_the_memory_limit_refuses_and_never_evicts(unstarted, command):
     assert "memory.limit" in weir.log
 
     r = client(weir.crash())
-    kept = r.lpop("q", 1000) or [r.getdel(f"key:{number}") for number in range(len(taken))]
+    kept = [r.hget("h", number) or r.get(f"key:{number}") for number in range(len(taken))]
     assert kept == taken
     assert r.get("expiring") == "1"
 
 
 def test_producers_resume_when_memory_is_freed(unstarted):
     w = wire(unstarted.start("memory.limit=16MiB"))
-    until(lambda: refused(w.call("RPUSH q", b"x" * (256 * KIB)), "memory"))
-    assert w.call("LTRIM q 0 0") == "OK"
-    until(lambda: w.call("RPUSH q x") == 2)
+    until(lambda: refused(w.call("SADD s", os.urandom(256 * KIB)), "memory"))
+    assert w.call("DEL s") == 1
+    until(lambda: w.call("RPUSH q x") == 1)
 
 
 def test_a_backlog_costs_disk_and_not_memory(unstarted):

@@ -38,7 +38,7 @@ bool quota_check(struct namespace *space, enum quota quota, uint64_t count, stru
     struct broker *broker = space->broker;
     size_t memory_limit = broker->options.memory_limit;
     uint64_t limit = space->quotas.limit[quota];
-    uint64_t used = space->quotas.used[quota] + (quota == QUOTA_TOPICS ? space->exchanges.count : 0);
+    uint64_t used = space->quotas.used[quota];
     if (count == 0) return true;
     if (used + count > limit)
         return fail(fault, "the namespace '%.*s' may have %" PRIu64 " %s (namespace.*.%s)",

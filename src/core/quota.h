@@ -5,7 +5,7 @@
 #include "base/timers.h"
 
 enum quota {
-    QUOTA_TOPICS,        /* With exchanges. */
+    QUOTA_TOPICS,        /* With exchanges, but for the built-in ones. */
     QUOTA_SUBSCRIPTIONS, /* Named ones but a queue's own, bindings, and listeners to channels. */
     QUOTA_CONNECTIONS,
     QUOTA_BYTES, /* Of topics' messages. */

@@ -137,14 +137,13 @@ static void forget_request(struct request *request) {
     http_parser_init(&request->parser, HTTP_REQUEST);
 }
 
-static bool admit(struct request *request) {
+static bool admit(struct request *request, struct namespace *space) {
     bool adds = request->asked.route->flags & ADDS;
     if (!adds && (request->parser.method == HTTP_GET || request->parser.method == HTTP_HEAD)) return true;
-    enum admission admission = visitor_admit(&request->visitor, adds ? DEMAND_ROOM : DEMAND_CHANGE);
+    enum admission admission = visitor_admit_to(&request->visitor, space, adds ? DEMAND_ROOM : DEMAND_CHANGE);
     if (admission == ADMITTED || admission == ADMIT_LATER) return admission == ADMITTED;
     return request_fail(request, HTTP_STATUS_INSUFFICIENT_STORAGE, "nothing more is taken while %s",
-                        admission == REFUSED_DISK ? "the disk is low (store.disk_reserve)"
-                                                  : "memory is full (memory.limit)");
+                        refusal_reason(admission));
 }
 
 static void serve(struct request *request) {
@@ -152,7 +151,8 @@ static void serve(struct request *request) {
     request->visitor.repeat = asked->waits = false;
     asked->is_being_served = true;
     request_note_author(request);
-    if (!asked->failed && admit(request) && resolve_names(request)) asked->route->handle(request);
+    if (!asked->failed && admit(request, NULL) && resolve_names(request) && admit(request, request->space))
+        asked->route->handle(request);
     asked->is_being_served = false;
     if (request->visitor.conn.pause != PAUSE_FOR_DISK)
         reader_release(&request_broker(request)->store, &request->visitor.reader);

@@ -22,8 +22,16 @@ static bool check_name(const struct form *form, const char *kind, slice name) {
 
 bool check_new_name(struct request *request, const char *kind, slice name) {
     struct form form = request_form_of(request, NULL);
+    bool is_topic = strcmp(kind, "topic") == 0;
     check_name(&form, kind, name);
-    return request_is_sound(request);
+    return request_is_sound(request) && check_request_quota(request, is_topic ? QUOTA_TOPICS : QUOTA_SUBSCRIPTIONS,
+                                                            is_topic || !slice_equal(name, DEFAULT_SUBSCRIPTION));
+}
+
+bool check_request_quota(struct request *request, enum quota quota, uint64_t count) {
+    struct fault fault;
+    return !request->space || quota_check(request->space, quota, count, &fault) ||
+           request_fail(request, HTTP_STATUS_CONFLICT, "%s", fault.text);
 }
 
 static bool deny(const struct form *form, const struct namespace *space, struct denial denial) {
@@ -65,6 +73,7 @@ enum http_status declare_queue(struct namespace *space, slice name, const struct
             form, "queue", name,
             topic->queue->flags & QUEUE_EXCLUSIVE ? "exclusive" : queue_difference(topic->queue, flags, arguments));
     if (!check_name(form, "queue", name)) return HTTP_STATUS_BAD_REQUEST;
+    if (!quota_check_topic(space, name, form->fault)) return HTTP_STATUS_CONFLICT;
     queue_declare(space, name, flags, arguments);
     return HTTP_STATUS_CREATED;
 }
@@ -84,6 +93,7 @@ enum http_status declare_exchange(struct namespace *space, slice name, const str
     if (exchange)
         return unless_different(form, "exchange", name, exchange_difference(exchange, type, flags, arguments));
     if (!check_name(form, "exchange", name)) return HTTP_STATUS_BAD_REQUEST;
+    if (!quota_check(space, QUOTA_TOPICS, 1, form->fault)) return HTTP_STATUS_CONFLICT;
     exchange_create(space, name, type, flags, arguments);
     return HTTP_STATUS_CREATED;
 }
@@ -109,6 +119,7 @@ enum http_status change_binding_of(struct exchange *source, const struct form *f
         return HTTP_STATUS_NOT_FOUND;
     }
     uint32_t count = source->bindings.count;
+    if (binds && !binding_check_quota(source, destination, key, arguments, form->fault)) return HTTP_STATUS_CONFLICT;
     (binds ? exchange_bind : exchange_unbind)(source, destination, key, arguments);
     return binds && source->bindings.count > count ? HTTP_STATUS_CREATED : HTTP_STATUS_NO_CONTENT;
 }

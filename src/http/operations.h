@@ -15,7 +15,8 @@ void await_a_commit(struct request *request);                       /* So that t
 void answer_with(struct request *request, enum http_status status); /* One that the above returned. */
 
 /* These fail the request if they return false or NULL. */
-bool check_new_name(struct request *request, const char *kind, slice name);
+bool check_new_name(struct request *request, const char *kind, slice name); /* And the quota for one more. */
+bool check_request_quota(struct request *request, enum quota quota, uint64_t count);
 bool check_unlocked(struct request *request, const struct topic *topic);
 bool delete_topic(struct request *request, struct topic *topic);
 bool delete_exchange(struct request *request, struct exchange *exchange);

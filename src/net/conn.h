@@ -124,6 +124,14 @@ static inline bool net_lacks_memory(const struct net *net, size_t wanted) {
     return net->env->memory_used + wanted > net->options.memory_tight + 2 * net->options.memory_margin;
 }
 
+/* Whether there is memory for that much more output. If not, the connection has been dropped. */
+static inline bool conn_may_buffer(struct conn *conn, size_t size) {
+    if (size < conn->out.capacity - conn->out.tail || !net_lacks_memory(conn->net, conn->out.capacity + size))
+        return true;
+    conn_drop_for_memory(conn);
+    return false;
+}
+
 /* Whether to push to it. A subscriber that is too far behind is disconnected, so that it never sees a gap. */
 static inline bool conn_takes_push(struct conn *conn, uint64_t after_batch) {
     if (conn_unsent(conn) > conn->net->options.subscriber_max) conn_drop_slow(conn);

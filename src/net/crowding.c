@@ -16,15 +16,14 @@ void conn_drop_for_memory(struct conn *conn) {
     conn_fail(conn, NO_MEMORY_FOR_CONN);
 }
 
-/* Its last words are sent only if that frees its memory at once. */
+/* Its last words are sent only if little output is in their way. */
 void conn_turn_away(struct conn *conn) {
-    bool can_hear = conn_is_open(conn) && conn_unsent(conn) == 0 && conn->protocol->lacks_memory;
-    if (can_hear) {
+    if (conn_unsent(conn) >= 4 * KIB || !conn->protocol->lacks_memory) {
+        conn_drop_for_memory(conn);
+    } else if (conn_is_open(conn)) {
         conn->net->stats.crowded_out++;
         conn->protocol->lacks_memory(conn);
         conn_finish(conn);
-    } else {
-        conn_drop_for_memory(conn);
     }
 }
 

@@ -8,9 +8,7 @@
 enum { FINISH_STALL_S = 30 };
 
 static void keep_borrowed(struct conn *conn) {
-    if (conn->borrowed.len && net_lacks_memory(conn->net, conn->borrowed.len))
-        conn_drop_for_memory(conn);
-    else if (conn->borrowed.len)
+    if (conn->borrowed.len && conn_may_buffer(conn, conn->borrowed.len))
         buf_add(conn->net->env, &conn->out, conn->borrowed);
     conn->borrowed = (slice){0};
 }

@@ -99,6 +99,31 @@ static const struct setting retention_settings[RETENTION_LIMITS] = {
     [RETAIN_AGE_MS] = {"max_age", &quantity_duration, .highest = INT64_MAX},
 };
 
+static const struct setting quota_settings[QUOTAS] = {
+    [QUOTA_TOPICS] = {"max_topics", &quantity_number, .highest = INT64_MAX},
+    [QUOTA_SUBSCRIPTIONS] = {"max_subscriptions", &quantity_number, .highest = INT64_MAX},
+    [QUOTA_CONNECTIONS] = {"max_connections", &quantity_number, .highest = INT64_MAX},
+    [QUOTA_BYTES] = {"max_bytes", &quantity_size, .highest = INT64_MAX},
+    [QUOTA_RATE] = {"max_rate", &quantity_number, .highest = 100000000},
+};
+
+/* A message is in memory several times over on its way, so the usual limits on its size shrink with memory.limit. */
+static void fit_sizes_to_memory(struct config *config) {
+    const struct {
+        const char *name;
+        uint64_t *value, usual;
+    } sizes[] = {
+        {"redis.max_request", &config->request_max, 512 * MIB},
+        {"amqp.max_message", &config->amqp.message_max, 128 * MIB},
+        {"stomp.max_message", &config->stomp.message_max, 128 * MIB},
+        {"mqtt.max_packet", &config->mqtt.packet_max, 16 * MIB},
+        {"http.max_body", &config->http.body_max, 64 * MIB},
+    };
+    for (size_t i = 0; i < COUNT_OF(sizes); i++)
+        if (!config_given(config, slice_of(sizes[i].name)))
+            *sizes[i].value = MIN(sizes[i].usual, memory_margin(config->broker.memory_limit));
+}
+
 static void set_path(struct config *config, slice path) {
     mem_free(config->env, config->data_path);
     config->data_path = mem_alloc(config->env, path.len + 1);
@@ -110,18 +135,16 @@ void config_init(struct config *config, struct env *env) {
         .env = env,
         .redis_port = 6379,
         .amqp_port = 5672,
-        .amqp = {.message_max = 128 * MIB, .consumer_timeout_ms = 1800000},
+        .amqp = {.consumer_timeout_ms = 1800000},
         .pulsar_port = 6650,
-        .http = {.port = 8080, .body_max = 64 * MIB, .hosts = "", .origins = ""},
+        .http = {.port = 8080, .hosts = "", .origins = ""},
         .pulsar = {.message_max = 5 * MIB},
         .stomp_port = 61613,
-        .stomp = {.message_max = 128 * MIB},
         .mqtt_port = 1883,
         .network_port = 7401,
         .cluster = {.election_ms = 600},
-        .mqtt = {.packet_max = 16 * MIB, .backlog_max = GIB},
+        .mqtt = {.backlog_max = GIB},
         .texts = {env},
-        .request_max = 512 * MIB,
         .resp = {.script_timeout_ms = 5000},
         .broker = {.store = STORE_DEFAULTS,
                    .memory_limit = machine_memory() / 2,
@@ -134,6 +157,7 @@ void config_init(struct config *config, struct env *env) {
     };
     endpoint_parse("127.0.0.1", 0, config->bind.at);
     set_path(config, S("weir-data"));
+    fit_sizes_to_memory(config);
 }
 
 void config_free(struct config *config) {
@@ -143,6 +167,7 @@ void config_free(struct config *config) {
     buf_free(config->env, &config->pulsar.listeners);
     buf_free(config->env, &config->pulsar.partitionings);
     buf_free(config->env, &config->rules);
+    buf_free(config->env, &config->quota_rules);
     buf_free(config->env, &config->links.specs);
     mem_free(config->env, config->data_path);
 }
@@ -173,6 +198,12 @@ static void add_subscription_rule(struct config *config, struct patterned rule) 
     config->broker.subscription_rule_count++;
 }
 
+static void add_quota(struct config *config, struct patterned rule) {
+    BUF_PUSH(config->env, &config->quota_rules, struct quota_rule, {rule.pattern, (enum quota)rule.key, rule.number});
+    config->broker.quota_rules = BUF_ITEMS(&config->quota_rules, struct quota_rule);
+    config->broker.quota_rule_count++;
+}
+
 static void add_partitioning(struct config *config, struct patterned rule) {
     BUF_PUSH(config->env, &config->pulsar.partitionings, struct partitioning, {rule.pattern, rule.number});
 }
@@ -201,6 +232,9 @@ static const struct section {
      "subscription.PATTERN takes .attempts, .backoff, .max_backoff, .backoff_factor, .dead_letter_topic and "
      ".strict_order",
      subscription_settings, SUBSCRIPTION_SETTINGS, add_subscription_rule},
+    {"namespace.",
+     "namespace.PATTERN takes .max_topics, .max_subscriptions, .max_connections, .max_bytes and .max_rate",
+     quota_settings, QUOTAS, add_quota},
     {"topic.", "topic.PATTERN takes .partitions", &partitions_setting, 1, add_partitioning},
     {"listener.", "listener.NAME takes .url, .port and .tls_port", listener_settings, COUNT_OF(listener_settings),
      add_listener},
@@ -278,7 +312,11 @@ bool config_set(struct config *config, slice name, slice value, struct fault *fa
     for (size_t i = 0; i < COUNT_OF(settings); i++) {
         if (!slice_is(name, settings[i].name)) continue;
         void *place = (char *)config + settings[i].offset;
-        if (settings[i].quantity) return parse_setting(&settings[i], name, value, place, fault);
+        if (settings[i].quantity) {
+            bool is_sound = parse_setting(&settings[i], name, value, place, fault);
+            if (place == &config->broker.memory_limit) fit_sizes_to_memory(config);
+            return is_sound;
+        }
         *(const char **)place = value.ptr;
         return value.len > 0 || fail(fault, "%s cannot be empty", settings[i].name);
     }

@@ -26,6 +26,7 @@ static const struct {
     {"auth.*", true},
     {"link.*", true},
     {"network.secret", true},
+    {"namespace.*", true},
     {"retention.*", true},
     {"topic.*", true},
     {"subscription.*.strict_order", false},

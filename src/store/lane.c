@@ -34,9 +34,15 @@ static void on_ran(struct job *job) {
     struct lane *lane = CONTAINER_OF(job, struct lane, job);
     struct store *store = lane->store;
     const struct task *task = lane->current;
-    if (task->error == ENOSPC && store->phase != STORE_STOPPING && !store->failed) {
+    bool lacked_files = lane->lacks_files;
+    lane->lacks_files = task->error == EMFILE || task->error == ENFILE;
+    if ((task->error == ENOSPC || lane->lacks_files) && store->phase != STORE_STOPPING && !store->failed) {
         lane->stuck = true;
-        space_exhausted(store);
+        store->active_ms = store->env->now_ms; /* So that it goes on ticking, which retries. */
+        if (!lane->lacks_files)
+            space_exhausted(store);
+        else if (!lacked_files)
+            env_log(store->env, LOG_WARNING, "waiting to write %s: %s", task->file.text, strerror(task->error));
         return;
     }
     if (task->error) store_fail(store, task->file.text, task->error);

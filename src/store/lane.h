@@ -21,7 +21,8 @@ struct lane {
     enum crew crew;
     struct link waiting;
     struct task *current;
-    bool stuck; /* `current` found the disk full. */
+    bool lacks_files; /* The process or the system has no descriptor left, which is waited out too. */
+    bool stuck;       /* `current` found the disk full. */
 };
 
 void lane_init(struct lane *lane, struct store *store, enum crew crew);

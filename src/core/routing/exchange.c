@@ -1,6 +1,7 @@
 #include "core/routing/exchange.h"
 
 #include "core/named_policy.h"
+#include "core/naming.h"
 #include "core/queue/queue.h"
 
 const char *const exchange_type_names[] = {
@@ -64,6 +65,7 @@ bool exchange_apply_create(struct namespace *space, const struct record *record)
         return false;
     struct exchange *exchange =
         MAP_ADD(store->env, &space->exchanges, hash_name(store->env, record->text[0]), struct exchange);
+    space->quotas.used[QUOTA_TOPICS] += !name_is_reserved(record->text[0]);
     exchange->space = space;
     exchange->type = type;
     exchange->matching = matching;
@@ -83,6 +85,7 @@ void exchange_destroy(struct exchange *exchange) {
     if (exchange->delayed) topic_destroy(exchange->delayed);
     destination_end(&exchange->as_destination, store);
     if (exchange->space->channel_exchange == exchange) exchange->space->channel_exchange = NULL;
+    exchange->space->quotas.used[QUOTA_TOPICS] -= !name_is_reserved(node_name(&exchange->node));
     map_remove(store->env, &exchange->space->exchanges, &exchange->node);
     mem_free(store->env, exchange->arguments.ptr);
     mem_free(store->env, exchange);

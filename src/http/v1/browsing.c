@@ -173,7 +173,7 @@ static void on_channel_events(struct request *request) {
         enum channel_kind kind = query_choice(request, "match", "name glob words");
         if (request->names[0].len > SHORT_TEXT_MAX)
             request_fail(request, HTTP_STATUS_BAD_REQUEST, "a channel's name may take %d bytes", SHORT_TEXT_MAX);
-        if (!begin_events(request, stream)) return;
+        if (!check_request_quota(request, QUOTA_SUBSCRIPTIONS, 1) || !begin_events(request, stream)) return;
         stream->listener.hear = hear;
         stream->channels = &request->space->channels;
         channels_join(stream->channels, &stream->listener, kind, request->names[0]);

@@ -17,13 +17,9 @@ void reply_integer(struct client *client, int64_t value) {
     reply_commit(client, wire_crlf(format_i64(to, value)));
 }
 
-/* One command can name a large value many times. What is written for a client that has been dropped is never sent. */
+/* One command can name a large value many times. Nothing more is written for a client that is dropped for that. */
 void reply_bulk(struct client *client, slice bytes) {
-    if (bytes.len > client->conn.out.capacity - client->conn.out.tail && !client->scripting &&
-        net_lacks_memory(client->conn.net, client->conn.out.capacity + bytes.len)) {
-        conn_drop_for_memory(&client->conn);
-        bytes.len = 0;
-    }
+    if (!client->scripting && !conn_may_buffer(&client->conn, wire_bulk_size(bytes))) return;
     reply_commit(client, wire_bulk(reply_reserve(client, wire_bulk_size(bytes)), bytes));
 }
 
