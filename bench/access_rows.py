@@ -7,6 +7,7 @@ import itertools
 import json
 import resource
 import socket
+import struct
 import threading
 import time
 import urllib.request
@@ -46,12 +47,19 @@ def with_users(label: str, workload: str, **options: int) -> Row:
     return Row(measure, None, baseline=Baseline("without users", rate(label, workload, **options)))
 
 
+def call(port: int) -> socket.socket:
+    """It ends with a reset, or the ports that wait out their close would soon be all that there are."""
+    connection = socket.create_connection(("127.0.0.1", port), source_address=ELSEWHERE)
+    connection.setsockopt(socket.SOL_SOCKET, socket.SO_LINGER, struct.pack("ii", 1, 0))
+    return connection
+
+
 def guess(port: int, stop: threading.Event) -> None:
     """Each on a connection of its own, which does not wait for the answer."""
     waiting: collections.deque[socket.socket] = collections.deque()
     began = time.monotonic()
     for number in itertools.takewhile(lambda _: not stop.is_set(), itertools.count()):
-        waiting.append(socket.create_connection(("127.0.0.1", port), source_address=ELSEWHERE))
+        waiting.append(call(port))
         waiting[-1].sendall(f"AUTH user{number % 100} guess{number}\r\n".encode())
         if len(waiting) > GUESSES_PER_S // 2:
             waiting.popleft().close()
@@ -67,7 +75,7 @@ def besieged(port: int) -> Iterator[None]:
     flood = threading.Thread(target=guess, args=(port, stop))
     with contextlib.ExitStack() as stack:
         for _ in range(STALLED):
-            stalled = stack.enter_context(socket.create_connection(("127.0.0.1", port), source_address=ELSEWHERE))
+            stalled = stack.enter_context(call(port))
             stalled.sendall(b"*3\r\n$4\r\nAUTH\r\n")
         flood.start()
         stack.callback(flood.join)

@@ -51,7 +51,7 @@ void import_rabbitmq_permission(struct users *users, slice space, const struct f
     for (size_t bit = 0; bit < COUNT_OF(right_names); bit++) patterns[bit] = form_text(form, right_names[bit]);
     struct user *user = user_find(users, name);
     if (!user) form_fail(form, "there is no user '%.*s'", SHOWN(name));
-    if (!form_is_sound(form) || !user_check_name(users, name, form->fault)) return;
+    if (!user || !form_is_sound(form) || !user_check_name(users, name, form->fault)) return;
     bool is_first = user->permits.count == 0;
     for (size_t bit = 0; bit < COUNT_OF(right_names) && form_is_sound(form); bit++) {
         struct permit permit = {space, patterns[bit], .is_regex = true};
