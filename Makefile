@@ -4,7 +4,7 @@ PYTHON := build/python/bin/python
 NODE_READY := tests/browser/node_modules/ready
 FRAMEWORKS_READY := tests/frameworks/node_modules/ready
 
-.PHONY: all run demo demo-network test test-sanitized test-threads test-faults drill lint format bench package clean
+.PHONY: all run demo demo-network test test-sanitized test-threads test-faults fuzz drill lint format bench package clean
 
 all: build/build.ninja
 	@cmake --build build
@@ -39,6 +39,10 @@ test-faults: all build/python/ready
 drill: all build/python/ready
 	@$(PYTHON) tests/drill.py
 
+fuzz: build/fuzz/build.ninja
+	@cmake --build build/fuzz --target fuzzers
+	@scripts/fuzz $(or $(ARGS),3)
+
 lint: build/sanitize/build.ninja build/python/ready $(NODE_READY)
 	@cmake --build build/sanitize --target protos
 	@scripts/lint
@@ -71,6 +75,10 @@ build/sanitize/build.ninja: build/packages-ready
 
 build/threads/build.ninja: build/packages-ready
 	cmake --preset threads
+
+build/fuzz/build.ninja: build/packages-ready
+	@scripts/install-packages fuzz
+	cmake --preset fuzz
 
 build/python/ready: scripts/install-python
 	@scripts/install-python build/python
