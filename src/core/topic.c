@@ -38,7 +38,10 @@ static bool apply(struct object *object, const struct record *record) {
     case TOPIC_ADD_QUEUE: return queue_apply_create(topic, record);
     case TOPIC_ADD_NOTE: return note_apply_create(topic, record);
     case TOPIC_CAPACITY: topic->capacity = record->word[0]; return true;
-    case TOPIC_DELETE: topic_destroy(topic); return true;
+    case TOPIC_DELETE:
+        if (object->unit.is_owned) return false;
+        topic_destroy(topic);
+        return true;
     default: break;
     }
     uint64_t from, to;

@@ -102,7 +102,8 @@ static bool apply_set(struct database *database, struct hashed name, const struc
                                        type == KEY_STREAM ? &topic_class
                                        : type == KEY_LIST ? &deque_class.unit
                                                           : &dict_class.unit);
-    if (type > KEY_ZSET || (type != KEY_STRING && !value)) return false;
+    if (type > KEY_ZSET || (type != KEY_STRING && (!value || value->unit.is_owned))) return false;
+    if (type != KEY_STRING) value->unit.is_owned = true;
     slice string = type == KEY_STRING ? mem_copy(store->env, record->text[1]) : (slice){0};
     struct key *key = vacate(database, name, record->word[2]);
     key->type = (enum key_type)type;

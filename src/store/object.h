@@ -32,6 +32,7 @@ struct unit {
     const struct unit_class *class;
     uint32_t epoch; /* Of the last checkpoint that has no more need of it. */
     bool transient; /* It is neither journaled nor saved, so a restart does not find it. */
+    bool is_owned;  /* By another unit, which alone may end it. */
 };
 
 struct object {
