@@ -205,7 +205,7 @@ static void add_links(struct reading *reading) {
         size_t len = 0;
         while (len < rest.len && !strchr("(), ", rest.ptr[len])) len++;
         slice word = {rest.ptr, len};
-        char next = len < rest.len ? rest.ptr[len] : ')';
+        int next = len < rest.len ? rest.ptr[len] : ')';
         rest = slice_after(rest, MIN(len + 1, rest.len));
         while (!memchr(word.ptr, '?', MIN(word.len, 1)) && word.len > 0) {
             slice after = word, scheme = take_part(&after, ':');

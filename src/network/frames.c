@@ -17,7 +17,7 @@ void bridge_flush(struct bridge *bridge) {
     bridge->out.bytes += buf_len(&bridge->frame);
     bridge->wire->calls->send(bridge->wire, buf_slice(&bridge->frame), bridge->frame_batch);
     buf_clear(&bridge->frame);
-    if (bridge->frame.capacity > 4 * FRAME_BYTES) buf_free(bridge->network->env, &bridge->frame);
+    if (bridge->frame.capacity > (size_t)4 * FRAME_BYTES) buf_free(bridge->network->env, &bridge->frame);
 }
 
 char *bridge_add_item(struct bridge *bridge, enum item type, size_t size) {

@@ -9,6 +9,7 @@
 enum {
     UNSENT_MAX = 4 << 20,    /* In memory. What comes beyond this waits on disk. */
     IN_DOUBT_MAX = 32 << 20, /* In bytes; it allows 640 MiB/s over a round trip of 50 ms. */
+    CATCHING_UP_MAX = 2 * WIRE_BUSY,
     TURN_BYTES = 32 << 10,
 };
 
@@ -67,7 +68,7 @@ static void catch_up(struct bridge *bridge) {
     struct backlog *backlog = &bridge->outbox->backlog;
     slice cargo;
     while ((bridge->cursor = backlog_next(backlog, bridge->cursor)) < backlog->end && !bridge->peer_is_full &&
-           unsent(bridge) < 2 * WIRE_BUSY && network_fetch(bridge->outbox, &bridge->reader, bridge->cursor, &cargo))
+           unsent(bridge) < CATCHING_UP_MAX && network_fetch(bridge->outbox, &bridge->reader, bridge->cursor, &cargo))
         slice_copy(add_stored(bridge, cargo.len), cargo);
     if (!bridge->reader.awaited) reader_release(&bridge->network->broker->store, &bridge->reader);
 }

@@ -77,7 +77,7 @@ bool services_listen(struct services *services, const struct config *config, str
         {"http", config->http.port, &http_protocol, &services->http, config->tls_ports.http},
         {"network", config->network_port, &link_protocol, &services->links, config->tls_ports.network},
     };
-    if (!http_load_definitions(&services->http, fault)) return false;
+    if (services->is_complete && !http_load_definitions(&services->http, fault)) return false;
     if (!doors_check_exposure(config, config_names_cluster(config) ? NULL : &services->http.broker->users, fault))
         return false;
     for (const struct door *door = doors; door < doors + COUNT_OF(doors); door++)

@@ -67,9 +67,9 @@ static void lay_lines(struct world *world) {
 
 static void step(struct world *world) {
     world->now_ms += one_in(&world->dice, 100) ? below(&world->dice, 400) : below(&world->dice, 4);
-    EACH_SITE(site, world) site_turn(site);
-    EACH_LINE(line, world)
-    if (one_in(&world->dice, 8)) line_call(line);
+    EACH_SITE (site, world) site_turn(site);
+    EACH_LINE (line, world)
+        if (one_in(&world->dice, 8)) line_call(line);
     cables_turn(world);
 }
 
@@ -91,14 +91,14 @@ static void make_trouble(struct world *world) {
 
 static uint64_t crossings(struct world *world) {
     uint64_t count = 0;
-    EACH_SITE(site, world)
-    LIST_EACH (bridge, &site->network.bridges, struct bridge, link) count += bridge->in.messages;
+    EACH_SITE (site, world)
+        LIST_EACH (bridge, &site->network.bridges, struct bridge, link) count += bridge->in.messages;
     return count;
 }
 
 static bool is_at_rest(struct world *world) {
     size_t up_count = 0;
-    EACH_SITE(site, world) {
+    EACH_SITE (site, world) {
         if (site->network.depots.count > 0 || buf_len(&site->deeds) > 0) return false;
         for (size_t i = 0; i <= WORKERS; i++)
             if (buf_len(&site->crew[i].held) > 0) return false;
@@ -127,16 +127,16 @@ static void check_histories(struct world *world) {
         if ((!history->is_broadcast || world->has_durables) && history->consumed != history->published)
             world_fail(world, "message %zu was published %u times, and consumed %u", i, history->published,
                        history->consumed);
-        EACH_SITE(site, world)
-        if (history->is_broadcast && site->has_durable && history->kept[site->number] != history->published)
-            world_fail(world, "message %zu was published %u times, and %s kept it %u", i, history->published,
-                       site->name, history->kept[site->number]);
+        EACH_SITE (site, world)
+            if (history->is_broadcast && site->has_durable && history->kept[site->number] != history->published)
+                world_fail(world, "message %zu was published %u times, and %s kept it %u", i, history->published,
+                           site->name, history->kept[site->number]);
     }
 }
 
 static void check_nothing_is_stranded(struct world *world) {
-    EACH_LINE(line, world) line->is_cut = line->is_removed = false;
-    EACH_SITE(site, world) {
+    EACH_LINE (line, world) line->is_cut = line->is_removed = false;
+    EACH_SITE (site, world) {
         if (site->disk.calls_until_death || site->disk.dead) site_stop(site, true);
         site_start(site);
         for (size_t i = 0; i < WORKERS; i++) worker_leave(&site->crew[i]);
@@ -146,29 +146,31 @@ static void check_nothing_is_stranded(struct world *world) {
     check_histories(world);
 }
 
-/* Each broker has one listener, so `off` makes a copy for each on each link. */
+/* The ways form a tree, unless a hop limit lets a link lead to some of the brokers behind it and not to others.
+ * Each broker has one listener, so `off` makes a copy for each on each link. */
 static void check_broadcast(struct world *world) {
     uint64_t listener_count = 0, copies = 1;
     if (world->message_count == MESSAGES_MAX) return;
-    EACH_SITE(site, world) {
+    EACH_SITE (site, world) {
         set_listening(site, one_in(&world->dice, 2));
         listener_count += site->listens;
     }
-    EACH_LINE(line, world)
-    if (slice_equal(line->spec.of[LINK_CONDUIT], S("off"))) copies = world->site_count;
+    EACH_LINE (line, world)
+        if (slice_equal(line->spec.of[LINK_CONDUIT], S("off")) || line->spec.of[LINK_HOPS].len)
+            copies = world->site_count;
     come_to_rest(world);
     uint64_t before = crossings(world);
     const struct history *history = &world->histories[world->message_count];
     publish(any_site(world), true);
     come_to_rest(world);
-    EACH_SITE(site, world) CHECK(world, history->heard[site->number] == site->listens);
+    EACH_SITE (site, world) CHECK(world, history->heard[site->number] == site->listens);
     CHECK(world, crossings(world) - before <= (listener_count ? copies * (world->site_count - 1) : 0));
 }
 
 static void check_no_demand_is_left(struct world *world) {
-    EACH_SITE(site, world) unsubscribe_all(site);
+    EACH_SITE (site, world) unsubscribe_all(site);
     come_to_rest(world);
-    EACH_SITE(site, world) {
+    EACH_SITE (site, world) {
         CHECK(world, site->network.wants.count == world->site_count && site->network.stations.count == 0);
         MAP_EACH (want, &site->network.wants, struct want) CHECK(world, want->wish.kind == WISH_BROKER);
     }
@@ -192,13 +194,17 @@ static void set_up(struct world *world) {
     world->line_count = world->message_count = 0;
     world->frame_weight = one_in(dice, 2) ? 1 : 500;
     world->has_durables = one_in(dice, 2);
-    EACH_SITE(site, world) {
+    EACH_SITE (site, world) {
         site_init(site, world, (size_t)(site - world->sites));
         site_start(site);
         if (world->has_durables && one_in(dice, 2)) subscribe_durably(site);
         if (world->has_durables && (site == world->sites || one_in(dice, 3))) bind_fed_queue(site);
     }
     lay_lines(world);
+    EACH_LINE (line, world)
+        if (world->verbose)
+            printf("%s: %s calls %s, hops '%.*s'\n", line->name, line->ends[0]->name, line->ends[1]->name,
+                   SHOWN(line->spec.of[LINK_HOPS]));
     come_to_rest(world);
 }
 
@@ -208,7 +214,7 @@ static void run_seed(struct world *world, uint64_t seed) {
     set_up(world);
     for (size_t steps = 0; steps < STORM_STEPS; steps++) {
         make_trouble(world);
-        EACH_SITE(site, world) clients_act(site);
+        EACH_SITE (site, world) clients_act(site);
         step(world);
     }
     check_nothing_is_stranded(world);
@@ -217,7 +223,7 @@ static void run_seed(struct world *world, uint64_t seed) {
     check_broadcast(world);
     check_no_demand_is_left(world);
     world->totals.messages += world->message_count;
-    EACH_SITE(site, world) site_free(site);
+    EACH_SITE (site, world) site_free(site);
 }
 
 int main(int argc, char **argv) {
