@@ -102,8 +102,8 @@ def stomp_as(weir, login, **headers):
 class Device(mqtt.Client):
     """Each method waits for the broker's answer, and raises RefusedError if that is one."""
 
-    def __init__(self, weir, login, name="", version=5, will=None, lasts=False):
-        more = {} if version == 5 else {"clean_session": not lasts}
+    def __init__(self, weir, login, name="", version=5, will=None, lasts=False, over="tcp"):
+        more = {"transport": over} | ({} if version == 5 else {"clean_session": not lasts})
         super().__init__(mqtt.CallbackAPIVersion.VERSION2, name, protocol=version, reconnect_on_failure=False, **more)
         self.answers, self.messages = queue.Queue(), queue.Queue()
         self.on_connect = self.on_disconnect = self.on_publish = lambda *given: self.answers.put(given[3])
@@ -113,7 +113,7 @@ class Device(mqtt.Client):
             self.username_pw_set(login[0] or "token", login[1])
         if will:
             self.will_set(will, "gone")
-        self.connect("127.0.0.1", weir.port("mqtt"))
+        self.connect("127.0.0.1", weir.port("mqtt" if over == "tcp" else "http"))
         weir.own(self).await_answer()
 
     def wait_for(self, box):

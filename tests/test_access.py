@@ -1,15 +1,18 @@
 """Users, tokens, the ways round a right, and what holds before a login."""
 
 import base64
+import contextlib
 import hashlib
 import json
 import os
 import re
 import signal
+import socket
 import subprocess
 import time
 
 import pika
+import pulsar
 import pytest
 import redis
 from access_clients import ROOT_USER, WITH_ROOT, As, Device, RefusedError, amqp_as, jwt, redis_as, stomp_as
@@ -17,6 +20,8 @@ from amqp_clients import Connection
 from certificates import Authority, openssl
 from harness import BUILD, PATIENCE, SANITIZERS, any_offset, refusal, until
 from http_client import Api, events
+from nodes import Cluster
+from pulsar_clients import QUIET, Client
 from resp import Wire, encode, wire
 
 ALL = "read write configure"
@@ -326,6 +331,15 @@ def test_guesses_are_rationed_and_those_who_are_in_go_on(weir, root):
     assert logs_in(weir, other)
 
 
+def test_guesses_from_one_address_shut_out_no_other(weir, root):
+    login = root.add("app")
+    with contextlib.ExitStack() as stack:
+        for number in range(200):
+            guesser = socket.create_connection(("127.0.0.1", weir.port("redis")), source_address=("127.0.0.2", 0))
+            stack.enter_context(guesser).sendall(encode("AUTH", "app", number))
+        assert logs_in(weir, login)
+
+
 def test_bytes_before_a_login_are_limited_but_not_those_behind_one(weir):
     talker = wire(weir)
     talker.write(b"*2\r\n$4\r\nAUTH\r\n$10000000\r\n" + b"x" * 200_000)
@@ -346,3 +360,38 @@ def test_http_sent_to_another_protocols_port_does_nothing(unstarted, method):
         client.write(f"{method} / HTTP/1.1\r\nHost: a\r\nContent-Length: {len(body)}\r\n\r\n".encode() + body)
         client.rest()
     assert Api(weir).get("/v1/status")["topics"] == 0
+
+
+def test_a_websocket_takes_its_protocols_login(weir, root):
+    login = root.add("app", {"a": "read"})
+    with pytest.raises(RefusedError):
+        Device(weir, None, over="websockets")
+    with pytest.raises(RefusedError):
+        Device(weir, login, over="websockets").listen("a").listen("b")
+
+
+def test_pulsar_takes_a_certificate(unstarted, tmp_path):
+    authority = Authority(tmp_path, "ca")
+    weir = unstarted.start(*WITH_ROOT, *authority.issue("broker").settings, f"tls.client_ca={authority.certificate}")
+    As(weir).add("app", {"t": "write"})
+    options = {"authentication": pulsar.AuthenticationTLS(*authority.issue("app")), "logger": QUIET}
+    url = f"pulsar+ssl://127.0.0.1:{weir.port('pulsar+tls')}"
+    client = weir.own(Client(url, tls_trust_certs_file_path=authority.certificate, **options))
+    client.create_producer("t").send(b"x")
+    with pytest.raises(pulsar.AuthorizationError):
+        client.subscribe("t", "s")
+
+
+def test_a_clusters_users_outlive_its_leader(tmp_path):
+    with contextlib.closing(Cluster(tmp_path)) as cluster:
+        cluster.start()
+        leader, followers = cluster.leader(), cluster.followers()
+        Api(followers[0]).post("/v1/users", {"name": "boss", "password": "s3cret"})
+        for node in followers:
+            until(lambda node=node: Api(node).request("GET", "/v1/status").status == 401)
+        leader.kill()
+        until(lambda: any(As(node, ("boss", "s3cret")).get("/v1/status")["role"] == "leader" for node in followers))
+        until(lambda: all(node.ask("/healthz")[0] == 200 for node in followers))
+        for node in followers:
+            assert wire(node).call("PING").startswith(("NOAUTH", "CLUSTERDOWN"))
+            until(lambda node=node: logs_in(node, ("boss", "s3cret")))

@@ -52,11 +52,16 @@ static struct remembered *place_of(const struct attempt *attempt) {
     return &attempt->checker->verdicts[(attempt->digest[0] << 8 | attempt->digest[1]) % VERDICTS];
 }
 
+/* One address can spend many pairs, which must not shut out those that share them but have done no wrong. */
+static bool is_pair_spent(const struct attempt *attempt) {
+    return is_spent(attempt->pair, PAIR_BURST, PAIR_EVERY_S) && attempt->host->paid_up_s + PAIR_EVERY_S > now_s();
+}
+
 /* Without the worker, if that can be done. No token can be guessed, so only the cost of looking at one is rationed. */
 static enum verdict recall(struct attempt *attempt) {
     const struct remembered *known = place_of(attempt);
     if (attempt->task == HASH_PASSWORD) return VERDICT_AWAITED;
-    if (attempt->task == CHECK_PASSWORD && is_spent(attempt->pair, PAIR_BURST, PAIR_EVERY_S)) return VERDICT_RATIONED;
+    if (attempt->task == CHECK_PASSWORD && is_pair_spent(attempt)) return VERDICT_RATIONED;
     if (sodium_memcmp(known->digest, attempt->digest, DIGEST_SIZE) == 0) return known->verdict;
     if (!is_spent(attempt->host, HOST_BURST, HOST_EVERY_S)) return VERDICT_AWAITED;
     if (attempt->task == CHECK_PASSWORD) spend(attempt->pair, PAIR_EVERY_S);

@@ -256,9 +256,9 @@ static json_t *read_json(struct env *env, const char *path, struct fault *fault)
 
 bool http_load_definitions(struct http *http, struct fault *fault) {
     const char *path = http->options.definitions;
+    if (!path) return true;
     struct env *env = http->broker->env;
     struct fault why;
-    if (!path) return true;
     struct import import = {http->broker, read_json(env, path, &why)};
     bool is_sound = import.json && begin_import(&import, &why);
     while (is_sound && http->broker->started && !import_some(&import)) continue;
