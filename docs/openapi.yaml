@@ -665,8 +665,8 @@ components:
           type: array
           items:
             type: object
-            required: [id, address, role, voter, last, lag, damaged]
-            properties: {id: *n, address: *text, role: {enum: [leader, follower, joining, repairing, down]}, voter: {type: boolean}, last: *n, lag: *n, damaged: {type: boolean}}
+            required: [id, address, role, voter, last, lag, damaged, disk_low]
+            properties: {id: *n, address: *text, role: {enum: [leader, follower, joining, repairing, down]}, voter: {type: boolean}, last: *n, lag: *n, damaged: {type: boolean}, disk_low: {type: boolean}}
     Connection:
       type: object
       required: [protocol, address, state, received_bytes, sent_bytes, unsent_bytes]

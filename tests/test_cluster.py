@@ -1,21 +1,25 @@
 """Three real processes and real clients. tests/cluster_sim covers the orders of events that these cannot reach."""
 
 import contextlib
+import http.client
 import shutil
+import socket
 import subprocess
 import sys
 from pathlib import Path
 
+import linking
 import pulsar_clients
 import pytest
 import redis
 import stomp_clients
 from amqp_clients import channel
 from certificates import Authority
-from harness import MIB, PATIENCE, Weir, refusal, run, until
-from mqtt_clients import Paho
+from harness import MIB, PATIENCE, Disk, Weir, refusal, run, until
+from mqtt_clients import Bare, Paho, Will
 from nodes import Cluster, Node
-from resp import client
+from resp import Error, Wire, client, encode, wire
+from test_websocket import Socket
 
 
 @pytest.fixture
@@ -170,12 +174,12 @@ def test_a_node_gets_a_whole_copy_again(new_cluster, mishap):
     cluster = new_cluster().start("store.checkpoint_size=1MiB")
     leader, node = cluster.leader(), cluster.followers()[0]
     fill(leader, 50, MIB // 8)
-    until(lambda: node.files("pack-*") and not node.files("journal-*0001"))
+    until(lambda: node.files("pack-*") and "checkpoints_total 0" not in node.ask("/metrics")[1])
     node.stop()
     if mishap == "wiped":
         node.wipe()
     if mishap == "damaged":
-        with max(node.files("pack-*"), key=lambda path: path.stat().st_size).open("r+b") as pack:
+        with node.files("pack-*")[0].open("r+b") as pack:
             pack.seek(100_000)
             pack.write(b"damage")
         assert run("check", node.data).returncode == 1
@@ -183,7 +187,7 @@ def test_a_node_gets_a_whole_copy_again(new_cluster, mishap):
         fill(leader, 10, MIB // 8)
     expected = stored(leader)
     node.start()
-    until(lambda: mishap != "damaged" or "waits for a copy" in node.log)
+    until(lambda: mishap != "damaged" or node.log.count("fetched a copy") == 2)
     cluster.settle()
     assert stored(lead_from(cluster, node)) == expected
 
@@ -263,6 +267,160 @@ def test_peers_and_relayed_clients_use_tls(new_cluster, tmp_path):
     node = new_cluster().start(*settings).followers()[0]
     r = redis.Redis("localhost", node.port("redis+tls"), ssl=True, ssl_ca_certs=authority.certificate)
     assert node.own(r).set("k", "v")
+    Socket(node, context=authority.trusted()).connect()
+    url = f"--url=https://localhost:{node.port('http+tls')}"
+    assert run("pub", "q", "hello", url, f"--ca-file={authority.certificate}").returncode == 0
+    assert client(node).xlen("q") == 1
+
+
+def https_get(node, context, path):
+    connection = node.own(http.client.HTTPSConnection("localhost", node.port("http+tls"), context=context))
+    connection.request("GET", path)
+    return connection.getresponse()
+
+
+def test_a_follower_says_why_it_cannot_pass_a_request_on(new_cluster, tmp_path):
+    authority = Authority(tmp_path, "authority")
+    node = new_cluster().start(*authority.issue("node").settings).followers()[0]
+    reply = https_get(node, authority.trusted(), "/v1/topics")
+    assert (reply.status, b"cannot reach the leader" in reply.read()) == (503, True)
+    assert "cannot pass clients on to the leader's http+tls port" in node.log
+
+
+def test_a_follower_does_not_lend_its_certificate_to_a_client(new_cluster, tmp_path):
+    authority = Authority(tmp_path, "authority")
+    trust = [f"tls.{key}={authority.certificate}" for key in ("ca", "client_ca")]
+    cluster = new_cluster().start(*authority.issue("node").settings, *trust, "tls.client_certificate_optional=true")
+    reply = https_get(cluster.followers()[0], authority.trusted(), "/v1/topics")
+    assert reply.status == 307
+    assert reply.headers["Location"] == f"https://127.0.0.1:{cluster.leader().port('http+tls')}/v1/topics"
+
+
+def exchange(node, door, data):
+    """Sends all, half-closes, and returns all that comes back."""
+    connection = node.own(Wire(node.port(door)))
+    connection.write(data)
+    connection.socket.shutdown(socket.SHUT_WR)
+    return connection.rest()
+
+
+def test_a_client_that_half_closes_gets_its_answers_through_a_follower(cluster):
+    node = cluster.followers()[0]
+    assert exchange(node, "redis", encode("SET", "k", b"x" * 100) * 30_000) == b"+OK\r\n" * 30_000
+    for start in (b"", b"\r\n"):
+        post = start + b"POST /v1/topics/t/messages HTTP/1.1\r\nContent-Length: 1\r\n\r\nx"
+        assert exchange(node, "http", post).startswith(b"HTTP/1.1 20")
+    until(lambda: node.ask("/v1/status")[1]["connections"] <= 2)  # Its own, before and after the first line.
+
+
+def test_a_followers_own_broker_never_gets_a_second_request(cluster):
+    node = cluster.followers()[0]
+    check = b"GET /healthz HTTP/1.0\r\nConnection: keep-alive\r\n\r\n"
+    replies = exchange(node, "http", check + b"POST /v1/topics/t/messages HTTP/1.0\r\nContent-Length: 1\r\n\r\nx")
+    assert (replies.count(b"HTTP/1.1 "), b"Connection: close" in replies) == (1, True)
+    assert client(lead_from(cluster, node)).xlen("t") == 0
+
+
+def test_large_messages_and_backups_pass_through_a_follower(cluster, new_weir, tmp_path):
+    node, value = cluster.followers()[0], bytes(range(256)) * (MIB // 16)
+    assert wire(node).calls(["SET", "k", value], "GET k") == ["OK", value]
+    assert run("backup", tmp_path / "backup", f"--url=http://127.0.0.1:{node.port('http')}").returncode == 0
+    single = new_weir()
+    assert run("restore", tmp_path / "backup", single.data).returncode == 0
+    assert wire(single.start()).call("GET k") == value
+
+
+def bytes_on_their_way_to(port):
+    rows = (line.split() for line in Path("/proc/net/tcp").read_text().splitlines()[1:])
+    return sum(int(row[4].split(":")[0], 16) for row in rows if row[2].endswith(f":{port:04X}"))
+
+
+def test_what_a_follower_could_not_deliver_does_not_reach_the_leader_later(cluster):
+    leader, writer = cluster.leader(), wire(cluster.followers()[0])
+    assert writer.call("PING") == "PONG"
+    leader.pause()
+    writer.send(["SET", "k", b"x" * 4 * MIB])
+    assert writer.rest() == b""
+    until(lambda: bytes_on_their_way_to(leader.port("redis")) == 0)
+
+
+def test_guest_cannot_pass_for_local_by_way_of_a_follower(new_cluster, tmp_path):
+    (tmp_path / "password").write_text("guest")
+    cluster = new_cluster(1)
+    (node,) = cluster.nodes
+    node.start(
+        *cluster.settings(node), "server.bind=0.0.0.0", "auth.user=guest", f"auth.password_file={tmp_path}/password"
+    )
+    assert isinstance(wire(node).call("AUTH guest guest"), Error)
+    assert "guest is not for a cluster" in node.log
+
+
+def test_a_follower_frees_the_collections_that_are_deleted(cluster):
+    r, node = client(cluster.leader()), cluster.followers()[0]
+
+    def memory():
+        return node.ask("/v1/status")[1]["memory"]["used_bytes"]
+
+    before = memory()
+    for _ in range(4):
+        r.zadd("z", {f"{number:0200}": number for number in range(20_000)})
+        r.delete("z")
+    cluster.settle()
+    until(lambda: memory() < before + 8 * MIB)
+
+
+def test_a_stopped_script_is_answered_and_undone_on_every_node(new_cluster):
+    cluster = new_cluster().start("redis.script_timeout=50ms")
+    old = cluster.leader()
+    assert client(old).set("k", "before")
+    assert "was stopped" in wire(old).call("EVAL", "redis.call('set', 'k', 'after') while true do end", 0)
+    cluster.settle()
+    assert [client(lead_from(cluster, node)).get("k") for node in cluster.nodes] == ["before"] * 3
+
+
+def test_sessions_expiry_and_links_go_on_under_the_next_leader(cluster, new_weir):
+    node, other = cluster.followers()[0], new_weir()
+    other.start(f"link.l.url=weir://127.0.0.1:{node.port('network')}")
+    worker = stomp_clients.stomp(other).subscribe("/queue/jobs")
+    stomp_clients.stomp(node).send("/queue/jobs", "before")
+    assert worker.bodies(1) == ["before"]
+    session = {"name": "device", "clean": False}
+    Bare(node, 4).connect(**session, will=Will("gone", b"will")).subscribe("news", 1)
+    Bare(node).connect().publish("news", b"kept")
+    channel(node).queue_declare("mine", exclusive=True)
+    client(node).set("brief", 1, px=100)
+
+    fail_over(cluster)
+    until(lambda: node.ask("/healthz")[0] == 200 and node.view())
+    stomp_clients.stomp(node).send("/queue/jobs", "after")
+    assert worker.bodies(1) == ["after"]
+    until(lambda: linking.backlog(cluster.leader(), "jobs") == 0)
+    device = Bare(node, 4).connect(**session)
+    assert (device.is_resumed, device.take().body) == (True, b"kept")
+    assert node.ask("/v1/topics/mine")[0] == 404
+    until(lambda: client(node).dbsize() == 0)
+
+
+def test_one_low_disk_stops_nothing_and_two_refuse_new_messages(new_cluster):
+    cluster = new_cluster()
+    disks = {node: Disk(node, cluster.folder / f"shim-{node.id}") for node in cluster.nodes}
+    old = cluster.start().leader()
+
+    def takes(node):
+        return node.ask("/v1/topics/t/messages", "POST", {}, timeout=1)[0] in (200, 201)
+
+    disks[old].set("low-space")
+    until(lambda: takes(cluster.nodes[1]) and not old.leads())
+    new = cluster.leader()
+    (third,) = set(cluster.nodes) - {old, new}
+    disks[third].set("low-space")
+    until(lambda: new.ask("/v1/topics/t/messages", "POST", {})[0] == 507)
+    assert "disk low" in command(new, "status").stdout
+    assert new.ask("/v1/topics/t", "DELETE")[0] in (200, 204)
+    for disk in disks.values():
+        disk.release()
+    until(lambda: takes(new))
+    cluster.settle()
 
 
 @pytest.mark.parametrize(

@@ -27,10 +27,11 @@ static void show_nodes(struct cli *cli, json_t *view) {
     struct sheet sheet = {cli, node_columns};
     json_t *node;
     size_t i;
-    json_array_foreach(json_at(view, "nodes"), i, node) {
-        const char *note = json_is_true(json_at(node, "damaged")) ? "damaged"
-                           : json_is_true(json_at(node, "voter")) ? ""
-                                                                  : "no vote yet";
+    json_array_foreach (json_at(view, "nodes"), i, node) {
+        const char *note = json_is_true(json_at(node, "damaged"))    ? "damaged"
+                           : json_is_true(json_at(node, "disk_low")) ? "disk low"
+                           : json_is_true(json_at(node, "voter"))    ? ""
+                                                                     : "no vote yet";
         json_object_set_new(node, "note", json_string(note));
         sheet_add(&sheet, node);
     }

@@ -4,7 +4,9 @@
 #include <inttypes.h>
 #include <stdio.h>
 
+#include "keyspace/collection.h"
 #include "net/conn.h"
+#include "server/doors.h"
 
 enum { PEERS_MAX = 256, RESIGN_MS = 3000 };
 
@@ -16,6 +18,7 @@ static void close_broker(struct node_host *host) {
     struct cluster *cluster = cluster_of(host);
     struct server *server = cluster->server;
     store_stop(host->store);
+    net_flush(&server->net, store_committed(host->store));
     net_close_all(&server->net, &relay_protocol);
     server->net.diversion = &cluster->diversion;
     services_free(&server->services);
@@ -40,6 +43,7 @@ static bool load(struct cluster *cluster, struct disk *disk, struct replica *rep
     server->net.committed = store_committed(cluster->host.store);
     services_init(&server->services, server->config, &server->instance.keyspace, &server->net);
     services_reconfigure(&server->services, server->live);
+    server->instance.broker.users.has_relays = doors_are_exposed(server->config);
     server->services.http.cluster = &cluster->routes.http;
     return true;
 }
@@ -134,6 +138,7 @@ bool cluster_turn(struct cluster *cluster, bool may_sleep) {
     provide_broker(cluster);
     if (cluster->node.failed) return false;
     bool serves = cluster->node.life.serves, busy = serves ? broker_work(broker) : store_work(&broker->store);
+    if (!serves) busy |= collections_shed_some(&server->instance.keyspace);
     relays_work(cluster);
     net_flush(&cluster->peers, 0);
     net_flush(&server->net, store_committed(&broker->store));
@@ -152,10 +157,7 @@ bool cluster_resign(struct cluster *cluster) {
 
 bool cluster_close(struct cluster *cluster, struct fault *fault) {
     struct server *server = cluster->server;
-    if (cluster->node.life.serves) {
-        net_announce_stop(&server->net);
-        net_flush(&server->net, store_committed(cluster->host.store));
-    }
+    if (cluster->node.life.serves) net_announce_stop(&server->net);
     if (cluster->has_node) node_stop(&cluster->node);
     if (cluster->broker == STAND_IN) close_broker(&cluster->host);
     net_free(&cluster->peers);

@@ -52,12 +52,12 @@ void fellows_tell_status(struct node *node) {
     EACH_FELLOW (fellow, node) {
         bool has_left = node->life.serves && !chair_of_node(&node->seating, fellow->id);
         if (has_left || node->host->is_congested(node->host, &fellow->address)) continue;
-        fellow_send(
-            node, fellow,
-            RECORD(MESSAGE_STATUS,
-                   {own.leader, own.term, own.last, own.committed, own.copy, own.standing, own.serves, own.damaged},
-                   {slice_of(address), node->options.doors}),
-            (slice){0});
+        fellow_send(node, fellow,
+                    RECORD(MESSAGE_STATUS,
+                           {own.leader, own.term, own.last, own.committed, own.copy, own.standing, own.serves,
+                            own.damaged, own.disk_is_low},
+                           {slice_of(address), node->options.doors}),
+                    (slice){0});
     }
 }
 
@@ -86,7 +86,7 @@ static struct fellow *receive_status(struct node *node, const struct message *me
     const uint64_t *word = message->record.word;
     struct node_status status = {
         message->sender, word[0], word[1], word[2], word[3], word[4], (enum standing)MIN(word[5], STANDING_MEMBER),
-        word[6],         word[7]};
+        word[6],         word[7], word[8]};
     struct node_address address;
     struct fault why;
     if (!node_address_parse(message->record.text[0], &address) || message->record.text[1].len >= DOORS_MAX) return NULL;

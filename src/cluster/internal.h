@@ -7,7 +7,7 @@
 
 /* A message is | cluster: varint | a record from its sender | body |. */
 enum message_type {
-    MESSAGE_STATUS = 1, /* {leader, term, last, committed, copy, standing, serves, damaged} {address, doors} */
+    MESSAGE_STATUS = 1, /* {leader, term, last, committed, copy, standing, serves, damaged, low} {address, doors} */
     MESSAGE_REFUSAL,    /* {} {why} */
     MESSAGE_APPEND,     /* {term, previous index, its term, committed, the batch's term or 0 for none} batch */
     MESSAGE_APPENDED,   /* {term, rejected index, last index} */

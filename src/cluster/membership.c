@@ -40,7 +40,7 @@ static bool would_have_quorum(const struct node *node, const struct seating *sea
     return voters_present(node, seating) > seating_voters(seating) / 2;
 }
 
-static bool has_caught_up(struct node *node, struct fellow *fellow) {
+static bool has_caught_up(struct node *node, const struct fellow *fellow) {
     uint64_t match = consensus_match(node, fellow->status.member), committed = store_committed(node_store(node));
     return match > 0 && match + CAUGHT_UP_BATCHES >= committed;
 }
@@ -113,12 +113,34 @@ static void hand_over(struct node *node) {
     }
 }
 
+/* Followers take whatever comes. Were a quorum's disks to fill, not even the acks that free them could be committed. */
+static void mind_disks(struct node *node) {
+    bool is_low = node_store(node)->space.low, any_is_low = is_low;
+    size_t roomy = !is_low;
+    uint32_t heir = 0;
+    EACH_CHAIR (chair, &node->seating) {
+        const struct fellow *fellow = chair->votes ? present(node, chair) : NULL;
+        if (!fellow) continue;
+        any_is_low |= fellow->status.disk_is_low;
+        roomy += !fellow->status.disk_is_low;
+        if (!fellow->status.disk_is_low && !fellow->status.damaged && has_caught_up(node, fellow)) heir = fellow->id;
+    }
+    bool lacks_room = any_is_low && roomy <= seating_voters(&node->seating) / 2;
+    if (lacks_room != node->life.replica.lacks_room)
+        env_log(node->env, lacks_room ? LOG_WARNING : LOG_INFO, "%s",
+                lacks_room ? "too few nodes have room on their disks: new messages are refused until there is more"
+                           : "enough nodes have room on their disks again");
+    node->life.replica.lacks_room = lacks_room;
+    if (is_low && !lacks_room && heir) node_transfer(node, heir, &(struct fault){""});
+}
+
 void membership_work(struct node *node) {
     if (node->life.heir) hand_over(node);
     if (may_change(node)) seat_newcomers(node);
     if (!may_change(node) || node->now_ms - node->life.looked_ms < STATUS_MS) return;
     node->life.looked_ms = node->now_ms;
     order_repairs(node);
+    mind_disks(node);
     if (node->damaged) node_transfer(node, 0, &(struct fault){""});
 }
 

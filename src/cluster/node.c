@@ -56,7 +56,7 @@ void node_give_up_data(struct node *node, const char *why) {
 bool life_open_store(struct node *node) {
     struct life *life = &node->life;
     *life = (struct life){.next_end = NEVER,
-                          .replica = {life->next_end, 0, false, log_restored, log_replayed, consensus_submit}};
+                          .replica = {life->next_end, .restored = log_restored, log_replayed, consensus_submit}};
     struct fault fault;
     enum opened opened = node->host->open(node->host, &life->replica, &fault);
     life->has_store = opened == OPENED;
@@ -152,6 +152,7 @@ static void start_serving(struct node *node) {
 static void work_as_member(struct node *node) {
     struct life *life = &node->life;
     node->damaged |= node_store(node)->damaged;
+    if (!life->leads) space_is_low(node_store(node)); /* Nothing else makes a follower look. */
     consensus_work(node);
     if (life->is_over) return;
     if (life->leads) {
@@ -206,6 +207,7 @@ struct node_status node_status(const struct node *node) {
         .standing = node->standing,
         .serves = node->life.serves,
         .damaged = node->damaged,
+        .disk_is_low = has_store && node_store(node)->space.low,
     };
 }
 

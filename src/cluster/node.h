@@ -52,7 +52,7 @@ struct node_status {
     uint64_t last, committed;
     uint64_t copy; /* The one that it is fetching, or 0. */
     enum standing standing;
-    bool serves, damaged;
+    bool serves, damaged, disk_is_low;
 };
 
 /* Another node. */

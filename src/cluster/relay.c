@@ -1,8 +1,9 @@
 /* relay.c: a node that does not lead joins each client to the same port of the leader, and passes their bytes on as
- * they are, TLS included. It answers only the HTTP requests that are about itself. */
+ * they are, TLS included. Only HTTP is looked into, since it answers the requests that are about itself. */
 #include <stdio.h>
 
 #include "cluster/cluster.h"
+#include "cluster/internal.h"
 #include "http/form.h"
 #include "net/conn.h"
 
@@ -14,6 +15,7 @@ struct relay {
     struct relay *other; /* Once it has been joined. */
     struct link unplaced;
     uint64_t since_ms;
+    uint64_t term; /* A call's: of the leader that it goes to. */
     bool is_http, has_line;
 };
 
@@ -36,19 +38,27 @@ static slice own_door(const struct relay *relay) {
     return S("");
 }
 
-/* The address of that door which is on the host by which the nodes know each other; or else any. */
+static bool is_loopback(const char *host) {
+    union endpoint endpoint;
+    return endpoint_parse(host, 0, &endpoint) && endpoint_is_loopback(&endpoint);
+}
+
+/* Of that door's addresses, the one by which the nodes know each other is best. Loopback is worst: on another machine
+ * it leads back to the node that calls it. */
 static bool find_door(const struct chair *leader, const char *all, slice wanted, struct node_address *address) {
     struct host_port known, at;
     slice name;
+    int best = 0;
     host_port_parse(slice_of(leader->address.text), &known);
-    address->text[0] = '\0';
     for (slice doors = slice_of(all); next_door(&doors, &name, &at);) {
         bool is_known = !strcmp(at.host, known.host) || !strcmp(at.host, "0.0.0.0") || !strcmp(at.host, "::");
         const char *host = is_known ? known.host : at.host;
-        if (slice_equal(name, wanted) && (is_known || !address->text[0]))
-            snprintf(address->text, sizeof address->text, strchr(host, ':') ? "[%s]:%u" : "%s:%u", host, at.port);
+        int rank = is_known ? 3 : is_loopback(host) ? 1 : 2;
+        if (!slice_equal(name, wanted) || rank <= best) continue;
+        snprintf(address->text, sizeof address->text, strchr(host, ':') ? "[%s]:%u" : "%s:%u", host, at.port);
+        best = rank;
     }
-    return address->text[0];
+    return best;
 }
 
 /* It may have become the leader itself while the client waited. */
@@ -60,6 +70,16 @@ static bool find_leader(const struct relay *relay, struct node_address *address)
         return find_door(chair_of_node(&node->options.peers, node->options.id), cluster->server->addresses.data,
                          own_door(relay), address);
     return leader && find_door(&(struct chair){.address = leader->address}, leader->doors, own_door(relay), address);
+}
+
+static uint64_t served_term(const struct node *node) {
+    const struct fellow *leader = node_leader(node);
+    return node->life.serves ? node->identity.term : leader ? leader->status.term : 0;
+}
+
+/* This node has opened the client's TLS, and would show the leader its own certificate in the client's place. */
+static bool must_redirect(const struct relay *relay) {
+    return relay->conn.top && relay->cluster->server->live->tls.client_ca;
 }
 
 static void begin(struct conn *conn, void *cluster) {
@@ -76,13 +96,12 @@ static void answer_http(struct relay *relay, const char *status, const char *hea
     conn_finish(&relay->conn);
 }
 
-static void turn_away(struct relay *relay) {
-    slice door = own_door(relay);
-    if (relay->is_http)
-        answer_http(relay, "503 Service Unavailable", "Retry-After: 1\r\n",
-                    "{\"error\":\"service_unavailable\",\"message\":\"the cluster has no leader\"}\n");
-    if (slice_equal(door, S("redis")))
-        buf_add(relay->conn.net->env, conn_out(&relay->conn), S("-CLUSTERDOWN the cluster has no leader\r\n"));
+static void turn_away(struct relay *relay, const char *why) {
+    char json[256];
+    snprintf(json, sizeof json, "{\"error\":\"service_unavailable\",\"message\":\"%s\"}\n", why);
+    if (relay->is_http) answer_http(relay, "503 Service Unavailable", "Retry-After: 1\r\n", json);
+    if (slice_equal(own_door(relay), S("redis")))
+        buf_printf(relay->conn.net->env, conn_out(&relay->conn), "-CLUSTERDOWN %s\r\n", why);
     conn_finish(&relay->conn);
 }
 
@@ -91,14 +110,17 @@ static void place(struct relay *relay) {
     struct node_address address;
     link_remove(&relay->unplaced);
     if (!find_leader(relay, &address)) {
-        if (cluster->node.host_ms - relay->since_ms >= WAIT_MS)
-            turn_away(relay);
+        if (served_term(&cluster->node))
+            turn_away(relay, "the leader has no such port; give all nodes the same settings");
+        else if (cluster->node.host_ms - relay->since_ms >= WAIT_MS)
+            turn_away(relay, "the cluster has no leader");
         else
             list_append(&cluster->unplaced, &relay->unplaced);
-    } else if (relay->conn.top) { /* This node has opened its TLS, and must not speak in the client's name. */
+    } else if (must_redirect(relay)) {
         conn_resume(&relay->conn);
     } else {
-        relay->other = relay_of(net_dial(relay->conn.net, address.text, false, &relay_protocol, cluster));
+        relay->other = relay_of(net_dial(relay->conn.net, address.text, relay->conn.top, &relay_protocol, cluster));
+        relay->other->term = served_term(&cluster->node);
         relay->other->other = relay;
         conn_resume(&relay->conn);
     }
@@ -121,11 +143,13 @@ static bool is_about_this_node(slice path) { return words_include("/healthz /met
 static bool shows_trouble(slice path) { return words_include("/v1/cluster / /app.js /app.css /icon.svg", path); }
 
 /* Each request gets a connection of its own, since the next might be for the other node. */
-static void pass_request_on(struct conn *to, struct buf *into, slice line, slice rest, bool upgrades) {
-    buf_add(to->net->env, into, line);
-    if (!upgrades) buf_add(to->net->env, into, S("Connection: close\r\n"));
-    buf_add(to->net->env, into, rest);
+static void pass_request_on(struct conn *to, slice line, slice rest, bool upgrades) {
+    buf_add(to->net->env, conn_out(to), line);
+    if (!upgrades) buf_add(to->net->env, conn_out(to), S("Connection: close\r\n"));
+    buf_add(to->net->env, conn_out(to), rest);
 }
+
+static bool awaits_line(const struct relay *relay) { return relay->is_http && !relay->has_line; }
 
 static size_t receive_request(struct relay *relay, slice input) {
     const char *newline = input.len ? memchr(input.ptr, '\n', input.len) : NULL;
@@ -134,34 +158,49 @@ static size_t receive_request(struct relay *relay, slice input) {
                     "{\"error\":\"uri_too_long\",\"message\":\"the request's first line is too long\"}\n");
     if (!newline) return 0;
     slice line = slice_between(input.ptr, newline + 1), rest = slice_after(input, line.len),
-          words = {line.ptr, line.len - 1};
+          untrimmed = {line.ptr, line.len - 1}, words = take_part(&untrimmed, '\r');
     slice method = take_part(&words, ' '), target = take_part(&words, ' '), query = target,
           path = take_part(&query, '?');
     bool is_stranded = !relay->other && node_trouble(&relay->cluster->node);
     if (is_about_this_node(path) || (is_stranded && slice_equal(method, S("GET")) && shows_trouble(path))) {
         struct conn *own = conn_take_over(&relay->conn, &http_protocol);
         http_protocol.begin(own, &relay->cluster->server->services.http);
-        pass_request_on(own, &own->in, line, rest, false);
+        buf_add(own->net->env, &own->in, input);
         conn_resume(own);
         return input.len;
     }
     if (!relay->other) place(relay);
-    if (relay->conn.top && !memchr(target.ptr, '\r', target.len)) redirect(relay, target);
-    if (!relay->other) return 0;
+    if (!relay->other && must_redirect(relay)) redirect(relay, target);
+    if (!relay->other) {
+        conn_park(&relay->conn);
+        return 0;
+    }
     relay->has_line = true;
-    pass_request_on(&relay->other->conn, conn_out(&relay->other->conn), line, rest, words_include("/ws /mqtt", path));
+    pass_request_on(&relay->other->conn, line, rest, words_include("/ws /mqtt", path));
     return input.len;
 }
 
-static size_t receive(struct conn *conn, slice input) {
-    struct relay *relay = relay_of(conn);
-    if (relay->is_http && !relay->has_line) return receive_request(relay, input);
+static size_t pass_on(struct relay *relay, slice input) {
+    struct conn *conn = &relay->conn;
     if (!relay->other || conn_is_congested(&relay->other->conn)) {
         conn_pause(conn, PAUSE_STALLED);
         return 0;
     }
     if (input.len > 0) buf_add(conn->net->env, conn_out(&relay->other->conn), input);
     return input.len;
+}
+
+static size_t receive(struct conn *conn, slice input) {
+    struct relay *relay = relay_of(conn);
+    size_t used = 0;
+    while (used < input.len && input.ptr[used] && strchr("\r\n", input.ptr[used]) && awaits_line(relay)) used++;
+    used += (awaits_line(relay) ? receive_request : pass_on)(relay, slice_after(input, used));
+    /* A client that has said all may still be waiting for the answers. */
+    if (conn->hung_up && used == input.len && relay->other && relay->other->term && !conn->top) {
+        conn_half_close(&relay->other->conn);
+        conn_park(conn);
+    }
+    return used;
 }
 
 static void drained(struct conn *conn) {
@@ -173,6 +212,12 @@ static void end(struct conn *conn) {
     link_remove(&relay->unplaced);
     if (!relay->other) return;
     relay->other->other = NULL;
+    if (conn->dial && conn->failure) {
+        node_complain(&relay->cluster->node, "cannot pass clients on to the leader's %.*s port: %s",
+                      SHOWN(own_door(relay->other)), conn->failure);
+        if (relay->other->is_http && conn_is_open(&relay->other->conn))
+            turn_away(relay->other, "this node cannot reach the leader; its log says why");
+    }
     conn_finish(&relay->other->conn);
 }
 
@@ -189,22 +234,23 @@ void relay_welcome(struct conn *conn, void *cluster, const struct protocol *mean
         place(relay);
 }
 
-/* A leader that has been cut off says nothing, so its clients are closed from here, and come again. */
+/* A leader that has been cut off says nothing, so its clients are closed from here, and come again. What they sent must
+ * not reach it later, after what they have sent by another way. */
 void relays_work(struct cluster *cluster) {
     const struct node *node = &cluster->node;
-    const struct fellow *leader = node_leader(node);
-    uint64_t term = node->life.serves ? node->identity.term : leader ? leader->status.term : 0;
+    uint64_t term = served_term(node);
     if (term != cluster->relayed_term)
         LIST_EACH (conn, &cluster->server->net.conns, struct conn, link)
-            if (conn->protocol == &relay_protocol && relay_of(conn)->other) conn_finish(conn);
+            if (conn->protocol == &relay_protocol && relay_of(conn)->term && relay_of(conn)->term != term)
+                conn_reset(conn);
     cluster->relayed_term = term;
 
     struct link waiting;
     list_init(&waiting);
     list_splice(&waiting, &cluster->unplaced);
     for (struct relay *relay; (relay = LIST_FRONT(&waiting, struct relay, unplaced));) {
-        bool is_silent =
-            relay->is_http && !memchr(relay->conn.in.data ? relay->conn.in.data : "", '\n', buf_len(&relay->conn.in));
+        bool is_silent = relay->is_http && !memchr(buf_len(&relay->conn.in) ? buf_slice(&relay->conn.in).ptr : "", '\n',
+                                                   buf_len(&relay->conn.in));
         if (!is_silent)
             place(relay);
         else if (node->host_ms - relay->since_ms < SILENT_MS)

@@ -29,6 +29,7 @@ static void out_node(struct writer *out, const struct node *node, const struct c
     out_number(out, "last", last);
     out_number(out, "lag", committed - MIN(committed, last));
     out_flag(out, "damaged", status.damaged);
+    out_flag(out, "disk_low", status.disk_is_low);
     out_end(out);
 }
 

@@ -72,7 +72,8 @@ static void add_number(struct env *env, struct buf *out, slice before, uint64_t 
 static void add_head(struct request *request, struct buf *out, enum http_status status) {
     struct asked *asked = &request->asked;
     struct env *env = request->env;
-    if (asked->streaming && !speaks_chunks(request)) asked->keeps_alive = false;
+    bool follows = request->http->cluster && !request->http->broker->started; /* The next may be for the leader. */
+    if (follows || (asked->streaming && !speaks_chunks(request))) asked->keeps_alive = false;
     add_number(env, out, S("HTTP/1.1 "), status, S(" "));
     buf_add(env, out, slice_of(http_status_str(status)));
     if (asked->streaming || buf_len(&request->out.buf) > 0 || asked->content_type) {

@@ -35,9 +35,16 @@ static void shed_soon(struct keyspace *keyspace) {
         timer_set(&keyspace->broker->timers, &keyspace->shedding, keyspace->broker->env->now_ms + 1);
 }
 
+bool collections_shed_some(struct keyspace *keyspace) {
+    for (int step = 0; step < 32 && !list_empty(&keyspace->retired); step++)
+        collections_shed(keyspace, EFFORT_PER_MS / 32);
+    const struct collection *next = LIST_FRONT(&keyspace->retired, struct collection, object.unit.link);
+    return next && !is_being_saved(next);
+}
+
 static void on_shedding(struct timer *timer) {
     struct keyspace *keyspace = CONTAINER_OF(timer, struct keyspace, shedding);
-    for (int step = 0; step < 32; step++) collections_shed(keyspace, EFFORT_PER_MS / 32);
+    collections_shed_some(keyspace);
     shed_soon(keyspace);
 }
 

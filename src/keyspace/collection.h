@@ -32,6 +32,7 @@ void *collection_begin(struct keyspace *keyspace, const struct collection_class 
 void collection_retire(struct collection *value);
 void collection_shed_later(struct collection *value); /* One that is no longer, or never was, an object. */
 void collections_shed(struct keyspace *keyspace, size_t effort);
+bool collections_shed_some(struct keyspace *keyspace); /* Where no timer runs. Returns whether it could go on. */
 
 /* A retired value belongs in the checkpoint that was under way, if any, and in no later one. */
 static inline bool collection_is_wanted(const struct collection *value) {

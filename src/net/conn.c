@@ -88,6 +88,16 @@ void conn_finish(struct conn *conn) {
     if (!conn->hung_up || conn->top) event_add(&conn->readable, NULL);
 }
 
+void conn_reset(struct conn *conn) {
+    if (conn->fd >= 0) setsockopt(conn->fd, SOL_SOCKET, SO_LINGER, &(struct linger){1, 0}, sizeof(struct linger));
+    conn_abort(conn);
+}
+
+void conn_half_close(struct conn *conn) {
+    conn->is_done_sending = true;
+    list_move_last(&conn->net->unflushed, &conn->output);
+}
+
 static void on_lingered(evutil_socket_t fd, short what, void *conn) {
     (void)fd, (void)what;
     conn_abort(conn);
@@ -109,6 +119,7 @@ void conn_drained(struct conn *conn) {
         conn->congested = false;
         conn->protocol->drained(conn);
     }
+    if (conn->is_done_sending && !conn->dial && conn_unsent(conn) == 0) shutdown(conn->fd, SHUT_WR);
     if (conn->state != CONN_FINISHING || conn_unsent(conn) > 0) return;
     if (conn->top && (!conn->top->closed || conn->awaits_room)) return;
     if ((conn->hung_up && !conn->top) || conn->dial)

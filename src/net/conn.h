@@ -27,8 +27,9 @@ struct conn {
     enum { CONN_OPEN, CONN_FINISHING, CONN_LINGERING, CONN_ABORTED } state;
     enum conn_pause pause;
     bool choked, congested, hung_up, ended, awaits_room;
-    bool never_chokes;   /* Its input is run however much is unsent: its protocol bounds that itself. */
-    const char *failure; /* In `end`: what broke it or kept it from connecting, as static text; or NULL. */
+    bool never_chokes;    /* Its input is run however much is unsent: its protocol bounds that itself. */
+    bool is_done_sending; /* See conn_half_close. */
+    const char *failure;  /* In `end`: what broke it or kept it from connecting, as static text; or NULL. */
 
     struct buf out;
     slice borrowed; /* Of net->shared; it follows `out`. */
@@ -80,6 +81,9 @@ void conn_resume(struct conn *conn); /* Its input is offered again in net_run, e
 void conn_finish(struct conn *conn);                /* Closes once the output has been sent. */
 void conn_abort(struct conn *conn);                 /* Closes without sending more. */
 void conn_fail(struct conn *conn, const char *why); /* Aborts, and keeps the first `why` as conn->failure. */
+
+void conn_reset(struct conn *conn);      /* Aborts, and also takes back what the system has yet to deliver. */
+void conn_half_close(struct conn *conn); /* Ends the output once it has been sent, and goes on reading. No layers. */
 
 /* For a connection that is not being read. A hang-up can be stuck behind unread input. */
 enum conn_peek { PEEK_NOTHING, PEEK_INPUT, PEEK_HANG_UP };

@@ -47,7 +47,7 @@ bool network_fetch(struct topic *topic, struct reader *reader, uint64_t offset, 
 }
 
 static void note_fullness(struct network *network) {
-    bool is_full = network->broker->store.space.low || broker_memory_full(network->broker);
+    bool is_full = space_is_low(&network->broker->store) || broker_memory_full(network->broker);
     if (is_full == network->is_full) return;
     network->is_full = is_full;
     LIST_EACH (bridge, &network->wired, struct bridge, wired) bridge->owes_ack = true;
@@ -68,7 +68,6 @@ static void work(struct abroad *abroad) {
 static void on_pulse(struct timer *timer) {
     struct network *network = CONTAINER_OF(timer, struct network, pulse);
     LIST_EACH (bridge, &network->wired, struct bridge, wired) bridge_ping(bridge);
-    if (network->is_full) space_is_low(&network->broker->store);
     depots_retry(network);
     timer_set(&network->broker->timers, timer, network->env->now_ms + PULSE_MS);
 }

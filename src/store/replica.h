@@ -21,6 +21,7 @@ struct replica {
     uint64_t end;       /* Recovery drops this batch and all after it. NEVER keeps all. */
     uint64_t keep_from; /* The journal is kept from this batch on, for those that lack it. */
     bool frozen;        /* No batch may be cut. */
+    bool lacks_room;    /* Too few copies have any, so this store acts as if its own disk were low. */
 
     /* The journal's term and the store's members are as of that batch. */
     void (*restored)(struct replica *replica, uint64_t index); /* The state file has been read. */

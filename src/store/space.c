@@ -51,7 +51,7 @@ bool space_is_low(struct store *store) {
     if (store->env->now_ms - space->checked_ms >= STALE_MS || bytes_produced(store) - space->checked_at_bytes >= step ||
         memory >= space->checked_at_memory + step || (space->low && memory + step <= space->checked_at_memory))
         measure(store, store->journal.lane.stuck || store->packs.lane.stuck);
-    return space->low;
+    return space->low || (store->replica && store->replica->lacks_room);
 }
 
 void space_exhausted(struct store *store) { measure(store, true); }

@@ -88,6 +88,8 @@ enum login_result login_try(struct login *login, const struct credentials *crede
     if (credentials->is_certified) return refuse(why, "its certificate names no user");
     if (is_token(secret)) return try_token(login, secret, host, why);
     if (slice_equal(name, S("guest")) && !credentials->is_local) return refuse(why, "guest is for this machine only");
+    if (slice_equal(name, S("guest")) && login->users->has_relays)
+        return refuse(why, "guest is not for a cluster that other machines can reach");
     if (secret.len == 0) return refuse(why, "it gave no password");
     if (secret.len > PASSWORD_MAX || name.len > USER_NAME_MAX) return refuse(why, "the name or password is too long");
     return judge(login, &(struct guess){host, name, secret, user}, why);
