@@ -81,14 +81,12 @@ bool login_may_see(const struct login *login, slice space, unsigned kind, slice 
 void login_settle(struct login *login, slice space);
 bool login_look_up(struct login *login, unsigned want, slice name);
 
-/* Prefixes are short, and a name may just have been written byte by byte, which would stall memcmp's wide loads. */
 static inline bool login_may(struct login *login, unsigned want, slice name) {
-    size_t len = login->recent.len, same = 0;
+    size_t len = login->recent.len;
     if (!(want & CAN_ALL & ~login->everywhere)) return true;
-    if (want != login->recent.want || (login->recent.is_prefix ? name.len < len : name.len != len))
-        return login_look_up(login, want, name);
-    while (same < len && name.ptr[same] == login->recent.text[same]) same++;
-    return same == len || login_look_up(login, want, name);
+    return (want == login->recent.want && (login->recent.is_prefix ? name.len >= len : name.len == len) &&
+            memcmp(name.ptr, login->recent.text, len) == 0) ||
+           login_look_up(login, want, name);
 }
 
 /* Whether it may read every channel that a pattern could match: one for CHANNEL_WORDS, or a glob. */
