@@ -22,6 +22,6 @@ struct abroad {
     void (*ended)(struct subscription *subscription); /* One that has a station goes, or changes its name. */
 
     /* These two are for a namespace whose channels are wanted_abroad. */
-    bool (*would_store)(struct abroad *abroad, struct namespace *space, slice channel);
+    enum carriage (*foresee)(struct abroad *abroad, struct namespace *space, slice channel);
     enum carriage (*carry)(struct abroad *abroad, struct namespace *space, const struct publication *publication);
 };

@@ -88,9 +88,11 @@ static void tell_matched(struct word_filing *filing, void *context) {
 
 static bool carry_abroad(struct channels *channels, const struct publication *publication) {
     struct abroad *abroad = channels->space->broker->abroad;
-    bool was_carried = channels->was_carried;
-    channels->was_carried = false;
-    return was_carried || abroad->carry(abroad, channels->space, publication) != NOT_CARRIED;
+    bool is_heard = channels->next_publication == ABROAD_UNASKED
+                        ? abroad->carry(abroad, channels->space, publication) != NOT_CARRIED
+                        : channels->next_publication == ABROAD_CARRIED;
+    channels->next_publication = ABROAD_UNASKED;
+    return is_heard;
 }
 
 bool channels_publish(struct channels *channels, const struct publication *publication) {

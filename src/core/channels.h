@@ -30,7 +30,7 @@ struct channels {
     /* See abroad.h. */
     struct namespace *space; /* NULL if they are this broker's alone. */
     size_t wanted_abroad;
-    bool was_carried; /* The next publication has gone to the other brokers already. */
+    enum { ABROAD_UNASKED, ABROAD_DECLINED, ABROAD_CARRIED } next_publication;
 };
 
 struct publication {

@@ -4,13 +4,13 @@ static bool is_behind(const struct heading *heading) {
     return !heading->leg || heading->depot || !bridge_keeps_up(heading->leg->bridge);
 }
 
-bool broadcast_would_store(struct network *network, struct namespace *space, slice channel) {
+enum carriage broadcast_foresee(struct network *network, struct namespace *space, slice channel) {
     const struct buf *headings = broadcast_plan(network, space, channel, (slice){0});
     for (size_t i = 0; i < BUF_COUNT(headings, struct heading); i++) {
         const struct heading *heading = &BUF_ITEMS(headings, struct heading)[i];
-        if (heading->is_lasting || is_behind(heading)) return true;
+        if (heading->is_lasting || is_behind(heading)) return CARRIED_STORED;
     }
-    return false;
+    return buf_len(headings) > 0 ? CARRIED_LIVE : NOT_CARRIED;
 }
 
 /* What goes over one bridge. */

@@ -50,7 +50,7 @@ void broadcast_note_binding(struct network *network, const struct binding *bindi
 const struct buf *broadcast_plan(struct network *network, struct namespace *space, slice channel, slice feeders);
 
 /* broadcast.c */
-bool broadcast_would_store(struct network *network, struct namespace *space, slice channel);
+enum carriage broadcast_foresee(struct network *network, struct namespace *space, slice channel);
 enum carriage broadcast_publish(struct network *network, struct namespace *space,
                                 const struct publication *publication);
 void broadcast_relay(struct network *network, struct namespace *space, const struct cargo *cargo, uint64_t after_batch);

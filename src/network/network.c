@@ -90,8 +90,8 @@ static void on_stirred(struct abroad *abroad, struct subscription *subscription,
     station_stir(CONTAINER_OF(abroad, struct network, abroad), subscription, pulled);
 }
 
-static bool would_store(struct abroad *abroad, struct namespace *space, slice channel) {
-    return broadcast_would_store(CONTAINER_OF(abroad, struct network, abroad), space, channel);
+static enum carriage foresee(struct abroad *abroad, struct namespace *space, slice channel) {
+    return broadcast_foresee(CONTAINER_OF(abroad, struct network, abroad), space, channel);
 }
 
 static enum carriage carry(struct abroad *abroad, struct namespace *space, const struct publication *publication) {
@@ -131,7 +131,7 @@ void network_open(struct network *network) {
 
 void network_init(struct network *network, struct broker *broker, slice name) {
     *network = (struct network){
-        .abroad = {false, work, on_listened, on_bound, on_watched, on_stirred, station_lose, would_store, carry},
+        .abroad = {false, work, on_listened, on_bound, on_watched, on_stirred, station_lose, foresee, carry},
         .broker = broker,
         .env = broker->env,
         .name = name,

@@ -129,7 +129,7 @@ static void carry_abroad(struct namespace *space, slice channel, const struct le
     if (!space->channels.wanted_abroad) return;
     enum carriage carriage =
         abroad->carry(abroad, space, &(struct publication){channel, letter->body, letter, .after_batch = after_batch});
-    space->channels.was_carried = carriage != NOT_CARRIED;
+    space->channels.next_publication = carriage == NOT_CARRIED ? ABROAD_DECLINED : ABROAD_CARRIED;
     posted->durable |= carriage == CARRIED_STORED;
 }
 
@@ -169,9 +169,10 @@ static bool route_to_bound(struct namespace *space, slice channel) {
 
 bool route_from_channel(struct namespace *space, slice channel) {
     struct abroad *abroad = space->broker->abroad;
-    space->channels.was_carried = false;
-    return route_to_bound(space, channel) ||
-           (space->channels.wanted_abroad && abroad->would_store(abroad, space, channel));
+    enum carriage carriage = space->channels.wanted_abroad ? abroad->foresee(abroad, space, channel) : NOT_CARRIED;
+    bool is_declined = space->channels.wanted_abroad && carriage == NOT_CARRIED;
+    space->channels.next_publication = is_declined ? ABROAD_DECLINED : ABROAD_UNASKED;
+    return route_to_bound(space, channel) || carriage == CARRIED_STORED;
 }
 
 static struct posted store_in_bound(struct namespace *space, slice channel, const struct letter *letter) {
