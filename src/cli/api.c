@@ -219,6 +219,8 @@ static bool explain_failure(struct client *client, CURLcode code) {
     if (code == CURLE_COULDNT_CONNECT)
         return fail(&api->cli->fault, "no broker answers at %s; start one with `weir serve`, or give --url",
                     api->address);
+    if (code == CURLE_UNSUPPORTED_PROTOCOL || code == CURLE_WEIRD_SERVER_REPLY)
+        return fail(&api->cli->fault, "%s does not speak HTTP; --url is the broker's HTTP address", api->address);
     return fail(&api->cli->fault, "%s: %s%s", api->address, cause,
                 code == CURLE_PEER_FAILED_VERIFICATION ? "; --ca-file names the certificates to trust" : "");
 }

@@ -1,9 +1,9 @@
 /* help.c: the table of subcommands as help and as a manual page. */
 #include <stdio.h>
 
+#include "base/text.h"
 #include "base/version.h"
 #include "cli/cli.h"
-#include "http/form.h"
 
 enum { PAGE_WIDTH = 100, HELP_COLUMN = 29 };
 

@@ -56,19 +56,24 @@ static void find_whole(struct pub *pub) {
 
 static bool pass_byte_order_mark(struct pub *pub) {
     slice input = buf_slice(&pub->input), two = {input.ptr, MIN(input.len, 2)};
-    if (slice_equal((slice){input.ptr, MIN(input.len, 3)}, S("\xef\xbb\xbf"))) buf_consume(&pub->input, 3);
+    if (take_byte_order_mark(&input)) buf_consume(&pub->input, buf_len(&pub->input) - input.len);
     return (!slice_equal(two, S("\xff\xfe")) && !slice_equal(two, S("\xfe\xff"))) ||
            fail(&pub->cli->fault, "the input is UTF-16; save it as UTF-8, or send it whole with --format raw");
 }
 
 static bool has_more_now(int fd) { return poll(&(struct pollfd){fd, POLLIN}, 1, 0) > 0; }
 
+static bool send_rest(struct pub *pub) {
+    slice rest = pub->is_json ? without_white_space(buf_slice(&pub->input)) : buf_slice(&pub->input);
+    return (rest.len == 0 && pub->published > 0) || send_run(pub, rest);
+}
+
 static bool send_stream(struct pub *pub, int fd) {
     fcntl(fd, F_SETPIPE_SZ, REQUEST_BYTES); /* So that a writer can go on while a request is out. */
     for (bool is_first = true;; is_first = false) {
         ssize_t got = input_read(pub->cli, fd, &pub->input, REQUEST_BYTES);
         if (got < 0 || (is_first && !pass_byte_order_mark(pub))) return false;
-        if (got == 0) return (buf_len(&pub->input) == 0 && pub->published > 0) || send_run(pub, buf_slice(&pub->input));
+        if (got == 0) return send_rest(pub);
         find_whole(pub);
         if (pub->scanned - pub->whole > BODY_MAX)
             return fail(&pub->cli->fault, "a message may take %s", phrase_bytes(BODY_MAX).text);

@@ -29,8 +29,9 @@ static char *read_line(struct cli *cli) {
 static bool add_password(struct cli *cli, json_t *body) {
     char *line = isatty(STDIN_FILENO) ? ask_twice(cli) : read_line(cli);
     if (!line) return false;
-    const char *text = line + (strncmp(line, "\xef\xbb\xbf", 3) == 0 ? 3 : 0);
-    bool is_text = json_object_set_new(body, "password", json_stringn(text, strcspn(text, "\r\n"))) == 0;
+    slice text = slice_of(line);
+    take_byte_order_mark(&text);
+    bool is_text = json_object_set_new(body, "password", json_stringn(text.ptr, strcspn(text.ptr, "\r\n"))) == 0;
     sodium_memzero(line, strlen(line));
     free(line);
     return is_text || fail(&cli->fault, "the password must be UTF-8");

@@ -6,16 +6,10 @@
 
 json_t *parse_json(slice text, struct fault *fault) {
     json_error_t error;
-    if (text.len >= 3 && memcmp(text.ptr, "\xef\xbb\xbf", 3) == 0) text = slice_after(text, 3);
+    take_byte_order_mark(&text);
     json_t *json = json_loadb(text.len ? text.ptr : "", text.len, JSON_DECODE_ANY | JSON_ALLOW_NUL, &error);
     if (!json) fail(fault, "this is not JSON: at line %d, column %d: %s", error.line, error.column, error.text);
     return json;
-}
-
-bool words_include(const char *words, slice word) {
-    for (const char *end; words && *words; words = end + (*end == ' '))
-        if (slice_equal(slice_between(words, end = strchrnul(words, ' ')), word)) return true;
-    return false;
 }
 
 bool form_fail(const struct form *form, const char *format, ...) {

@@ -4,6 +4,7 @@
 
 #include <jansson.h>
 
+#include "base/text.h"
 #include "base/arena.h"
 #include "core/format/fields.h"
 
@@ -23,7 +24,6 @@ static inline slice slice_of_json(const json_t *string) {
 }
 
 json_t *parse_json(slice text, struct fault *fault); /* The caller frees it. A byte-order mark is passed over. */
-bool words_include(const char *words, slice word);   /* `words` are parted by spaces. */
 
 bool form_fail(const struct form *form, const char *format, ...) PRINTF_LIKE(2);
 bool form_allows(const struct form *form, const char *names); /* It is an object, with no members but these. */
@@ -37,11 +37,3 @@ bool form_flag(const struct form *form, const char *name, bool fallback);
 int64_t form_integer(const struct form *form, const char *name, int64_t fallback, int64_t lowest, int64_t highest);
 slice form_table(const struct form *form, const char *name); /* As fields; a NULL pointer if it is absent. */
 slice form_as_table(const struct form *form, const char *name, json_t *object); /* `name` is for the fault. */
-
-/* Takes *text up to the first `separator`, which is passed over, or all of it. */
-static inline slice take_part(slice *text, char separator) {
-    const char *found = text->len ? memchr(text->ptr, separator, text->len) : NULL;
-    slice part = found ? slice_between(text->ptr, found) : *text;
-    *text = slice_after(*text, part.len + (found != NULL));
-    return part;
-}

@@ -153,21 +153,11 @@ bool check_unlocked(struct request *request, const struct topic *topic) {
                         SHOWN(node_name(&topic->node)));
 }
 
-/* The key of the Redis stream that it is, or NULL. */
-static struct key *owner_of(struct http *http, const struct topic *topic) {
-    struct key *key = MAP_FIND(&http->keyspace->databases[0].keys, node_hashed(&topic->node), struct key);
-    return key && key->type == KEY_STREAM && key->stream == topic ? key : NULL;
-}
-
 bool delete_topic(struct request *request, struct topic *topic) {
-    struct key *key = owner_of(request->http, topic);
     if (partition_whole(topic) != topic)
         return request_fail(request, HTTP_STATUS_CONFLICT, "a partition goes only with the whole topic '%.*s'",
                             SHOWN(node_name(&partition_whole(topic)->node)));
-    if (key)
-        key_delete(key);
-    else
-        topic_retire(topic);
+    keyspace_retire_topic(request->http->keyspace, topic);
     return true;
 }
 

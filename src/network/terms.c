@@ -2,35 +2,22 @@
 
 #include <ctype.h>
 
+#include "base/text.h"
 #include "base/number.h"
 
 const char *const link_key_names[] = {"conduit", "duplex", "hops", "include", "exclude", "url", "secret"};
 const char *const conduit_names[] = {"auto", "on", "off"};
 
-/* Takes what comes before the first `separator`, and drops that too. After the last piece, the pointer is NULL. */
-static slice take_piece(slice *text, char separator) {
-    const char *at = text->len ? memchr(text->ptr, separator, text->len) : NULL;
-    slice piece = at ? slice_between(text->ptr, at) : *text;
-    *text = at ? slice_between(at + 1, text->ptr + text->len) : (slice){0};
-    return piece;
-}
-
-static slice trimmed(slice text) {
-    while (text.len && isspace((unsigned char)text.ptr[0])) text = slice_after(text, 1);
-    while (text.len && isspace((unsigned char)text.ptr[text.len - 1])) text.len--;
-    return text;
-}
-
 static bool next_in_list(slice *list, slice *item) {
     while (list->len > 0) {
-        slice piece = trimmed(take_piece(list, ','));
+        slice piece = without_white_space(take_item(list, ','));
         if (piece.len > 0) *item = piece;
         if (piece.len > 0) return true;
     }
     return false;
 }
 
-static bool take_prefix(slice *text, const char *prefix) {
+static bool take_caseless(slice *text, const char *prefix) {
     slice rest = *text, start;
     if (!slice_take(&rest, strlen(prefix), &start) || !slice_is(start, prefix)) return false;
     *text = rest;
@@ -44,19 +31,19 @@ static enum overlap overlap_of(slice filter, enum channel_kind kind, slice name)
     if (kind == CHANNEL_GLOB) return slice_equal(filter, S(">")) ? OVERLAP_ALL : OVERLAP_SOME;
     enum overlap overlap = OVERLAP_ALL;
     while (filter.ptr) {
-        slice wanted = take_piece(&filter, '.');
+        slice wanted = take_item(&filter, '.');
         if (slice_equal(wanted, S(">"))) return overlap;
         if (!name.ptr) return OVERLAP_NONE;
-        slice word = take_piece(&name, '.');
+        slice word = take_item(&name, '.');
         bool is_pattern = kind == CHANNEL_WORDS, is_wild = is_pattern && slice_equal(word, S("*"));
         if (is_pattern && slice_equal(word, S("#"))) return OVERLAP_SOME;
-        if (is_pattern) take_prefix(&word, "\\");
+        if (is_pattern) take_caseless(&word, "\\");
         if (slice_equal(wanted, S("*"))) continue;
         if (!is_wild && !slice_equal(wanted, word)) return OVERLAP_NONE;
         if (is_wild) overlap = OVERLAP_SOME;
     }
     while (name.ptr) {
-        if (kind != CHANNEL_WORDS || !slice_equal(take_piece(&name, '.'), S("#"))) return OVERLAP_NONE;
+        if (kind != CHANNEL_WORDS || !slice_equal(take_item(&name, '.'), S("#"))) return OVERLAP_NONE;
         overlap = OVERLAP_SOME;
     }
     return overlap;
@@ -65,7 +52,7 @@ static enum overlap overlap_of(slice filter, enum channel_kind kind, slice name)
 static enum overlap greatest_overlap(slice filters, const char *prefix, enum channel_kind kind, slice name) {
     enum overlap greatest = OVERLAP_NONE;
     for (slice filter; greatest != OVERLAP_ALL && next_in_list(&filters, &filter);) {
-        enum overlap overlap = take_prefix(&filter, prefix) ? overlap_of(filter, kind, name) : OVERLAP_NONE;
+        enum overlap overlap = take_caseless(&filter, prefix) ? overlap_of(filter, kind, name) : OVERLAP_NONE;
         greatest = MAX(greatest, overlap);
     }
     return greatest;
@@ -90,12 +77,12 @@ static bool refuse(const struct link_spec *spec, enum link_key key, const char *
 }
 
 static bool is_filter(slice filter) {
-    if (!(take_prefix(&filter, "queue:") || take_prefix(&filter, "topic:")) || filter.len == 0) return false;
-    if (trimmed(filter).len != filter.len || memmem(filter.ptr, filter.len, " queue:", 7) ||
+    if (!(take_caseless(&filter, "queue:") || take_caseless(&filter, "topic:")) || filter.len == 0) return false;
+    if (without_white_space(filter).len != filter.len || memmem(filter.ptr, filter.len, " queue:", 7) ||
         memmem(filter.ptr, filter.len, " topic:", 7) || memmem(filter.ptr, filter.len, "\u00a0", 2))
         return false;
     while (filter.ptr) {
-        slice word = take_piece(&filter, '.');
+        slice word = take_item(&filter, '.');
         bool has_wildcard = memchr(word.ptr, '*', word.len) || memchr(word.ptr, '>', word.len);
         if ((has_wildcard && word.len > 1) || slice_equal(word, S("#"))) return false;
         if (slice_equal(word, S(">")) && filter.ptr) return false;
@@ -139,8 +126,8 @@ bool link_spec_terms(const struct link_spec *spec, struct terms *terms, struct f
 }
 
 static bool parse_address(slice url, struct link_address *address) {
-    address->uses_tls = take_prefix(&url, "weir+tls://");
-    if (!address->uses_tls && !take_prefix(&url, "weir://")) return false;
+    address->uses_tls = take_caseless(&url, "weir+tls://");
+    if (!address->uses_tls && !take_caseless(&url, "weir://")) return false;
     if (url.len > 0 && url.ptr[url.len - 1] == '/') url.len--;
     if (url.len >= sizeof address->text || !host_port_parse(url, &(struct host_port){0})) return false;
     *slice_copy(address->text, url) = '\0';

@@ -6,6 +6,7 @@
 #include <stdlib.h>
 #include <strings.h>
 
+#include "base/text.h"
 #include "server/config.h"
 #include "server/secrets.h"
 
@@ -49,18 +50,12 @@ static char *read_line(char *to, int size, void *context) {
     return sound ? to : NULL;
 }
 
-static slice trimmed(slice text) {
-    while (text.len > 0 && isspace((unsigned char)text.ptr[0])) text = slice_after(text, 1);
-    while (text.len > 0 && isspace((unsigned char)text.ptr[text.len - 1])) text.len--;
-    return text;
-}
-
 /* Without its quotes, or a `#` comment after it. */
 static slice bare_value(const char *value) {
     const char *closing = *value == '"' || *value == '\'' ? strchr(value + 1, *value) : NULL,
                *end = closing ? closing + 1 : value;
     while (*end && !(*end == '#' && (end == value || isspace((unsigned char)end[-1])))) end++;
-    slice bare = trimmed(slice_between(value, end));
+    slice bare = without_white_space(slice_between(value, end));
     return closing && closing + 1 == value + bare.len ? slice_between(value + 1, closing) : bare;
 }
 
@@ -86,7 +81,7 @@ static bool check_repeat(struct reading *reading, const char *name, const char *
 
 static int on_setting(void *context, const char *section, const char *key, const char *raw_value) {
     struct reading *reading = context;
-    slice title = trimmed(slice_of(section)), value = bare_value(raw_value);
+    slice title = without_white_space(slice_of(section)), value = bare_value(raw_value);
     size_t at = buf_len(&reading->seen);
     buf_printf(reading->config->env, &reading->seen, "%.*s%s%s%c%.*s%c", (int)title.len, title.ptr,
                title.len ? "." : "", key, 0, (int)value.len, value.ptr, 0);

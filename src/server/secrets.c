@@ -4,6 +4,7 @@
 #include <stdio.h>
 #include <stdlib.h>
 
+#include "base/text.h"
 #include "base/utf8.h"
 #include "core/access/secrets.h"
 
@@ -36,7 +37,7 @@ static bool read_file(struct config *config, slice name, const char *path, slice
 /* Without what an editor puts around one line of text. False if it is something else. */
 static bool take_only_line(slice *content) {
     slice line = *content;
-    if (line.len >= 3 && memcmp(line.ptr, "\xef\xbb\xbf", 3) == 0) line = slice_after(line, 3);
+    take_byte_order_mark(&line);
     while (line.len > 0 && (line.ptr[0] == '\n' || line.ptr[0] == '\r')) line = slice_after(line, 1);
     while (line.len > 0 && (line.ptr[line.len - 1] == '\n' || line.ptr[line.len - 1] == '\r')) line.len--;
     for (size_t i = 0; i < line.len; i++)

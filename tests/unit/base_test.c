@@ -2,6 +2,7 @@
 
 #include "base/map.h"
 #include "base/number.h"
+#include "base/text.h"
 #include "base/timers.h"
 
 enum { ITEMS = 3000 };
@@ -99,11 +100,20 @@ static void integers_have_one_spelling(void **state) {
     for (size_t i = 0; i < COUNT_OF(refused); i++) assert_false(parse_i64(slice_of(refused[i]), &parsed));
 }
 
+static void only_a_list_tells_its_end_from_an_empty_item(void **state) {
+    (void)state;
+    slice list = S("a,"), text = S("a");
+    assert_true(slice_equal(take_item(&list, ','), S("a")) && list.ptr);
+    assert_true(take_item(&list, ',').len == 0 && !list.ptr);
+    assert_true(slice_equal(take_part(&text, ','), S("a")) && text.ptr && text.len == 0);
+}
+
 int main(void) {
     const struct CMUnitTest tests[] = {
         TEST(a_scan_meets_all_that_stays_while_the_map_grows_and_shrinks),
         TEST(timers_fire_at_their_time),
         TEST(integers_have_one_spelling),
+        TEST(only_a_list_tells_its_end_from_an_empty_item),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);
 }

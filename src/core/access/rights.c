@@ -1,4 +1,5 @@
 /* rights.c: whether a login has a right on a name, or on all that a wildcard stands for. */
+#include "base/text.h"
 #include "base/glob.h"
 #include "core/access/login.h"
 #include "core/partitions.h"
@@ -11,14 +12,10 @@ enum { WILDCARD_MAX = 4096 };
         for (const struct permit *permit = &(login)->user->permits.at[index]; permit; permit = NULL) \
             if (permit_is_in(permit, space))
 
-static bool starts_with(slice text, slice prefix) {
-    return text.len >= prefix.len && slice_equal((slice){text.ptr, prefix.len}, prefix);
-}
-
 /* Nobody can guess its name, so whoever has been told it may answer there. */
 static bool is_reply_queue(slice name) {
-    return starts_with(name, S("amq.gen-")) || starts_with(name, S("amq.temp.")) ||
-           starts_with(name, S("amq.rabbitmq.reply-to."));
+    return has_prefix(name, S("amq.gen-")) || has_prefix(name, S("amq.temp.")) ||
+           has_prefix(name, S("amq.rabbitmq.reply-to."));
 }
 
 static unsigned rights_on(const struct login *login, slice space, unsigned want, slice name) {
@@ -69,8 +66,8 @@ static slice widest_allowed(const struct login *login, unsigned want, slice name
     PERMITS_IN(permit, login, login->space) {
         slice rest = permit->pattern, literal = glob_next_literal(&rest);
         if (permit->is_regex || want & CAN_ALL & ~permit->rights || literal.ptr != permit->pattern.ptr) continue;
-        bool may_be_virtual = starts_with(literal, S("Consumer.")) || starts_with(S("Consumer."), literal);
-        if (slice_equal(rest, S("*")) && starts_with(name, literal) && !may_be_virtual) return literal;
+        bool may_be_virtual = has_prefix(literal, S("Consumer.")) || has_prefix(S("Consumer."), literal);
+        if (slice_equal(rest, S("*")) && has_prefix(name, literal) && !may_be_virtual) return literal;
     }
     return name;
 }
@@ -96,11 +93,9 @@ bool login_may_hear(const struct login *login, slice space, slice words) { // NO
     const char *bare_end = NULL; /* Before the `#`s at its end. */
     if (words.len > sizeof name) return may_hear_all(login, space, EVERY_NAME);
     for (bool is_last = words.len == 0; !is_last;) {
-        const char *dot = memchr(words.ptr, '.', words.len);
-        slice word = dot ? slice_between(words.ptr, dot) : words;
+        slice word = take_item(&words, '.');
         bool is_any = slice_equal(word, S("#")), is_escaped = word.len > 0 && word.ptr[0] == '\\';
-        is_last = !dot;
-        words = slice_after(words, word.len + !is_last);
+        is_last = !words.ptr;
         bare_end = !is_any ? NULL : bare_end ? bare_end : to;
         to = slice_copy(to, is_any || is_escaped || slice_equal(word, S("*")) ? EVERY_NAME : word);
         if (!is_last && !is_any) *to++ = '.';

@@ -1,17 +1,12 @@
 #include "core/routing/wildcards.h"
 
-static slice take_word(slice *name) {
-    const char *dot = name->len ? memchr(name->ptr, '.', name->len) : NULL;
-    slice word = dot ? slice_between(name->ptr, dot) : *name;
-    *name = dot ? slice_after(*name, word.len + 1) : (slice){0};
-    return word;
-}
+#include "base/text.h"
 
 slice wildcards_translate(slice name, char room[PATTERN_ROOM], bool *has_wildcard) {
     char *to = room;
     *has_wildcard = false;
     while (name.ptr) {
-        slice word = take_word(&name);
+        slice word = take_item(&name, '.');
         bool is_rest = slice_equal(word, S(">"));
         *has_wildcard |= is_rest || slice_equal(word, S("*"));
         if (is_rest) return slice_between(room, slice_copy(to, S("#")));
@@ -23,9 +18,9 @@ slice wildcards_translate(slice name, char room[PATTERN_ROOM], bool *has_wildcar
 }
 
 slice virtual_topic_of(slice name) {
-    if (!slice_equal(take_word(&name), S("Consumer")) || take_word(&name).len == 0) return (slice){0};
+    if (!slice_equal(take_item(&name, '.'), S("Consumer")) || take_item(&name, '.').len == 0) return (slice){0};
     slice topic = name;
-    return slice_equal(take_word(&name), S("VirtualTopic")) && name.len > 0 ? topic : (slice){0};
+    return slice_equal(take_item(&name, '.'), S("VirtualTopic")) && name.len > 0 ? topic : (slice){0};
 }
 
 bool is_virtual_consumer(slice queue_name) { return virtual_topic_of(queue_name).ptr; }

@@ -12,11 +12,10 @@ static void out_backlog(struct writer *out, const struct queue *queue) {
 static void show_session(struct request *request, struct map_node *node) {
     struct mailbox *mailbox = MAP_ITEM(node, struct mailbox);
     struct writer *out = &request->out;
-    slice name = node_name(node);
-    const char *id_end = memchr(name.ptr, '\0', name.len);
+    slice user = node_name(node), client_id = take_part(&user, '\0');
     out_object(out, NULL);
-    out_text(out, "client_id", id_end ? slice_between(name.ptr, id_end) : name);
-    out_text(out, "user", id_end ? slice_between(id_end + 1, name.ptr + name.len) : S(""));
+    out_text(out, "client_id", client_id);
+    out_text(out, "user", user);
     out_flag(out, "connected", mailbox->client != NULL);
     out_flag(out, "lasting", mailbox_lasts(mailbox));
     out_optional(out, "expires_ms", mailbox->expires_ms ? mailbox->expires_ms : NEVER);

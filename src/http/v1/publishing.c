@@ -65,8 +65,7 @@ static bool begin_run(struct request *request, struct run *run) {
         form_fail(&form, "'routing_key' and 'ttl_ms' may take %d bytes", SHORT_TEXT_MAX);
     if (run->format == JSON && !slice_equal(run->usual.properties, NO_PROPERTIES))
         form_fail(&form, "with format=json, each message has its own key, headers and properties");
-    if (run->format == JSON && run->rest.len >= 3 && memcmp(run->rest.ptr, "\xef\xbb\xbf", 3) == 0)
-        run->rest = slice_after(run->rest, 3);
+    if (run->format == JSON) take_byte_order_mark(&run->rest);
     if (form_is_sound(&form)) check_properties(&form, run->usual.properties);
     return request_is_sound(request);
 }
@@ -89,7 +88,7 @@ static void add_message(struct run *run, const struct form *form) {
 }
 
 static bool has_more_json(struct run *run) {
-    while (run->rest.len > 0 && strchr(" \t\r\n", run->rest.ptr[0])) run->rest = slice_after(run->rest, 1);
+    while (run->rest.len > 0 && is_white_space(run->rest.ptr[0])) run->rest = slice_after(run->rest, 1);
     return run->rest.len > 0;
 }
 

@@ -1,6 +1,7 @@
 /* lookup.c: what Pulsar's names mean here, and what a client asks before it produces or consumes. */
 #include <stdio.h>
 
+#include "base/text.h"
 #include "base/glob.h"
 #include "core/naming.h"
 #include "core/partitions.h"
@@ -9,12 +10,6 @@
 
 enum { LOOKUP_CONNECT = 1, LOOKUP_FAILED };
 enum { ONLY_PERSISTENT, ONLY_NON_PERSISTENT };
-
-static bool take_prefix(slice *text, slice prefix) {
-    bool has_it = text->len >= prefix.len && slice_equal((slice){text->ptr, prefix.len}, prefix);
-    if (has_it) *text = slice_after(*text, prefix.len);
-    return has_it;
-}
 
 bool check_name(struct peer *peer, const char *what, ProtobufCBinaryData name) {
     return name.len <= PULSAR_NAME_MAX ||

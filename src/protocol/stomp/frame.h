@@ -1,6 +1,7 @@
 /* frame.h: STOMP's frames: a command, lines of name:value, an empty line, a body, and a zero byte. */
 #pragma once
 
+#include "base/text.h"
 #include "protocol/stomp/stomp.h"
 
 enum { HEAD_MAX = 64 << 10, HEADER_LINES_MAX = 1000 };
@@ -71,22 +72,4 @@ static inline slice trimmed(slice text) {
     while (text.len > 0 && text.ptr[0] == ' ') text = slice_after(text, 1);
     while (text.len > 0 && text.ptr[text.len - 1] == ' ') text.len--;
     return text;
-}
-
-/* Takes what comes before the next `separator`. The list has a NULL pointer after its last item. */
-static inline slice take_item(slice *list, char separator) {
-    const char *end = list->len ? memchr(list->ptr, separator, list->len) : NULL;
-    slice item = end ? slice_between(list->ptr, end) : *list;
-    *list = end ? slice_after(*list, item.len + 1) : (slice){0};
-    return item;
-}
-
-static inline bool has_prefix(slice text, slice prefix) {
-    return text.len >= prefix.len && memcmp(text.ptr, prefix.ptr, prefix.len) == 0;
-}
-
-static inline bool take_prefix(slice *text, slice prefix) {
-    bool has_it = has_prefix(*text, prefix);
-    if (has_it) *text = slice_after(*text, prefix.len);
-    return has_it;
 }

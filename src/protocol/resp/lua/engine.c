@@ -1,6 +1,8 @@
 /* engine.c: the interpreter, its scripts and their limits. */
 #include "protocol/resp/lua/engine.h"
 
+#include "base/text.h"
+
 #include <inttypes.h>
 #include <openssl/sha.h>
 #include <sodium/utils.h>
@@ -160,16 +162,9 @@ struct script *script_find(const struct client *client, slice sha1) {
     return script;
 }
 
-static slice take_until(slice *text, char separator) {
-    const char *end = text->len ? memchr(text->ptr, separator, text->len) : NULL;
-    slice part = end ? slice_between(text->ptr, end) : *text;
-    *text = slice_after(*text, part.len + (end != NULL));
-    return part;
-}
-
 static bool parse_flags(struct client *client, slice flags, struct script *script) {
     while (flags.len > 0) {
-        slice flag = take_until(&flags, ',');
+        slice flag = take_part(&flags, ',');
         if (slice_is(flag, "no-writes"))
             script->never_writes = true;
         else if (slice_is(flag, "allow-oom"))
@@ -185,14 +180,14 @@ static bool parse_flags(struct client *client, slice flags, struct script *scrip
 static bool parse_header(struct client *client, slice text, struct script *script) {
     script->has_header = text.len >= 2 && memcmp(text.ptr, "#!", 2) == 0;
     if (!script->has_header) return true;
-    slice line = take_until(&text, '\n'), name;
+    slice line = take_part(&text, '\n'), name;
     if (line.ptr + line.len == text.ptr) return reply_error(client, "ERR Invalid script shebang");
     line.len -= line.ptr[line.len - 1] == '\r';
-    if (!slice_equal(name = take_until(&line, ' '), S("#!lua")))
+    if (!slice_equal(name = take_part(&line, ' '), S("#!lua")))
         return reply_error(client, "ERR Unexpected engine in script shebang: %.*s", SHOWN(name));
     while (line.len > 0) {
-        slice option = take_until(&line, ' '), value = option;
-        if (option.len > 0 && !slice_equal(take_until(&value, '='), S("flags")))
+        slice option = take_part(&line, ' '), value = option;
+        if (option.len > 0 && !slice_equal(take_part(&value, '='), S("flags")))
             return reply_error(client, "ERR Unknown lua shebang option: %.*s", SHOWN(option));
         if (!parse_flags(client, value, script)) return false;
     }

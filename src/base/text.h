@@ -1,0 +1,46 @@
+/* text.h: taking text apart. */
+#pragma once
+
+#include "base/slice.h"
+
+/* Takes what comes before the next `separator`. The list has a NULL pointer after its last item, so "a," holds two. */
+static inline slice take_item(slice *list, char separator) {
+    const char *end = list->len ? memchr(list->ptr, separator, list->len) : NULL;
+    slice item = end ? slice_between(list->ptr, end) : *list;
+    *list = end ? slice_after(*list, item.len + 1) : (slice){0};
+    return item;
+}
+
+/* The same, but what is left after the last is empty, not absent. */
+static inline slice take_part(slice *text, char separator) {
+    slice part = take_item(text, separator);
+    if (!text->ptr) *text = slice_after(part, part.len);
+    return part;
+}
+
+static inline bool has_prefix(slice text, slice prefix) {
+    return text.len >= prefix.len && slice_equal((slice){text.ptr, prefix.len}, prefix);
+}
+
+static inline bool take_prefix(slice *text, slice prefix) {
+    bool has_it = has_prefix(*text, prefix);
+    if (has_it) *text = slice_after(*text, prefix.len);
+    return has_it;
+}
+
+static inline bool take_byte_order_mark(slice *text) { return take_prefix(text, S("\xef\xbb\xbf")); }
+
+static inline bool is_white_space(char c) { return c == ' ' || (c >= '\t' && c <= '\r'); }
+
+static inline slice without_white_space(slice text) {
+    while (text.len > 0 && is_white_space(text.ptr[0])) text = slice_after(text, 1);
+    while (text.len > 0 && is_white_space(text.ptr[text.len - 1])) text.len--;
+    return text;
+}
+
+/* `words` are parted by spaces, and may be NULL. */
+static inline bool words_include(const char *words, slice word) {
+    for (slice rest = slice_of(words ? words : ""); rest.len > 0;)
+        if (slice_equal(take_part(&rest, ' '), word)) return true;
+    return false;
+}
