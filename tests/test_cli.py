@@ -14,6 +14,7 @@ from amqp_clients import bind, publish
 from certificates import Authority
 from cli_client import Command, numbered
 from harness import refusal, run, until
+from http_client import Api
 
 
 @pytest.fixture
@@ -79,6 +80,10 @@ def test_loopback_is_not_reached_through_a_proxy(weir, stranger):
     assert Command(weir, http_proxy=f"http://{stranger[0]}", no_proxy="", NO_PROXY="").json("topics") == []
 
 
+def test_the_port_of_another_protocol(weir):
+    assert "does not speak HTTP" in refusal("stats", "--url", f"http://127.0.0.1:{weir.port('redis')}")
+
+
 def test_a_stopped_broker(weir):
     url = f"http://127.0.0.1:{weir.port('http')}"
     weir.stop()
@@ -123,6 +128,19 @@ def test_peek_and_purge(cli):
     assert "there is no topic 'absent'" in cli.refusal("peek", "absent")
 
 
+def test_a_purge_reaches_partitions(cli):
+    Api(cli.weir).put("/v1/topics/p", {"kind": "topic", "partitions": 2})
+    cli("pub", "p", stdin=numbered(4))
+    assert [row["messages"] for row in cli.json("topics")] == [4, 2, 2]
+    assert cli.json("purge", "p") == [{"purged": 4}]
+    assert [row["messages"] for row in cli.json("topics")] == [0, 0, 0]
+
+
+def test_json_lines_are_reported_with_their_offsets(cli):
+    (report,) = cli.json("pub", "q", "--format", "json", stdin=b'{"body": "a"}\n{"body": "b"}\n')
+    assert (report["first_offset"], report["last_offset"]) == (0, 1)
+
+
 def test_control_codes_never_reach_a_terminal(cli):
     cli("pub", "q\x1b[2J", "a\x1b[2Jb\u009b")
     assert b"\x1b" not in cli("topics") + cli("peek", "q\x1b[2J")
@@ -130,6 +148,16 @@ def test_control_codes_never_reach_a_terminal(cli):
     with os.fdopen(ours, "rb", 0) as screen, os.fdopen(theirs) as terminal:
         assert cli.start("sub", "q\x1b[2J", "-n", 1, stdout=terminal).wait() == 0
         assert screen.read(100).startswith(b"a?[2Jb??")
+
+
+@pytest.mark.parametrize("line", [("peek", "q\u009b", "--json"), ("topics", "--json"), ("export", "--json")])
+def test_nor_do_those_that_json_leaves_bare(cli, line):
+    cli("pub", "q\u009b", "q\u009b")
+    assert "q\u009b".encode() in cli(*line)
+    ours, theirs = pty.openpty()
+    with os.fdopen(ours, "rb", 0) as screen, os.fdopen(theirs) as terminal:
+        assert cli.start(*line, stdout=terminal).wait() == 0
+        assert b'"q??"' in screen.read(4096)
 
 
 def test_progress_is_for_terminals(cli):

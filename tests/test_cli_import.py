@@ -40,7 +40,16 @@ def test_definitions_route_after_an_import_and_after_an_export(cli, new_weir, tm
         assert drain(ch, "eu") == ["2", "3"]
 
 
+def test_the_file_of_one_vhost_goes_where_it_is_told(cli):
+    cli("pub", "other", "x")
+    cli("import", "-", "--vhost", "shop", stdin=b'{"queues": [{"name": "eu", "durable": true}]}')
+    assert [row["name"] for row in cli.json("topics")] == ["other"]
+    assert [row["name"] for row in cli.json("topics", "--namespace", "shop")] == ["eu"]
+    assert [queue["name"] for queue in cli.json("export", "--vhost", "shop")[0]["queues"]] == ["eu"]
+
+
 def test_what_cannot_be_imported(cli):
+    assert "UTF-16" in cli.refusal("import", "-", stdin=json.dumps(DEFINITIONS).encode("utf-16"))
     assert "cannot read absent.json" in cli.refusal("import", "absent.json")
     assert "JSON" in cli.refusal("import", "-", stdin=b'{"queues": [')
     assert "is empty" in cli.refusal("import", "-")

@@ -30,6 +30,10 @@ static inline bool take_prefix(slice *text, slice prefix) {
 
 static inline bool take_byte_order_mark(slice *text) { return take_prefix(text, S("\xef\xbb\xbf")); }
 
+static inline bool is_marked_utf16(slice text) {
+    return has_prefix(text, S("\xff\xfe")) || has_prefix(text, S("\xfe\xff"));
+}
+
 static inline bool is_white_space(char c) { return c == ' ' || (c >= '\t' && c <= '\r'); }
 
 static inline slice without_white_space(slice text) {

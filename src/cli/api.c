@@ -12,13 +12,15 @@
 /* libcurl brings some thirty libraries with it, which would double the memory of an idle `weir serve`. So it is loaded
  * by the first request, not linked. */
 #define CURL_LIBRARY "libcurl.so.4"
-#define CURL_CALLS(X)                                                                                              \
-    X(easy_init)                                                                                                   \
-    X(easy_setopt)                                                                                                 \
-    X(easy_perform)                                                                                                \
-    X(easy_getinfo)                                                                                                \
-    X(easy_header) X(easy_strerror) X(easy_cleanup) X(slist_append) X(slist_free_all) X(url) X(url_set) X(url_get) \
-        X(url_cleanup) X(free) X(global_cleanup)
+#define CURL_CALLS(X)                                                                                     \
+    X(easy_init)                                                                                          \
+    X(easy_setopt)                                                                                        \
+    X(easy_perform)                                                                                       \
+    X(easy_getinfo)                                                                                       \
+    X(easy_header)                                                                                        \
+    X(easy_strerror)                                                                                      \
+    X(easy_cleanup) X(slist_append) X(slist_free_all) X(url) X(url_set) X(url_get) X(url_cleanup) X(free) \
+        X(global_cleanup)
 #define DECLARE(name) __typeof__(curl_##name) *name;
 #define LOAD(name) &&(*(void **)&client->curl.name = dlsym(library, "curl_" #name))
 #define SET(client, option, value) (client)->curl.easy_setopt((client)->handle, CURLOPT_##option, value)

@@ -2,6 +2,7 @@
 #include "cli/import.h"
 
 #include <stdlib.h>
+#include <unistd.h>
 
 #include "cli/activemq.h"
 #include "cli/bodies.h"
@@ -20,8 +21,13 @@ void import_show(struct cli *cli, json_t *report) {
                   *text_at(item, "vhost") ? " in " : "", text_at(item, "vhost"), text_at(item, "reason"));
 }
 
+static struct api *at_definitions(struct cli *cli) {
+    const char *vhost = cli_text(cli, "vhost");
+    return vhost ? api_at_broker(cli, "/api/definitions/%s", vhost) : api_at_broker(cli, "/api/definitions");
+}
+
 static bool import_definitions(struct cli *cli, slice text) {
-    if (!api_call(api_at_broker(cli, "/api/definitions"), "POST", text)) return false;
+    if (!api_call(at_definitions(cli), "POST", text)) return false;
     import_show(cli, cli->api->json);
     return true;
 }
@@ -37,6 +43,7 @@ static bool import_activemq(struct cli *cli, slice text) {
     struct buf settings = {0};
     struct output output;
     struct fault cause;
+    if (cli_flag(cli, "vhost")) return cli_misuse(cli, "--vhost is for a definitions.json");
     if (cli_flag(cli, "json")) return cli_misuse(cli, "an activemq.xml gives settings, which are not JSON");
     bool done = (activemq_translate(cli->env, text, &settings, &cause) ||
                  fail(&cli->fault, "%s: %s", cli->args[0], cause.text)) &&
@@ -48,6 +55,7 @@ static bool import_activemq(struct cli *cli, slice text) {
 static bool run_import(struct cli *cli) {
     const char *source = cli->args[0];
     struct buf text = {0};
+    if (strstr(source, "://") && cli_flag(cli, "vhost")) return cli_misuse(cli, "--vhost is for a definitions.json");
     if (strstr(source, "://")) return import_redis(cli, source);
     if (cli_flag(cli, "match") || cli_flag(cli, "to"))
         return cli_misuse(cli, "--match and --to are for a redis:// source");
@@ -60,10 +68,10 @@ static bool run_import(struct cli *cli) {
 
 static bool run_export(struct cli *cli) {
     struct output output;
-    if (!api_call(api_at_broker(cli, "/api/definitions"), "GET", NO_BODY) ||
-        !output_open(&output, cli, cli->args[0] ? cli->args[0] : "-"))
+    if (!api_call(at_definitions(cli), "GET", NO_BODY) || !output_open(&output, cli, cli->args[0] ? cli->args[0] : "-"))
         return false;
     char *text = json_dumps(cli->api->json, cli_flag(cli, "json") ? JSON_COMPACT : JSON_INDENT(2));
+    if (text && isatty(output.fd)) make_harmless(text, strlen(text), true);
     bool done = text ? output_write(&output, slice_of(text)) && output_write(&output, S("\n"))
                      : fail(&cli->fault, "the broker sent no definitions");
     free(text);
@@ -71,6 +79,7 @@ static bool run_export(struct cli *cli) {
 }
 
 static const struct cli_option options[] = {
+    {"vhost", "NAME", "from RabbitMQ: put it all in this virtual host, for a file that was exported from one alone"},
     {"match", "PATTERN", "from Redis: only the streams whose keys match, such as 'orders:*'"},
     {"to", "URL", "from Redis: weir's own Redis address (the host of --url, at the same port offset)"},
     {0},
@@ -94,6 +103,7 @@ const struct subcommand import_commands[] = {
          "Writes every namespace's durable queues, exchanges, bindings and policies as a definitions.json. It holds no "
          "messages: `weir backup` does.",
      .examples = "weir export definitions.json\n"
-                 "weir export | weir import - --url http://other:8080"},
+                 "weir export | weir import - --url http://other:8080",
+     .options = (const struct cli_option[]){{"vhost", "NAME", "only this virtual host's"}, {0}}},
     {0},
 };

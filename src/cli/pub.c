@@ -55,9 +55,9 @@ static void find_whole(struct pub *pub) {
 }
 
 static bool pass_byte_order_mark(struct pub *pub) {
-    slice input = buf_slice(&pub->input), two = {input.ptr, MIN(input.len, 2)};
+    slice input = buf_slice(&pub->input);
     if (take_byte_order_mark(&input)) buf_consume(&pub->input, buf_len(&pub->input) - input.len);
-    return (!slice_equal(two, S("\xff\xfe")) && !slice_equal(two, S("\xfe\xff"))) ||
+    return !is_marked_utf16(input) ||
            fail(&pub->cli->fault, "the input is UTF-16; save it as UTF-8, or send it whole with --format raw");
 }
 

@@ -76,8 +76,10 @@ void show_line(const char *format, ...) {
     free(line);
 }
 
+/* JSON escapes only some of the control characters. */
 void show_json(const json_t *json) {
     char *line = json_dumps(json, JSON_COMPACT | JSON_ENCODE_ANY);
+    if (line && isatty(STDOUT_FILENO)) make_harmless(line, strlen(line), false);
     puts(line ? line : "null");
     free(line);
 }

@@ -8,7 +8,10 @@ json_t *parse_json(slice text, struct fault *fault) {
     json_error_t error;
     take_byte_order_mark(&text);
     json_t *json = json_loadb(text.len ? text.ptr : "", text.len, JSON_DECODE_ANY | JSON_ALLOW_NUL, &error);
-    if (!json) fail(fault, "this is not JSON: at line %d, column %d: %s", error.line, error.column, error.text);
+    if (!json && is_marked_utf16(text))
+        fail(fault, "this is UTF-16; save it as UTF-8");
+    else if (!json)
+        fail(fault, "this is not JSON: at line %d, column %d: %s", error.line, error.column, error.text);
     return json;
 }
 

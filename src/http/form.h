@@ -4,8 +4,8 @@
 
 #include <jansson.h>
 
-#include "base/text.h"
 #include "base/arena.h"
+#include "base/text.h"
 #include "core/format/fields.h"
 
 struct login;

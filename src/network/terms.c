@@ -2,8 +2,8 @@
 
 #include <ctype.h>
 
-#include "base/text.h"
 #include "base/number.h"
+#include "base/text.h"
 
 const char *const link_key_names[] = {"conduit", "duplex", "hops", "include", "exclude", "url", "secret"};
 const char *const conduit_names[] = {"auto", "on", "off"};

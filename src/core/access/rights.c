@@ -1,6 +1,6 @@
 /* rights.c: whether a login has a right on a name, or on all that a wildcard stands for. */
-#include "base/text.h"
 #include "base/glob.h"
+#include "base/text.h"
 #include "core/access/login.h"
 #include "core/partitions.h"
 #include "core/routing/wildcards.h"

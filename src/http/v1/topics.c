@@ -124,14 +124,24 @@ static void answer_count(struct request *request, const char *name, uint64_t cou
     out_end(&request->out);
 }
 
+static uint64_t empty_topic(struct topic *topic) {
+    return topic_trim(topic, topic->backlog.end, UINT64_MAX, REMOVE_WITH_PENDING);
+}
+
+/* Partitions hold the same messages as their whole, so each is counted once. */
+static uint64_t empty_with_partitions(struct topic *topic) {
+    uint64_t in_partitions = 0, in_whole = empty_topic(topic);
+    for (uint64_t i = 0; i < partition_count(topic); i++) in_partitions += empty_topic(partition_of(topic, i));
+    return MAX(in_whole, in_partitions);
+}
+
 static void on_purge(struct request *request) {
     struct topic *topic = request->topic;
     if (!find_subscription(request) || !check_unlocked(request, topic)) return;
     if (!request->subscription && topic->queue && topic->queue->dispatcher)
         request->subscription = topic->queue->dispatcher->subscription;
     answer_count(request, "purged",
-                 request->subscription ? subscription_purge(request->subscription)
-                                       : topic_trim(topic, topic->backlog.end, UINT64_MAX, REMOVE_WITH_PENDING));
+                 request->subscription ? subscription_purge(request->subscription) : empty_with_partitions(topic));
 }
 
 struct redriving {

@@ -1,8 +1,8 @@
 /* lookup.c: what Pulsar's names mean here, and what a client asks before it produces or consumes. */
 #include <stdio.h>
 
-#include "base/text.h"
 #include "base/glob.h"
+#include "base/text.h"
 #include "core/naming.h"
 #include "core/partitions.h"
 #include "net/tls.h"
