@@ -15,6 +15,7 @@ struct listing {
     /* Optional. Returns whether it is listed at all. */
     bool (*rank)(struct map_node *node, const void *context, uint64_t *rank);
     const void *context;
+    size_t more; /* Listings that follow this one in an array, and are merged with it under its permissions. */
 };
 
 void list_page(struct request *request, const struct listing *listing);
@@ -50,5 +51,7 @@ static inline bool tour_topics(struct request *request, struct tour *tour, const
                                tour_visit *visit) {
     return tour_on(request, tour, only, offsetof(struct namespace, topics), visit);
 }
+
+bool tour_lists(struct request *request, struct tour *tour, tour_visit *visit); /* Redis's, as struct deque. */
 
 bool contains_letters(slice text, slice part); /* In any letter case. */

@@ -93,10 +93,15 @@ static const struct family link_families[] = {
     {"link_received_demands", "Channels, patterns and queues that are wanted on the other side.", OF_LINK(in.wants)},
 };
 
+static const struct family list_families[] = {
+    {"list_length", "Elements in the Redis list.", OF_TOPIC(messages)},
+    {"list_bytes", "The room that they take, in memory and on disk.", OF_TOPIC(bytes)},
+};
+
 struct scrape {
     struct summary summary; /* First, for add_to_summary. */
     bool is_summed, has_head;
-    size_t at; /* Among topic_families and then subscription_families. */
+    size_t at; /* Among topic_families, then subscription_families, then list_families. */
     const struct family *family;
 };
 
@@ -238,6 +243,16 @@ static void visit_subscriptions(struct request *request, struct map_node *node) 
     }
 }
 
+static void visit_list(struct request *request, struct map_node *node) {
+    const struct deque *list = MAP_ITEM(node, struct deque);
+    const struct family *family = ((struct scrape *)request->asked.state)->family;
+    struct writer *out = &request->out;
+    buf_printf(out->env, &out->buf, "weir_%s{database=\"%u\"", family->name, list->key->database->number);
+    add_label(out, S(",list=\""), node_name(node));
+    out_plain(out, S("}"));
+    add_reading(out, false, figure(&(struct topic_figures){list->value.length, deque_bytes(list)}, family));
+}
+
 /* It does not wait for the journal, since it is most wanted while the disk is slow. */
 static void on_metrics(struct request *request) {
     struct scrape *scrape = request_state(request, sizeof *scrape, NULL);
@@ -253,14 +268,17 @@ static void on_metrics(struct request *request) {
         if (only_totals) return;
         reply_part(request);
     }
-    bool is_of_topics = scrape->at < COUNT_OF(topic_families);
-    scrape->family =
-        is_of_topics ? &topic_families[scrape->at] : &subscription_families[scrape->at - COUNT_OF(topic_families)];
+    size_t first_of_lists = COUNT_OF(topic_families) + COUNT_OF(subscription_families);
+    bool is_of_topics = scrape->at < COUNT_OF(topic_families), is_of_lists = scrape->at >= first_of_lists;
+    scrape->family = is_of_topics  ? &topic_families[scrape->at]
+                     : is_of_lists ? &list_families[scrape->at - first_of_lists]
+                                   : &subscription_families[scrape->at - COUNT_OF(topic_families)];
     if (!scrape->has_head) add_head(&request->out, scrape->family->name, scrape->family->help);
-    scrape->has_head =
-        !tour_topics(request, &scrape->summary.tour, NULL, is_of_topics ? visit_topic : visit_subscriptions);
-    if (!scrape->has_head && ++scrape->at < COUNT_OF(topic_families) + COUNT_OF(subscription_families))
-        request_yield(request);
+    struct tour *tour = &scrape->summary.tour;
+    scrape->has_head = is_of_lists
+                           ? !tour_lists(request, tour, visit_list)
+                           : !tour_topics(request, tour, NULL, is_of_topics ? visit_topic : visit_subscriptions);
+    if (!scrape->has_head && ++scrape->at < first_of_lists + COUNT_OF(list_families)) request_yield(request);
 }
 
 const struct route metrics_routes[] = {

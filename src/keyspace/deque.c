@@ -239,16 +239,23 @@ const struct collection_class deque_class = {{.save = save, .apply = apply, .des
 bool deque_apply_create(struct keyspace *keyspace, const struct record *record) {
     struct deque *deque = collection_begin(keyspace, &deque_class, record->word[0], sizeof *deque);
     if (!deque) return false;
-    list_init(&deque->link);
     for (size_t i = 0; i < record->word[1]; i++) add_chunk(deque, i);
     return true;
+}
+
+void deque_set_key(struct deque *deque, const struct key *key) {
+    if (deque->key) map_remove(env_of(deque), &deque->key->database->lists, &deque->node);
+    deque->key = key;
+    if (!key) return;
+    deque->node = node_for(node_hashed(&key->node));
+    map_insert(env_of(deque), &key->database->lists, &deque->node);
 }
 
 void deque_retire(struct deque *deque) {
     unit_touch(store_of(deque), &deque->value.object.unit);
     if (deque->backlog) backlog_free(deque->backlog);
     mem_free(env_of(deque), deque->backlog);
-    link_remove(&deque->link);
+    deque_set_key(deque, NULL);
     collection_retire(&deque->value);
 }
 

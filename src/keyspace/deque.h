@@ -15,9 +15,9 @@ struct deque {
     struct backlog *backlog; /* NULL until it first spills. */
     struct {
         size_t chunk, index;
-    } finger;         /* A chunk near the last access, and the index of its first element. */
-    struct link link; /* In the keyspace's lists, once it has a key. */
-    const struct key *key;
+    } finger;              /* A chunk near the last access, and the index of its first element. */
+    const struct key *key; /* NULL until it has one. */
+    struct map_node node;  /* In its key's database's lists. */
 };
 
 extern const struct collection_class deque_class;
@@ -47,4 +47,5 @@ bool deque_fetch_passing(const struct deque_cursor *cursor); /* See backlog_fetc
 
 /* Effects, for the keyspace's `apply`. */
 bool deque_apply_create(struct keyspace *keyspace, const struct record *record);
+void deque_set_key(struct deque *deque, const struct key *key);
 void deque_retire(struct deque *deque);

@@ -63,11 +63,6 @@ static void free_value(struct key *key) {
         collection_retire(key->value);
 }
 
-static void take_list(struct key *key) {
-    key->list->key = key;
-    list_move_last(&key->database->keyspace->lists, &key->list->link);
-}
-
 static void remove_key(struct key *key, bool with_value) {
     struct store *store = store_of(key->database);
     unit_end(store, &key->unit);
@@ -114,7 +109,7 @@ static bool apply_set(struct database *database, struct hashed name, const struc
         key->stream = CONTAINER_OF(value, struct topic, object);
     else
         key->value = CONTAINER_OF(value, struct collection, object);
-    if (type == KEY_LIST) take_list(key);
+    if (type == KEY_LIST) deque_set_key(key->list, key);
     return true;
 }
 
@@ -124,7 +119,7 @@ static void apply_move(struct key *key, struct database *database, slice name) {
     moved->type = key->type;
     moved->string_len = key->string_len;
     moved->string = key->string; /* Whichever pointer it is. */
-    if (key->type == KEY_LIST) take_list(moved);
+    if (key->type == KEY_LIST) deque_set_key(key->list, moved);
     if (key->type == KEY_STREAM) topic_rename(key->stream, name, database->number == 0);
     remove_key(key, false);
 }
@@ -155,8 +150,10 @@ static void apply_swap(struct database *low, struct database *high) {
     hand_over(high, low);
     struct database before = *low;
     low->keys = high->keys;
+    low->lists = high->lists;
     low->expiring_count = high->expiring_count;
     high->keys = before.keys;
+    high->lists = before.lists;
     high->expiring_count = before.expiring_count;
 }
 
@@ -207,7 +204,6 @@ void keyspace_init(struct keyspace *keyspace, struct broker *broker) {
     *keyspace = (struct keyspace){.broker = broker, .space = broker->default_namespace};
     for (unsigned i = 0; i < DATABASE_COUNT; i++)
         keyspace->databases[i] = (struct database){.keyspace = keyspace, .number = i};
-    list_init(&keyspace->lists);
     list_init(&keyspace->retired);
     list_init(&keyspace->string_sweeps);
     object_begin(&broker->store, &keyspace->object, &keyspace_class, OBJECT_KEYSPACE);

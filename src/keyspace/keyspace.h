@@ -44,6 +44,7 @@ struct database {
     struct keyspace *keyspace;
     unsigned number;
     struct map keys;
+    struct map lists; /* Of struct deque: the values of those that are lists, for showing backlogs. */
     size_t expiring_count;
     struct map waiters;  /* Signalled when a key might serve a blocked command. */
     struct map watchers; /* Signalled when a key's value changes. */
@@ -56,8 +57,7 @@ struct keyspace {
     struct database databases[DATABASE_COUNT];
     uint64_t expired_count;
     unsigned events;   /* Of enum event_class: those to publish. */
-    struct link lists; /* Of struct deque. */
-    size_t list_bytes; /* That they hold in memory. */
+    size_t list_bytes; /* That lists hold in memory. */
     struct link retired, string_sweeps;
     struct timer shedding;
 };
