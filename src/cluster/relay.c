@@ -2,9 +2,9 @@
  * they are, TLS included. Only HTTP is looked into, since it answers the requests that are about itself. */
 #include <stdio.h>
 
+#include "base/text.h"
 #include "cluster/cluster.h"
 #include "cluster/internal.h"
-#include "http/form.h"
 #include "net/conn.h"
 
 enum { WAIT_MS = 3000 /* For a leader. */, SILENT_MS = 30000, LINE_MAX_BYTES = 16 << 10 };

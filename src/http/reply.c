@@ -8,11 +8,6 @@
     "Cache-Control: no-store\r\nX-Content-Type-Options: nosniff\r\nX-Frame-Options: DENY\r\n" \
     "Cross-Origin-Resource-Policy: same-origin\r\n"
 
-static bool path_starts(const struct request *request, slice prefix) {
-    slice path = request->asked.path;
-    return slice_equal((slice){path.ptr, MIN(path.len, prefix.len)}, prefix);
-}
-
 /* The reason phrase, as in not_found. */
 static void out_code(struct writer *out, enum http_status status) {
     char code[48];
@@ -37,8 +32,8 @@ bool request_fail(struct request *request, enum http_status status, const char *
     buf_clear(&out->buf);
     out->follows = false;
     out_object(out, NULL);
-    bool is_rabbit = path_starts(request, S("/api/"));
-    bool is_pulsar = path_starts(request, S("/admin/")) || path_starts(request, S("/lookup/"));
+    bool is_rabbit = has_prefix(asked->path, S("/api/"));
+    bool is_pulsar = has_prefix(asked->path, S("/admin/")) || has_prefix(asked->path, S("/lookup/"));
     if (is_rabbit && status == HTTP_STATUS_NOT_FOUND) {
         out_word(out, "error", "Object Not Found");
         out_word(out, "reason", "Not Found");

@@ -1,12 +1,12 @@
 /* engine.c: the interpreter, its scripts and their limits. */
 #include "protocol/resp/lua/engine.h"
 
-#include "base/text.h"
-
 #include <inttypes.h>
 #include <openssl/sha.h>
 #include <sodium/utils.h>
 #include <stdio.h>
+
+#include "base/text.h"
 
 enum {
     RECENT_MAX = 500, /* Scripts that only EVAL has named. Some programs make a new one for each call. */
@@ -178,7 +178,7 @@ static bool parse_flags(struct client *client, slice flags, struct script *scrip
 
 /* `#!lua flags=a,b`. Lua itself skips that line. */
 static bool parse_header(struct client *client, slice text, struct script *script) {
-    script->has_header = text.len >= 2 && memcmp(text.ptr, "#!", 2) == 0;
+    script->has_header = has_prefix(text, S("#!"));
     if (!script->has_header) return true;
     slice line = take_part(&text, '\n'), name;
     if (line.ptr + line.len == text.ptr) return reply_error(client, "ERR Invalid script shebang");
