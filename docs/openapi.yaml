@@ -149,7 +149,7 @@ paths:
         - *namespace
         - *search
         - {name: sort, in: query, description: "By name, rising; by the others, falling.", schema: {enum: [name, backlog, messages, bytes, consumers, age, published], default: name}}
-        - {name: kind, in: query, schema: {enum: [any, queue, stream, topic], default: any}}
+        - {name: kind, in: query, schema: {enum: [any, queue, stream, topic, list], default: any}}
         - {name: dead_letters, in: query, description: Only topics that dead letters have been sent to., schema: {type: boolean}}
         - *limit
         - *cursor
@@ -602,7 +602,8 @@ components:
           required: [name, kind, durable, dead_letters, partitions, messages, bytes, first_offset, published, subscriptions]
           properties:
             name: *text
-            kind: &kind {enum: [queue, stream, topic], description: "What all subscriptions have acknowledged, a queue drops, a stream keeps, and a topic keeps for a while."}
+            kind: {enum: [queue, stream, topic, list], description: "What all subscriptions have acknowledged, a queue drops, a stream keeps, and a topic keeps for a while. A list is a Redis key: it shows in the listing alone, with its length as its backlog, and no counters."}
+            database: {type: integer, description: Of a list.}
             durable: *flag
             dead_letters: {type: boolean, description: Dead letters have been sent to it.}
             partitions: *n
@@ -619,7 +620,7 @@ components:
     NewTopic:
       type: object
       properties:
-        kind: *kind
+        kind: {enum: [queue, stream, topic]}
         durable: {type: boolean, description: Of a queue; true unless given.}
         auto_delete: {type: boolean, description: Of a queue.}
         arguments: {type: object, additionalProperties: true, description: "Of a queue, as in AMQP: x-message-ttl and so on."}

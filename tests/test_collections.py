@@ -1,9 +1,12 @@
 """Values too large for one step of a checkpoint or for memory, and commands whose results are random."""
 
 import collections
+import json
 import random
+import urllib.request
 
 import pytest
+from amqp_clients import channel, declare
 from harness import KIB, MIB, run, until
 from resp import NULL_ARRAY, body, client, wire
 
@@ -154,3 +157,34 @@ def test_picks_are_fair_and_limited(weir, r):
         times = collections.Counter(member for pick in picks for member in pick)
         assert 70 < min(times[str(number)] for number in range(200)) <= max(times.values()) < 240
     assert "ask for less" in wire(weir).call("SRANDMEMBER s", -(10**12))
+
+
+def fetch(weir, path):
+    opener = urllib.request.build_opener(urllib.request.ProxyHandler({}))
+    with opener.open(f"http://127.0.0.1:{weir.port('http')}{path}") as reply:
+        return reply.read().decode()
+
+
+def test_lists_show_beside_topics(weir, r):
+    declare(channel(weir), "jobs")
+    r.rpush("jobs", 1, 2, 3)
+    r.rpush("gone", 1)
+    r.rpush("renamed", *range(5))
+    r.rename("renamed", "gone")
+    r.swapdb(0, 2)
+    r.lpush("jobs", 1)
+    pages, cursor = [], ""
+    while cursor is not None:
+        page = json.loads(fetch(weir, f"/v1/topics?limit=1&cursor={cursor}"))
+        pages, cursor = pages + page["items"], page["next"]
+    shown = [(each["name"], each["kind"], each.get("database"), each["backlog"]) for each in pages]
+    assert shown == [("gone", "list", 2, 5), ("jobs", "queue", None, 0), ("jobs", "list", 0, 1), ("jobs", "list", 2, 3)]
+    assert 'weir_list_length{database="2",list="jobs"} 3\n' in fetch(weir, "/metrics")
+    listed = run(
+        "topics", f"--url=http://127.0.0.1:{weir.port('http')}", "--kind=list", "--sort=backlog"
+    ).stdout.splitlines()
+    assert [line.split()[:3] for line in listed[1:]] == [
+        ["gone", "list", "5"],
+        ["jobs", "list", "3"],
+        ["jobs", "list", "1"],
+    ]

@@ -54,7 +54,7 @@ static bool run_purge(struct cli *cli) {
 static const struct cli_option topics_options[] = {
     {"search", "TEXT", "only names that contain this, in any letter case"},
     {"sort", "name|backlog|messages|bytes|consumers|age|published", "the order (name)"},
-    {"kind", "KIND", "only topics of this kind, such as queue or stream"},
+    {"kind", "KIND", "only topics of this kind, such as queue, stream or list"},
     {"count", "N", "at most so many", 'n'},
     {0},
 };
@@ -67,7 +67,7 @@ static const struct cli_option purge_options[] = {
 const struct subcommand topic_commands[] = {
     {"topics", "[TOPIC]", 0, 1, run_topics, CLIENT, .options = topics_options,
      .summary = "list the topics, or one topic's subscriptions",
-     .about = "Lists queues, streams and topics with their backlogs. With TOPIC, lists its subscriptions.",
+     .about = "Lists queues, streams, topics and Redis lists with their backlogs. With TOPIC, lists its subscriptions.",
      .examples = "weir topics --sort backlog --count 10\n"
                  "weir topics orders\n"
                  "weir topics --json | jq -r 'select(.consumers == 0).name'"},

@@ -74,11 +74,44 @@ static bool rank_topic(struct map_node *node, const void *context, uint64_t *ran
     return true;
 }
 
+static void show_list(struct request *request, struct map_node *node) {
+    const struct deque *list = MAP_ITEM(node, struct deque);
+    struct writer *out = &request->out;
+    out_object(out, NULL);
+    out_text(out, "name", node_name(node));
+    out_word(out, "kind", "list");
+    out_number(out, "database", list->key->database->number);
+    out_flag(out, "durable", true);
+    out_flag(out, "dead_letters", false);
+    out_number(out, "partitions", 0);
+    out_number(out, "messages", list->value.length);
+    out_number(out, "bytes", deque_bytes(list));
+    out_number(out, "first_offset", 0);
+    out_number(out, "published", 0);
+    out_number(out, "subscriptions", 0);
+    out_census(out, (struct census){.backlog = list->value.length, .ready = list->value.length}, 0);
+    out_end(out);
+}
+
+static bool rank_list(struct map_node *node, const void *context, uint64_t *rank) {
+    const struct deque *list = MAP_ITEM(node, struct deque);
+    const struct topic_query *query = context;
+    if (query->order == BY_BACKLOG || query->order == BY_MESSAGES) *rank = list->value.length;
+    if (query->order == BY_BYTES) *rank = deque_bytes(list);
+    return true;
+}
+
+/* Redis's lists are not topics, but are where its job frameworks keep their backlogs. */
 static void on_topics(struct request *request) {
     struct topic_query query = {query_choice(request, "sort", "name backlog messages bytes consumers age published"),
-                                query_choice(request, "kind", "any queue stream topic"),
+                                query_choice(request, "kind", "any queue stream topic list"),
                                 query_flag(request, "dead_letters")};
-    list_page(request, &(struct listing){&request->space->topics, show_topic, rank_topic, &query});
+    const struct keyspace *keyspace = request->http->keyspace;
+    struct listing listings[1 + DATABASE_COUNT] = {{&request->space->topics, show_topic, rank_topic, &query}};
+    if (request->space == keyspace->space && !query.only_dead_letters && (!query.kind || query.kind > TOPIC_KINDS))
+        for (const struct database *database = keyspace->databases; listings->more < DATABASE_COUNT; database++)
+            listings[++listings->more] = (struct listing){&database->lists, show_list, rank_list, &query};
+    list_page(request, listings);
 }
 
 static void on_topic(struct request *request) { show_topic(request, &request->topic->node); }

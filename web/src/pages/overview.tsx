@@ -4,12 +4,12 @@ import { api, type Schema } from "../api/client";
 import { latestRate } from "../api/history";
 import { usePoll } from "../api/polling";
 import { bytes, count, duration, plural, rate } from "../format";
-import { Badge, Card, Count, Facts, Heading, Meter, Name, Problem, Stat } from "../parts/basics";
+import { Badge, Card, Count, Facts, Heading, Meter, Problem, Stat } from "../parts/basics";
 import { Table } from "../parts/table";
-import { link, topicLink } from "../place";
+import { link } from "../place";
 import { Activity, censusColumns } from "./census";
 import type { PageProps } from "./page";
-import { NoTopics } from "./topics";
+import { NoTopics, topicKey, TopicName } from "./topics";
 
 function LargestBacklogs({ namespace }: { namespace: string }): VNode {
   const { data, error } = usePoll(() => api.get("/v1/topics", { namespace, sort: "backlog", limit: 7 }), []);
@@ -19,10 +19,10 @@ function LargestBacklogs({ namespace }: { namespace: string }): VNode {
       <Problem error={error} />
       <Table
         rows={data?.items}
-        keyOf={({ name }) => name}
+        keyOf={topicKey}
         empty={<NoTopics />}
         columns={[
-          { title: "Topic", look: "wide", cell: ({ name }) => <Name text={name} href={topicLink(name)} /> },
+          { title: "Topic", look: "wide", cell: (topic) => <TopicName topic={topic} /> },
           { title: "Share", look: "minor unlabelled", cell: ({ backlog }) => <Meter share={backlog / most} /> },
           censusColumns.backlog,
           censusColumns.age,

@@ -52,7 +52,7 @@ async function suggest(namespace: string, target: Draft["target"], search: strin
   if (target === "channel") return [];
   const given = { namespace, search, limit: 10 };
   const { items } = await (target === "topic" ? api.get("/v1/topics", given) : api.get("/v1/exchanges", given));
-  return items.map(({ name }) => name);
+  return items.filter((item) => !("database" in item)).map(({ name }) => name);
 }
 
 /** It starts out aimed at whatever the page shows. */

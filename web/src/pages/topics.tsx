@@ -14,7 +14,15 @@ import type { PageProps } from "./page";
 type Topic = Schema<"Topic">;
 type Order = "name" | "backlog" | "bytes" | "consumers" | "age";
 
-const kinds = { any: "All", queue: "Queues", stream: "Streams", topic: "Topics" };
+const kinds = { any: "All", queue: "Queues", stream: "Streams", topic: "Topics", list: "Lists" };
+
+/** A list may share its name with a topic, or with a list of another database. */
+export const topicKey = ({ name, database }: Topic): string => `${database ?? ""}/${name}`;
+
+/** A Redis list has no page of its own. */
+export function TopicName({ topic }: { topic: Topic }): VNode {
+  return <Name text={topic.name} href={topic.kind === "list" ? undefined : topicLink(topic.name)} />;
+}
 
 export function NoTopics(): VNode {
   return (
@@ -26,6 +34,7 @@ export function NoTopics(): VNode {
 
 export function Kind({ topic }: { topic: Topic }): VNode {
   if (topic.dead_letters) return <Badge tone="bad">dead letters</Badge>;
+  if (topic.kind === "list") return <Badge tone="plain">{`list, db ${topic.database}`}</Badge>;
   return <Badge tone={({ queue: "plain", stream: "info", topic: "good" } as const)[topic.kind]}>{topic.kind}</Badge>;
 }
 
@@ -53,8 +62,11 @@ export function Topics({ namespace, query }: PageProps): VNode {
   const rateColumn = (title: string, counter: "published" | "delivered"): Column<Topic> => ({
     title,
     look: "number minor",
-    cell: ({ name }) => {
-      const perSecond = latestRate(history, ({ items }) => items.find((topic) => topic.name === name)?.[counter]);
+    cell: (row) => {
+      const perSecond = latestRate(
+        history,
+        ({ items }) => items.find((topic) => topicKey(topic) === topicKey(row))?.[counter],
+      );
       return <Count of={perSecond ?? 0} format={() => rate(perSecond)} />;
     },
   });
@@ -79,13 +91,13 @@ export function Topics({ namespace, query }: PageProps): VNode {
       <div class="card">
         <PagedTable
           pages={pages}
-          keyOf={({ name }) => name}
+          keyOf={topicKey}
           empty={search || kind !== "any" ? <Empty icon="search" title="No topic matches" /> : <NoTopics />}
           columns={[
             sorting("name", {
               title: "Name",
               look: "wide",
-              cell: (t) => <Name text={t.name} href={topicLink(t.name)} />,
+              cell: (topic) => <TopicName topic={topic} />,
             }),
             { title: "Kind", look: "minor", cell: (topic) => <Kind topic={topic} /> },
             rateColumn("In /s", "published"),
