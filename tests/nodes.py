@@ -123,5 +123,6 @@ class Cluster:
         """Followers go first, so that nobody waits to hand over."""
         for node in self.running:
             node.resume()
-        for node in sorted(self.nodes, key=lambda node: bool(node.process and node.leads())):
-            node.close()
+        with contextlib.ExitStack() as stack:  # One that fails must not leave the others running.
+            for node in sorted(self.nodes, key=lambda node: not (node.process and node.leads())):
+                stack.callback(node.close)

@@ -321,7 +321,8 @@ def test_a_followers_own_broker_never_gets_a_second_request(cluster):
     assert client(lead_from(cluster, node)).xlen("t") == 0
 
 
-def test_large_messages_and_backups_pass_through_a_follower(cluster, new_weir, tmp_path):
+def test_large_messages_and_backups_pass_through_a_follower(new_cluster, new_weir, tmp_path):
+    cluster = new_cluster().start("cluster.election_timeout=5s")  # The message must cross within it.
     node, value = cluster.followers()[0], bytes(range(256)) * (MIB // 16)
     assert wire(node).calls(["SET", "k", value], "GET k") == ["OK", value]
     assert run("backup", tmp_path / "backup", f"--url=http://127.0.0.1:{node.port('http')}").returncode == 0
@@ -355,6 +356,18 @@ def test_guest_cannot_pass_for_local_by_way_of_a_follower(new_cluster, tmp_path)
     assert "guest is not for a cluster" in node.log
 
 
+def test_a_follower_does_not_call_the_leader_on_loopback_if_it_has_another_address(new_cluster):
+    others = [word for word in subprocess.check_output(["hostname", "-I"], text=True).split() if "." in word]
+    if not others:
+        pytest.skip("this machine has only loopback")
+    cluster = new_cluster()
+    for node in cluster.nodes:
+        node.host, node.login = "localhost", ("admin", "only for this test")
+    cluster.start(f"server.bind=127.0.0.1,{others[0]}", "auth.user=admin", "auth.password=only for this test")
+    r = client(cluster.followers()[0], username="admin", password="only for this test")
+    assert r.client_info()["laddr"].startswith(f"{others[0]}:")
+
+
 def test_a_follower_frees_the_collections_that_are_deleted(cluster):
     r, node = client(cluster.leader()), cluster.followers()[0]
 
@@ -363,8 +376,8 @@ def test_a_follower_frees_the_collections_that_are_deleted(cluster):
 
     before = memory()
     for _ in range(4):
-        r.zadd("z", {f"{number:0200}": number for number in range(20_000)})
-        r.delete("z")
+        r.rpush("list", *["x" * 2000] * 2000)
+        r.delete("list")
     cluster.settle()
     until(lambda: memory() < before + 8 * MIB)
 
@@ -441,3 +454,19 @@ def test_the_drill_passes(tmp_path):
     drill = [sys.executable, Path(__file__).with_name("drill.py"), tmp_path / "drill"]
     result = subprocess.run(drill, capture_output=True, text=True)
     assert [line.split()[0] for line in result.stdout.splitlines()[:6]] == ["PASS"] * 6, result
+
+
+def test_a_leader_whose_disk_hangs_hands_over(new_cluster):
+    cluster = new_cluster()
+    old, node = cluster.nodes[:2]
+    disk = Disk(old, cluster.folder / "shim")
+    lead_from(cluster.start("cluster.election_timeout=300ms"), old)
+    disk.set("hold-sync")
+    try:
+        wire(old).send("SET k v")
+        new = cluster.leader(among=cluster.nodes[1:])
+        assert client(new).set("k", "w")
+    finally:
+        disk.release()
+    cluster.settle()
+    assert client(node).get("k") == "w"

@@ -5,6 +5,7 @@
 enum {
     CAUGHT_UP_BATCHES = 32, /* Under load a follower is never level. */
     SHORT_STATUSES = 10,    /* A confirmation on a new connection can overtake a few. */
+    HUNG_TIMEOUTS = 10,     /* Of elections: a disk that takes longer over one batch has hung. */
 };
 
 static bool may_change(const struct node *node) {
@@ -113,6 +114,14 @@ static void hand_over(struct node *node) {
     }
 }
 
+static bool disk_hangs(struct node *node) {
+    struct life *life = &node->life;
+    const struct journal *journal = &node_store(node)->journal;
+    if (journal->written != life->written || journal->written == journal->cut) life->written_ms = node->now_ms;
+    life->written = journal->written;
+    return node->now_ms - life->written_ms > HUNG_TIMEOUTS * node->options.election_ms;
+}
+
 /* Followers take whatever comes. Were a quorum's disks to fill, not even the acks that free them could be committed. */
 static void mind_disks(struct node *node) {
     bool is_low = node_store(node)->space.low, any_is_low = is_low;
@@ -131,7 +140,10 @@ static void mind_disks(struct node *node) {
                 lacks_room ? "too few nodes have room on their disks: new messages are refused until there is more"
                            : "enough nodes have room on their disks again");
     node->life.replica.lacks_room = lacks_room;
-    if (is_low && !lacks_room && heir) node_transfer(node, heir, &(struct fault){""});
+    bool hangs = disk_hangs(node);
+    if (!heir || !(hangs || (is_low && !lacks_room))) return;
+    node_complain(node, "handing over the lead, since this node's disk %s", hangs ? "does not answer" : "is low");
+    node_transfer(node, heir, &(struct fault){""});
 }
 
 void membership_work(struct node *node) {

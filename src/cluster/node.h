@@ -96,6 +96,7 @@ struct node {
         uint64_t seating_index, barrier, looked_ms;
         uint64_t heir, heir_until_ms; /* The member that is to lead next. */
         bool heir_told;
+        uint64_t written, written_ms; /* When its own disk last got on, or had nothing to do. */
 
         uint64_t base; /* The state file's batch. */
         struct buf terms, recovered_seatings, recent;
