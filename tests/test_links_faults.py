@@ -5,10 +5,12 @@ import random
 import shutil
 import time
 
+import amqp_clients as amqp
 from harness import until
 from linking import Network, backlog, call, demands, get, link_to, links, sent, until_up, until_wanted
 from mqtt_clients import device
 from nodes import Cluster
+from resp import client, wire
 from stomp_clients import numbers, stomp, texts
 
 
@@ -184,6 +186,41 @@ def test_a_message_that_waits_behind_a_stuck_worker_goes_on_to_an_idle_one(new_w
     until(lambda: backlog(b, "q") == 2)
     assert stomp(a).subscribe("/queue/q").bodies(1) == ["behind it"]
     assert texts(stuck.arrived()) == ["never finished"]
+
+
+def test_a_stream_that_is_deleted_and_made_again_still_reaches_a_waiting_reader(new_weir):
+    a, b = Network(new_weir, "a-b")
+    near, reader = client(a), wire(b)
+    near.xadd("s", {"n": 0})
+    client(b).xgroup_create("s", "g", mkstream=True)
+    reader.send("XREADGROUP GROUP g c BLOCK 0 STREAMS s >")
+    reader.read()
+    reader.send("XREADGROUP GROUP g c BLOCK 0 STREAMS s >")
+    assert near.delete("s") == 1
+    near.xadd("s", {"n": 1})
+    ((_, ((_, fields),)),) = reader.read()
+    assert fields == [b"n", b"1"]
+
+
+def test_queues_of_one_name_are_each_fed_while_no_link_joins_them(new_weir):
+    a, b, c = network = Network(new_weir, "a-b a-c", include="topic:>")
+    channels = [amqp.channel(weir) for weir in network]
+    for ch in channels:
+        amqp.bind(ch, "audit", "amq.topic", "t")
+
+    def publish(depths, joined):
+        until(lambda: sorted(bool(d["subscription"]) for d in demands(a) if d["durable"]) == [False, joined])
+        amqp.publish(channels[0], "t", "x", exchange="amq.topic")
+        until(lambda: [amqp.depth(ch, "audit") for ch in channels] == depths)
+
+    publish([1, 1, 1], joined=False)
+    assert call(a, "PUT", "/v1/links/q", {"url": link_to(b)[1].url, "include": "queue:>"})[0] == 201
+    publish([2, 1, 2], joined=True)
+    assert call(a, "DELETE", "/v1/links/q")[0] == 204
+    publish([3, 2, 3], joined=False)
+    for ch in channels:
+        ch.queue_delete("audit")
+    until(lambda: not any(demands(weir) for weir in (a, b, c)))
 
 
 def test_a_clusters_next_leader_takes_over_its_links(new_weir, tmp_path):

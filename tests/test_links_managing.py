@@ -211,7 +211,7 @@ url = weir://b:7401, weir://b:7403
 conduit = off
 duplex = false
 hops = 1
-include = queue:jobs.*, queue:mail
+include = queue:jobs.*, queue:mail, queue:always
 [link.nested]
 url = weir://d:7401, weir://e:7401
 conduit = on
@@ -240,6 +240,18 @@ def test_importing_activemqs_connectors(tmp_path, nowhere, saved):
         "the address tcp://f:${p}",
     ]
     assert "manager" not in result.stdout
+
+
+@pytest.mark.parametrize(("is_static", "included"), [("true", ["include = queue:a, queue:b"]), ("false", [])])
+def test_a_static_bridge_carries_only_what_it_names(tmp_path, nowhere, is_static, included):
+    (tmp_path / "file").write_text(
+        f'<q:broker xmlns:q="urn:q"><q:networkConnector uri="static:tcp://b:61616" staticBridge="{is_static}">'
+        '<q:staticallyIncludedDestinations><q:queue physicalName="a , b"/></q:staticallyIncludedDestinations>'
+        "</q:networkConnector></q:broker>"
+    )
+    lines = run("import", nowhere, tmp_path / "file").stdout.splitlines()
+    assert lines[0] == "[link.bridge]"
+    assert [line for line in lines if line.startswith("include")] == included
 
 
 def test_imported_settings_link(new_weir, tmp_path, nowhere):

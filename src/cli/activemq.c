@@ -23,6 +23,8 @@ struct reading {
     struct buf of[LINK_KEYS], uri, remarks;
     struct buf *destinations; /* The list that is being read, or NULL. */
     bool includes;            /* It has named some, whether or not they could be carried over. */
+    bool names_demand;        /* The list is of those that are included dynamically. */
+    bool is_static;           /* It carries nothing but its static destinations. */
 };
 
 static void remark(struct reading *reading, const char *what, slice detail, const char *why) {
@@ -48,7 +50,8 @@ static const char *reason_for(const char *attribute) {
          "alwaysSyncSend syncDurableSubs",
          "weir's links always do this"},
         {"messageTTL", "hops limits how far demand goes, and messages follow demand"},
-        {"staticBridge", "messages cross only toward demand"},
+        {"staticBridge staticallyIncludedDestinations", "messages cross only toward demand"},
+        {"dynamicallyIncludedDestinations", "a static bridge ignores them"},
     };
     for (size_t i = 0; i < COUNT_OF(reasons); i++)
         if (words_include(reasons[i].attributes, slice_of(attribute))) return reasons[i].why;
@@ -77,6 +80,7 @@ static void take_name(struct reading *reading, const char *value) {
 
 static void take_attribute(struct reading *reading, const char *name, const char *value) {
     bool is_true = slice_is(slice_of(value), "true"), is_flag = is_true || slice_is(slice_of(value), "false");
+    reading->is_static |= is_true && strcmp(name, "staticBridge") == 0;
     bool is_duplex = strcmp(name, "duplex") == 0, is_conduit = strcmp(name, "conduitSubscriptions") == 0;
     if (strcmp(name, "name") == 0)
         take_name(reading, value);
@@ -100,7 +104,7 @@ static void begin_connector(struct reading *reading, const char **attributes) {
     buf_clear(&reading->remarks);
     reading->connector_depth = reading->depth;
     reading->connector_count++;
-    reading->includes = false;
+    reading->includes = reading->is_static = false;
     take_name(reading, "bridge");
     set(reading, LINK_CONDUIT, "on"); /* These are ActiveMQ's defaults. */
     set(reading, LINK_DUPLEX, "false");
@@ -118,10 +122,11 @@ static bool suits_a_setting(slice text) {
 
 static void take_destination(struct reading *reading, const char *kind, slice names) {
     struct buf *list = reading->destinations;
-    reading->includes |= list == &reading->of[LINK_INCLUDE];
+    reading->includes |= reading->names_demand;
     while (names.len > 0) {
         slice name = take_part(&names, ',');
         while (name.len > 0 && name.ptr[0] == ' ') name = slice_after(name, 1);
+        while (name.len > 0 && name.ptr[name.len - 1] == ' ') name.len--;
         size_t before = list->tail;
         buf_printf(reading->env, list, "%s%s:%.*s", buf_len(list) ? ", " : "", kind, (int)name.len, name.ptr);
         struct link_spec spec = {S("x"), {[LINK_INCLUDE] = buf_slice(list)}};
@@ -130,6 +135,16 @@ static void take_destination(struct reading *reading, const char *kind, slice na
         list->tail = before;
         remark(reading, kind, name, fits ? "it is not a pattern that weir reads" : "the list is too long for one line");
     }
+}
+
+/* Static destinations are included beside the dynamic ones. Alone they restrict nothing, but on a static bridge. */
+static void begin_list(struct reading *reading, const char *name) {
+    bool is_static = strcmp(name, "staticallyIncludedDestinations") == 0;
+    reading->names_demand = !reading->is_static && strcmp(name, "dynamicallyIncludedDestinations") == 0;
+    reading->destinations = strcmp(name, "excludedDestinations") == 0 ? &reading->of[LINK_EXCLUDE]
+                            : is_static || reading->names_demand      ? &reading->of[LINK_INCLUDE]
+                                                                      : NULL;
+    if (is_static || !reading->destinations) remark(reading, name, S(""), reason_for(name));
 }
 
 static const char *local_name(const char *name) {
@@ -148,11 +163,7 @@ static void on_start(void *context, const char *element, const char **attributes
         buf_printf(reading->env, reading->out, "; not carried over: %s: weir's links are to listed addresses\n\n",
                    name);
     } else if (reading->connector_depth && reading->depth == reading->connector_depth + 1) {
-        reading->destinations = strcmp(name, "excludedDestinations") == 0              ? &reading->of[LINK_EXCLUDE]
-                                : strcmp(name, "dynamicallyIncludedDestinations") == 0 ? &reading->of[LINK_INCLUDE]
-                                                                                       : NULL;
-        if (!reading->destinations)
-            remark(reading, name, S(""), reason_for(strstr(name, "statically") ? "staticBridge" : name));
+        begin_list(reading, name);
     } else if (reading->connector_depth && reading->destinations) {
         while (*attributes && strcmp(*attributes, "physicalName") != 0 && strcmp(*attributes, "name") != 0)
             attributes += 2;
@@ -230,6 +241,8 @@ static void on_end(void *context, const char *element) {
     struct reading *reading = context;
     if (reading->depth-- != reading->connector_depth) return;
     reading->connector_depth = 0;
+    reading->includes |= reading->is_static;
+    if (!reading->includes) buf_clear(&reading->of[LINK_INCLUDE]);
     if (buf_len(&reading->uri) == 0)
         remark(reading, "the connector", slice_of(reading->name), "it has no uri");
     else if (reading->includes && buf_len(&reading->of[LINK_INCLUDE]) == 0)

@@ -132,7 +132,7 @@ struct feeding {
 
 static bool is_fed_here(const struct topic *topic, const void *context) {
     const struct feeding *feeding = context;
-    return !topic->queue || !queue_is_shared_abroad(topic->queue) ||
+    return !topic->queue || !queue_can_cross(feeding->network, topic->queue) ||
            may_feed(feeding->feeders, digest_of(node_name(&topic->node)), feeding->network->id);
 }
 

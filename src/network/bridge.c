@@ -97,11 +97,19 @@ static void set_retired(struct bridge *bridge, bool is_retired) {
     bridge->is_retired = is_retired;
 }
 
-static void attach(struct bridge *bridge, struct wire *wire, slice hello) {
-    if (bridge->wire) wire_hang_up(bridge->wire, "a newer connection has taken its place");
+/* A binding's want says whether its queue can cross, which the terms decide. */
+static void adopt_terms(struct bridge *bridge, slice hello) {
+    if (!bridge->is_retired && slice_equal(note_open(bridge->outbox, HELLO, S(""))->text, hello)) return;
+    broadcast_note_bindings(bridge->network, -1);
     note_write(bridge->outbox, HELLO, hello);
     read_hello(bridge);
     set_retired(bridge, false);
+    broadcast_note_bindings(bridge->network, 1);
+}
+
+static void attach(struct bridge *bridge, struct wire *wire, slice hello) {
+    if (bridge->wire) wire_hang_up(bridge->wire, "a newer connection has taken its place");
+    adopt_terms(bridge, hello);
     bridge->wire = wire;
     wire->bridge = bridge;
     bridge->state = BRIDGE_GREETED;
@@ -162,7 +170,9 @@ void wire_hang_up(struct wire *wire, const char *why) {
 
 void bridge_retire(struct bridge *bridge) {
     if (bridge->is_retired) return;
+    broadcast_note_bindings(bridge->network, -1);
     set_retired(bridge, true);
+    broadcast_note_bindings(bridge->network, 1);
     if (bridge->wire) {
         bridge->state = BRIDGE_CLOSING;
         bridge->owes_wants = false;

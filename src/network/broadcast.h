@@ -45,6 +45,7 @@ void broadcast_unfile(struct want *want);
 void broadcast_note_listeners(struct network *network, struct namespace *space, const struct channel *channel,
                               int change);
 void broadcast_note_binding(struct network *network, const struct binding *binding, int change);
+void broadcast_note_bindings(struct network *network, int change); /* All: -1 before links change, and 1 after. */
 
 /* Returns headings, which are good until the next plan. `feeders` has a NULL pointer where the message starts. */
 const struct buf *broadcast_plan(struct network *network, struct namespace *space, slice channel, slice feeders);

@@ -102,9 +102,6 @@ static void count_what_is_wanted(struct network *network, struct namespace *spac
     for (size_t kind = 0; kind < CHANNEL_KINDS; kind++)
         MAP_EACH (channel, &space->channels.by_kind[kind], struct channel)
             broadcast_note_listeners(network, space, channel, (int)BUF_COUNT(&channel->seats, struct seat));
-    if (space->channel_exchange)
-        MAP_EACH (binding, &space->channel_exchange->bindings, struct binding)
-            broadcast_note_binding(network, binding, 1);
     LIST_EACH (watch, &space->watches, struct queue_watch, link) on_watched(&network->abroad, space, watch->pattern, 1);
     MAP_EACH (topic, &space->topics, struct topic) {
         bool is_awaited = map_find(&space->topic_waiters, node_hashed(&topic->node));
@@ -118,6 +115,7 @@ static void activate(struct network *network) {
     network->broker->abroad = &network->abroad;
     want_count(want_open(network, &(struct wish){network->id, WISH_BROKER, .name = network->name}), 1);
     MAP_EACH (space, &network->broker->namespaces, struct namespace) count_what_is_wanted(network, space);
+    broadcast_note_bindings(network, 1);
     on_pulse(&network->pulse);
 }
 

@@ -32,12 +32,24 @@ void broadcast_note_binding(struct network *network, const struct binding *bindi
         .is_lasting = !binding->object.unit.transient,
         .space = node_name(&binding->source->space->node),
         .name = fields_find(binding->arguments, S(BINDING_ESCAPES)).type ? binding->key : escaped(binding->key, room),
-        .subscription = queue && queue_is_shared_abroad(queue) ? queue_name(queue) : S(""),
+        .subscription = queue && queue_can_cross(network, queue) ? queue_name(queue) : S(""),
     };
     want_count_in(network, &wish, change);
     if (!wish.is_lasting) return;
     wish.is_lasting = false;
     want_count_in(network, &wish, change);
+}
+
+/* Neighbours hear of a new want before they lose the one that it replaces, so no message falls between the two. */
+void broadcast_note_bindings(struct network *network, int change) {
+    struct link earlier;
+    list_init(&earlier);
+    list_splice(&earlier, &network->stale_wants);
+    MAP_EACH (space, &network->broker->namespaces, struct namespace)
+        if (space->channel_exchange)
+            MAP_EACH (binding, &space->channel_exchange->bindings, struct binding)
+                broadcast_note_binding(network, binding, change);
+    list_splice(&network->stale_wants, &earlier);
 }
 
 static void on_match(struct listener *listener, const struct channel *via, const struct publication *publication) {

@@ -6,7 +6,7 @@
 /* What stands in for another broker's exclusive queue goes a minute after that, with any replies that came too late. */
 #define EXPIRES_TABLE S("\x09x-expiresI\0\0\xea\x60")
 
-enum { PULL_LEASE_MS = 5000 };
+enum { PULL_LEASE_MS = 5000, LOOK_AGAIN_MS = 500 };
 
 static bool is_shared_abroad(const struct topic *topic) {
     return topic->flags & TOPIC_LISTED && !(topic->flags & (TOPIC_PARTITIONED | TOPIC_PARTITION)) &&
@@ -15,6 +15,13 @@ static bool is_shared_abroad(const struct topic *topic) {
 
 bool queue_is_shared_abroad(const struct queue *queue) {
     return is_shared_abroad(queue->topic) && !(queue->flags & QUEUE_EXCLUSIVE) && queue->policy.type != QUEUE_STREAM;
+}
+
+bool queue_can_cross(const struct network *network, const struct queue *queue) {
+    LIST_EACH (bridge, &network->bridges, struct bridge, link)
+        if (bridge->peer && !bridge->is_retired && terms_pass_queue(&bridge->terms, CHANNEL_NAME, queue_name(queue)))
+            return queue_is_shared_abroad(queue);
+    return false;
 }
 
 uint8_t queue_form(const struct queue *queue) {
@@ -86,6 +93,7 @@ static void attach(struct station *station, struct subscription *subscription) {
     if (station->subscription) station->subscription->station = NULL;
     station->subscription = subscription;
     if (subscription) subscription->station = station;
+    if (subscription) station->topic_id = subscription->topic->object.id;
     station_cancel_proxies(station);
 }
 
@@ -139,11 +147,21 @@ void station_reroute(struct want *want) {
     station_touch(station);
 }
 
-/* A client that has deleted it is not overruled until the demand changes. */
+static void look_for_new_topic(struct station *station, const struct wish *wish) {
+    struct namespace *space = namespace_find(station->network->broker, wish->space);
+    const struct topic *topic = space ? topic_find_recent(space, wish->name) : NULL;
+    if (!topic || topic->object.id == station->topic_id) return;
+    station->topic_id = topic->object.id;
+    station->should_exist = true;
+}
+
+/* A client that has deleted it is not overruled until the demand changes, or the topic is made anew. */
 static void find_subscription(struct station *station) {
     if (station->subscription && !has_station(station->subscription)) attach(station, NULL);
     LIST_EACH (wanted, &station->foreign, struct queue_want, link) {
-        if (!station->should_exist || station->subscription || !wanted->want->best) continue;
+        if (station->subscription || !wanted->want->best) continue;
+        look_for_new_topic(station, &wanted->want->wish);
+        if (!station->should_exist) continue;
         struct subscription *subscription = subscription_for(station->network, &wanted->want->wish);
         if (subscription && has_station(subscription)) attach(station, subscription);
     }
@@ -164,6 +182,7 @@ static void update(struct station *station) {
     renew_lease(station);
     uint64_t due_ms = station_take_census(station);
     if (station->needs_seating) station_seat_proxies(station);
+    if (!station->subscription) due_ms = MIN(due_ms, station->network->env->now_ms + LOOK_AGAIN_MS);
     if (station->pulled_until_ms) due_ms = MIN(due_ms, station->pulled_until_ms);
     if (due_ms < timer_due(&station->network->broker->timers, &station->timer))
         timer_set(&station->network->broker->timers, &station->timer, due_ms);

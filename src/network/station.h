@@ -28,6 +28,7 @@ struct station {
     struct timer timer;
     uint64_t pulled_until_ms, pullers_tag; /* A client that asks for messages counts as a consumer for a while. */
     uint64_t arrived_ms;
+    uint64_t topic_id; /* Of the last topic that had its name. */
     bool should_exist, needs_seating, exports, has_guests;
 };
 
@@ -53,6 +54,7 @@ struct queue_want {
 
 /* station.c */
 bool queue_is_shared_abroad(const struct queue *queue);
+bool queue_can_cross(const struct network *network, const struct queue *queue); /* And some link lets it. */
 uint8_t queue_form(const struct queue *queue);
 void station_file(struct want *want);
 void station_unfile(struct want *want);
