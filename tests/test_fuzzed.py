@@ -35,6 +35,7 @@ def test_records_that_contradict_the_rest_are_damage(new_weir):
         topic + b"\5\2\0\7",  # An extent of messages, which belongs only in the state file.
         topic + b"\x15\0",  # The deletion of a topic that a key still has.
         keyspace + bytes([KEY_PUT, 0x14, 0, KEY_STREAM, 0]) + topic + b"\1t",  # A second key for the topic.
+        b"\1\x10\x12\x40\x81\2\1t",  # A topic that is both listed and a durable subscriber's own.
     ):
         weir = new_weir().start()
         wire(weir).call("XADD s * f v")

@@ -72,8 +72,10 @@ static void take_name(struct topic *topic, slice name, bool listed) {
     struct env *env = topic_broker(topic)->env;
     topic->node = node_for(hash_name(env, mem_copy(env, name)));
     topic->flags = (topic->flags & ~(unsigned)TOPIC_LISTED) | (listed ? TOPIC_LISTED : 0);
-    if (listed) map_insert(env, &topic->space->topics, &topic->node);
-    if (topic->flags & TOPIC_OF_DURABLE) map_insert(env, &topic->space->durables, &topic->node);
+    if (listed)
+        map_insert(env, &topic->space->topics, &topic->node);
+    else if (topic->flags & TOPIC_OF_DURABLE)
+        map_insert(env, &topic->space->durables, &topic->node);
     retention_assign(topic);
     topic_signal(topic);
 }
@@ -81,14 +83,16 @@ static void take_name(struct topic *topic, slice name, bool listed) {
 static void give_up_name(struct topic *topic) {
     topic_signal(topic);
     if (topic->space->recent_topic == topic) topic->space->recent_topic = NULL;
-    if (topic->flags & TOPIC_LISTED) map_remove(topic_broker(topic)->env, &topic->space->topics, &topic->node);
-    if (topic->flags & TOPIC_OF_DURABLE) map_remove(topic_broker(topic)->env, &topic->space->durables, &topic->node);
+    if (topic->flags & TOPIC_LISTED)
+        map_remove(topic_broker(topic)->env, &topic->space->topics, &topic->node);
+    else if (topic->flags & TOPIC_OF_DURABLE)
+        map_remove(topic_broker(topic)->env, &topic->space->durables, &topic->node);
 }
 
 bool topic_apply_create(struct namespace *space, const struct record *record) {
     struct store *store = &space->broker->store;
     bool listed = record->word[1] & TOPIC_LISTED;
-    if (!object_id_is_free(store, record->word[0])) return false;
+    if (!object_id_is_free(store, record->word[0]) || (listed && record->word[1] & TOPIC_OF_DURABLE)) return false;
     if (listed && topic_find(space, hash_name(store->env, record->text[0]))) return false;
     if (record->word[1] & TOPIC_OF_DURABLE && map_find(&space->durables, hash_name(store->env, record->text[0])))
         return false;
