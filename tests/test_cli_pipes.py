@@ -85,16 +85,17 @@ def read_exactly(stream, size):
     return data
 
 
-@pytest.mark.parametrize(("queued", "read"), [(5, 2), (100_000, 2), (100_000, 30_000)])
+@pytest.mark.parametrize(("queued", "read"), [(5, 2), (30_000, 2), (300_000, 150_000)])
 def test_what_is_unread_when_the_pipe_closes_stays_queued(cli, queued, read):
     cli("pub", "q", stdin=numbered(queued))
     sub = cli.start("sub", "q")
-    assert read_exactly(sub.stdout, len(numbered(read)) + 1) == numbered(read) + str(read)[:1].encode()
+    start = numbered(read) + str(read)[:1].encode()
+    assert read_exactly(sub.stdout, len(start)) == start
     sub.stdout.close()
     assert sub.wait() == 0
-    rest = cli.json("sub", "q", "--idle", 0)
-    assert [int(message["body"]) for message in rest] == list(range(read, queued))
-    assert {message["deliveries"] for message in rest} == {1}
+    (first,) = cli.json("sub", "q", "-n", 1)
+    assert (first["body"], first["deliveries"]) == (str(read), 1)
+    assert cli.drain("q") == numbered(queued - read - 1, read + 1)
 
 
 def test_a_body_of_several_lines_is_not_taken_for_several_messages(cli):

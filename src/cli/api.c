@@ -9,18 +9,14 @@
 
 #include "base/version.h"
 
-/* libcurl brings some thirty libraries with it, which would double the memory of an idle `weir serve`. So it is loaded
+/* libcurl brings some thirty libraries with it, which would add nearly 4 MiB to an idle `weir serve`. So it is loaded
  * by the first request, not linked. */
 #define CURL_LIBRARY "libcurl.so.4"
-#define CURL_CALLS(X)                                                                                     \
-    X(easy_init)                                                                                          \
-    X(easy_setopt)                                                                                        \
-    X(easy_perform)                                                                                       \
-    X(easy_getinfo)                                                                                       \
-    X(easy_header)                                                                                        \
-    X(easy_strerror)                                                                                      \
-    X(easy_cleanup) X(slist_append) X(slist_free_all) X(url) X(url_set) X(url_get) X(url_cleanup) X(free) \
-        X(global_cleanup)
+/* clang-format off */
+#define CURL_CALLS(X)                                                                                           \
+    X(easy_init) X(easy_setopt) X(easy_perform) X(easy_getinfo) X(easy_header) X(easy_strerror) X(easy_cleanup) \
+    X(slist_append) X(slist_free_all) X(url) X(url_set) X(url_get) X(url_cleanup) X(free) X(global_cleanup)
+/* clang-format on */
 #define DECLARE(name) __typeof__(curl_##name) *name;
 #define LOAD(name) &&(*(void **)&client->curl.name = dlsym(library, "curl_" #name))
 #define SET(client, option, value) (client)->curl.easy_setopt((client)->handle, CURLOPT_##option, value)
@@ -116,7 +112,8 @@ bool url_parse(struct cli *cli, const char *text, struct url *url) {
 static bool set_address(struct client *client, const char *text) {
     struct cli *cli = client->api.cli;
     struct url *url = &client->api.url;
-    if (!url_parse(cli, text, url) || !url->scheme || !url->host || !words_include("http https", slice_of(url->scheme)))
+    if (!url_parse(cli, text, url) || !url->scheme || !url->host || !url->path ||
+        !words_include("http https", slice_of(url->scheme)))
         return cli_misuse(cli, "--url must be the broker's HTTP address, such as http://127.0.0.1:8080");
     slice path = slice_of(url->path);
     buf_printf(cli->env, &client->address, "%s://%s", url->scheme, url->host);

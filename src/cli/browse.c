@@ -41,7 +41,7 @@ static void add_event(struct tail *tail, slice data) {
 
 static bool take_events(void *context, slice bytes) {
     struct tail *tail = context;
-    for (const char *end; tail->wanted > 0 && bytes.len > 0 && (end = memchr(bytes.ptr, '\n', bytes.len));) {
+    while (tail->wanted > 0 && bytes.len > 0 && memchr(bytes.ptr, '\n', bytes.len)) {
         buf_add(tail->cli->env, &tail->partial, take_part(&bytes, '\n'));
         slice value = buf_slice(&tail->partial), field = take_part(&value, ' ');
         if (slice_is(field, "data:")) add_event(tail, value);

@@ -28,9 +28,11 @@ bool taker_fetch(struct taker *taker, const char *format, uint64_t count, uint64
     api_query(api, "from", cli_text(cli, "from"));
     api_query(api, "format", format);
     api_query(api, "consumer", consumer);
+    api_query(api, "ack", taker->acks);
     api_query_number(api, "count", MIN(count, FETCH_MAX));
     api_query_number(api, "wait_ms", MIN(wait_ms, idle_at_ms - MIN(idle_at_ms, now_ms)));
     api_query_number(api, "lease_ms", taker->lease_ms);
+    taker->acks = NULL;
     *lease = (struct lease){0};
     if (!api_send(api, "POST", NO_BODY)) return false;
     if (!parse_u64(slice_of(api_header(api, "Weir-Count")), &lease->count))

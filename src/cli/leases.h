@@ -23,6 +23,7 @@ struct taker {
     uint64_t lease_ms, idle_ms;
     uint64_t wanted;     /* What is left of --count. The owner lowers it. */
     uint64_t busy_at_ms; /* Idleness counts from here. */
+    const char *acks;    /* A lease for the next fetch to acknowledge, which saves a sync; or NULL. */
     bool is_idle;        /* For longer than --idle, as of the latest fetch. */
 };
 

@@ -1,6 +1,7 @@
 /* sub.c: `weir sub`. A message is acknowledged once its line has left our hands: read from the pipe, synced to the
  * file, or else written. Whatever has not, when the reader goes or a signal comes, is given back. */
 #include <errno.h>
+#include <fcntl.h>
 #include <inttypes.h>
 #include <poll.h>
 #include <signal.h>
@@ -14,7 +15,14 @@
 #include "cli/bodies.h"
 #include "cli/leases.h"
 
-enum { BATCHES_MAX = 1024, FIRST_BATCH = 16, BRISK_MS = 100, TICK_MS = 100, LAST_READ_MS = 1000 };
+enum {
+    BATCHES_MAX = 1024,
+    FIRST_BATCH = 16,
+    PROOF_OF_SPEED = 50000,
+    BRISK_MS = 100,
+    TICK_MS = 100,
+    LAST_READ_MS = 1000
+};
 
 struct batch {
     struct link link;
@@ -79,11 +87,17 @@ static bool settle(struct sub *sub, struct batch *batch, uint64_t position) {
     return done || is_bearable(sub);
 }
 
-static bool tend(struct sub *sub) {
+static bool is_out(const struct batch *batch, uint64_t position) {
+    return position >= batch->at + buf_len(&batch->lines);
+}
+
+/* `spared` may be NULL. */
+static bool tend(struct sub *sub, const struct batch *spared) {
     uint64_t position = handed_on(sub);
     LIST_EACH (batch, &sub->batches, struct batch, link) {
-        bool is_out = position >= batch->at + buf_len(&batch->lines);
-        if (is_out ? !settle(sub, batch, position) : !lease_keep(&sub->taker, &batch->lease) && !is_bearable(sub))
+        if (batch == spared) continue;
+        if (is_out(batch, position) ? !settle(sub, batch, position)
+                                    : !lease_keep(&sub->taker, &batch->lease) && !is_bearable(sub))
             return false;
     }
     return true;
@@ -111,7 +125,7 @@ static bool write_batch(struct sub *sub, const struct batch *batch) {
         if (written < 0) sub->write_error = (int)-written;
         if (written > 0) rest = slice_after(rest, (size_t)written);
         if (written > 0 && !S_ISREG(sub->output.st_mode)) sub->written += (size_t)written;
-        if (rest.len > 0 && !tend(sub)) return false;
+        if (rest.len > 0 && !tend(sub, NULL)) return false;
         if (rest.len == 0 || !stop_is_asked() || until_ms != NEVER) continue;
         until_ms = steady_ms() + LAST_READ_MS;
         bool is_between = rest.ptr == lines.ptr || rest.ptr[-1] == '\n';
@@ -136,13 +150,31 @@ static void add_json_lines(struct env *env, struct buf *lines, slice reply, uint
     }
 }
 
+/* The acknowledgement of the oldest batch goes with it, if that is out. */
+static bool fetch(struct sub *sub, const char *format, struct lease *lease) {
+    struct batch *oldest = LIST_FRONT(&sub->batches, struct batch, link);
+    if (oldest && !is_out(oldest, handed_on(sub))) oldest = NULL;
+    if (!tend(sub, oldest)) return false;
+    sub->taker.acks = oldest ? oldest->lease.id : NULL;
+    bool done = taker_fetch(&sub->taker, format, MIN(sub->batch_size, sub->taker.wanted),
+                            sub->batch_count > 0 ? TICK_MS / 4 : FETCH_WAIT_MS, lease);
+    if (!oldest) return done;
+    progress_show(&sub->progress, sub->acknowledged += oldest->lease.count);
+    forget(sub, oldest);
+    return done || is_bearable(sub);
+}
+
+/* A reader that has proved quick gets a pipe in which a whole batch can wait while the next is fetched. */
+static void follow_pace(struct sub *sub, bool is_brisk) {
+    sub->batch_size = is_brisk ? MIN(sub->batch_size * 4, FETCH_MAX) : MAX(sub->batch_size / 4, 1);
+    if (is_brisk && sub->acknowledged > PROOF_OF_SPEED) fcntl(STDOUT_FILENO, F_SETPIPE_SZ, (int)MIB);
+}
+
 static bool take_batch(struct sub *sub) {
     struct cli *cli = sub->taker.cli;
     struct lease lease;
     bool as_json = cli_flag(cli, "json");
-    if (!taker_fetch(&sub->taker, as_json ? "json" : "lines", MIN(sub->batch_size, sub->taker.wanted),
-                     sub->batch_count > 0 ? TICK_MS / 4 : FETCH_WAIT_MS, &lease))
-        return false;
+    if (!fetch(sub, as_json ? "json" : "lines", &lease)) return false;
     if (lease.count == 0) return true;
     struct batch *batch = mem_alloc(cli->env, sizeof *batch);
     *batch = (struct batch){.lease = lease, .at = sub->written};
@@ -156,8 +188,7 @@ static bool take_batch(struct sub *sub) {
     if (sub->is_terminal) make_harmless(batch->lines.data, buf_len(&batch->lines), true);
     uint64_t began_ms = steady_ms();
     bool done = write_batch(sub, batch);
-    bool is_brisk = steady_ms() - began_ms < BRISK_MS;
-    sub->batch_size = is_brisk ? MIN(sub->batch_size * 4, FETCH_MAX) : MAX(sub->batch_size / 4, 1);
+    follow_pace(sub, steady_ms() - began_ms < BRISK_MS);
     return done;
 }
 
@@ -170,7 +201,7 @@ static bool finish(struct sub *sub) {
         usleep(nap_us = MIN(nap_us * 2, 10000));
         if (handed_on(sub) > position && !stop_is_asked()) until_ms = steady_ms() + LAST_READ_MS;
         position = handed_on(sub);
-        done = tend(sub);
+        done = tend(sub, NULL);
     }
     position = reader_has_gone() || stop_is_asked() ? handed_on(sub) : sub->written;
     LIST_EACH (batch, &sub->batches, struct batch, link) done = done && settle(sub, batch, position);
@@ -190,8 +221,10 @@ static bool run_sub(struct cli *cli) {
     stop_gently();
     sigaction(SIGALRM, &(struct sigaction){.sa_handler = on_tick}, NULL);
     bool done = true;
-    while (done && goes_on(&sub))
-        done = (sub.batch_count < BATCHES_MAX ? take_batch(&sub) : poll(NULL, 0, TICK_MS / 4) < 1) && tend(&sub);
+    while (done && goes_on(&sub)) {
+        if (sub.batch_count == BATCHES_MAX) poll(NULL, 0, TICK_MS / 4);
+        done = sub.batch_count == BATCHES_MAX ? tend(&sub, NULL) : take_batch(&sub);
+    }
     done = done && finish(&sub);
     LIST_EACH (batch, &sub.batches, struct batch, link) forget(&sub, batch);
     progress_end(&sub.progress);

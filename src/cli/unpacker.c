@@ -60,7 +60,7 @@ static size_t part_size(const struct unpacker *unpacker) {
 static bool end_file(struct unpacker *unpacker) {
     struct disk *disk = unpacker->disk;
     unpacker->stage = entry_count(unpacker) < unpacker->head.file_count ? AT_ENTRY : AT_DIGEST;
-    if (unpacker->file == NO_FILE) return true;
+    if (!disk || unpacker->file == NO_FILE) return true;
     int error = disk->sync(disk, unpacker->file);
     disk->close(disk, unpacker->file);
     unpacker->file = NO_FILE;
