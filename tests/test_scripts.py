@@ -4,6 +4,10 @@ import pytest
 from harness import MIB, refusal, until
 from resp import NULL, Error, blocked, client, silent, wire
 
+HOLLOW = (  # Many references to a table that is slow to go through, though empty.
+    "local e, t = {}, {} for i = 1, 5e4 do e[i] = 1 end for i = 1, 5e4 do e[i] = nil t[i] = {map = e} end "
+    "for i = 1, 10 do t = {t, t} end "
+)
 RUNAWAYS = {
     "loop": "while true do end",
     "pcall": "while true do pcall(function() while true do end end) end",
@@ -11,6 +15,11 @@ RUNAWAYS = {
     "coroutine": "while true do coroutine.resume(coroutine.create(function() while true do end end)) end",
     "commands": "while true do redis.pcall('ping') end",
     "pattern": "return string.find(('a'):rep(5000), '.-.-.-.-.-b')",
+    "sort": "local s, t = ('x'):rep(1e6), {} for i = 1, 1e5 do t[i] = s end table.sort(t)",
+    "insert": "table.insert({}, 1 - 2^31, 1)",
+    "hollow cmsgpack": HOLLOW + "return cmsgpack.pack(t)",
+    "hollow cjson": HOLLOW + "return cjson.encode(t)",
+    "hollow reply": HOLLOW + "return t",
 }
 GLUTTONS = {
     "string": "local s = 'x' while true do pcall(function() s = s .. s end) end",
@@ -38,6 +47,23 @@ def test_a_runaway_that_has_not_written_is_just_stopped(unstarted, script):
     assert "took more than 50 ms (redis.script_timeout)" in w.call("EVAL", script, 0)
     assert w.call("EVAL", "local n = 0 for i = 1, 5000 do n = n + 1 end return n", 0) == 5000
     assert other.call("PING") == "PONG"
+
+
+def test_a_script_of_few_but_heavy_steps_is_stopped(unstarted):
+    w = wire(unstarted.start("redis.script_timeout=50ms"))
+    script = "local s = ('x'):rep(2e7) for i = 1, 150 do s:upper() end"  # Under a thousand steps.
+    assert "took more than 50 ms" in w.call("EVAL", script, 0)
+
+
+def test_tables_sort_and_insert_as_in_lua(weir):
+    w = wire(weir)
+    filled = "local t = {3, 1} table.insert(t, 4) table.insert(t, 2, 5) "
+    assert w.call("EVAL", filled + "return t", 0) == [3, 5, 1, 4]
+    assert w.call("EVAL", filled + "table.sort(t) return t", 0) == [1, 3, 4, 5]
+    assert w.call("EVAL", filled + "table.sort(t, function(a, b) return a > b end) return t", 0) == [5, 4, 3, 1]
+    assert "wrong number of arguments" in w.call("EVAL", "table.insert({})", 0)
+    for sealed in ["_G", "redis", "getmetatable('')"]:
+        assert "readonly table" in w.call("EVAL", f"table.insert({sealed}, 'for the next script')", 0)
 
 
 @pytest.mark.parametrize("script", GLUTTONS.values(), ids=GLUTTONS)

@@ -65,6 +65,7 @@ static void put_top(lua_State *lua, int depth);
 static void put_table(lua_State *lua, int depth) {
     size_t count = 0, length = lua_objlen(lua, -1);
     bool is_array = true;
+    check_time(lua);
     luaL_checkstack(lua, 4, NULL);
     for (lua_pushnil(lua); lua_next(lua, -2); lua_pop(lua, 1), count++) {
         double key = lua_type(lua, -2) == LUA_TNUMBER ? lua_tonumber(lua, -2) : 0;

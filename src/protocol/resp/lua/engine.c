@@ -11,6 +11,7 @@
 enum {
     RECENT_MAX = 500, /* Scripts that only EVAL has named. Some programs make a new one for each call. */
     STEPS_PER_CHECK = 1000,
+    HEAVY_STEPS_PER_CHECK = 16, /* Once a script has a large value, one step may pass over all of it. */
 };
 
 enum { STACK_ON_ERROR = 1, STACK_RUNNER }; /* These stay on the stack. */
@@ -24,12 +25,24 @@ void sha1_hex(slice text, char digits[SHA1_DIGITS]) {
     memcpy(digits, sodium_bin2hex(terminated, sizeof terminated, digest, sizeof digest), SHA1_DIGITS);
 }
 
+static void on_steps(lua_State *lua, lua_Debug *where) {
+    (void)where;
+    check_time(lua);
+    check_c_stack(lua);
+}
+
+static void check_every(lua_State *lua, int steps) {
+    if (lua_gethookcount(lua) != steps) lua_sethook(lua, on_steps, LUA_MASKCOUNT, steps);
+}
+
 static void *allocate(void *context, void *memory, size_t old_size, size_t size) {
     struct scripts *scripts = context;
     if (size > old_size && scripts->heap_bytes + size - old_size > scripts->memory_max && scripts->guarded) {
         scripts->run.state = OUT_OF_MEMORY;
         return NULL;
     }
+    if (size > MIB && scripts->guarded && scripts->run.state == RUNNING)
+        check_every(scripts->lua, HEAVY_STEPS_PER_CHECK);
     void *moved = scripts->allocate(scripts->heap, memory, old_size, size);
     if (!moved && size) return NULL;
     scripts->heap_bytes += size - old_size;
@@ -37,15 +50,9 @@ static void *allocate(void *context, void *memory, size_t old_size, size_t size)
     return moved;
 }
 
-static void on_steps(lua_State *lua, lua_Debug *where) {
-    (void)where;
-    check_time(lua);
-    check_c_stack(lua);
-}
-
 /* From now on every step raises an error, so no pcall can keep the script going. */
 static void stop(lua_State *lua) {
-    lua_sethook(lua, on_steps, LUA_MASKCOUNT, 1);
+    check_every(lua, 1);
     lua_pushnil(lua);
     lua_error(lua);
 }
@@ -123,7 +130,6 @@ static struct scripts *start(struct resp *resp) {
     }
     lua_pushcfunction(lua, on_error);
     lua_pushcfunction(lua, run_guarded);
-    lua_sethook(lua, on_steps, LUA_MASKCOUNT, STEPS_PER_CHECK);
     return scripts;
 }
 
@@ -182,7 +188,7 @@ static bool parse_header(struct client *client, slice text, struct script *scrip
     if (!script->has_header) return true;
     slice line = take_part(&text, '\n'), name;
     if (line.ptr + line.len == text.ptr) return reply_error(client, "ERR Invalid script shebang");
-    line.len -= line.ptr[line.len - 1] == '\r';
+    if (line.len > 0 && line.ptr[line.len - 1] == '\r') line.len--;
     if (!slice_equal(name = take_part(&line, ' '), S("#!lua")))
         return reply_error(client, "ERR Unexpected engine in script shebang: %.*s", SHOWN(name));
     while (line.len > 0) {
@@ -264,7 +270,6 @@ static void reply_stopped(struct scripts *scripts) {
     reply_error(client, "ERR %s%s", why.text, script_has_written(run) ? "; weir reloads to undo its changes" : "");
     if (script_has_written(run)) store_abandon(client_store(client), why.text);
     client->shows_nothing = script_has_written(run) && client->transaction.state != EXECUTING;
-    lua_sethook(scripts->lua, on_steps, LUA_MASKCOUNT, STEPS_PER_CHECK);
 }
 
 void script_run(struct client *client, const struct script *script, size_t key_count, bool read_only) {
@@ -286,6 +291,7 @@ void script_run(struct client *client, const struct script *script, size_t key_c
     size_t heap_before = scripts->heap_bytes;
     struct nesting outer = client_nest(client);
     client->scripting = scripts->guarded = true;
+    check_every(lua, STEPS_PER_CHECK);
     lua_pushvalue(lua, STACK_RUNNER);
     bool failed = lua_pcall(lua, 0, 0, STACK_ON_ERROR) != 0;
     client->scripting = scripts->guarded = false;

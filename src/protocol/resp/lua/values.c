@@ -126,6 +126,7 @@ static bool reply_if_verbatim(lua_State *lua, struct client *client) {
 
 static void reply_table(lua_State *lua, const struct run *run, int depth) {
     struct client *client = run->client;
+    check_time(lua); /* A table that was emptied takes long to go through, and adds nothing to the reply. */
     if (has_field(lua, "err", LUA_TSTRING))
         reply_line(client, '-', lua_tostring(lua, -1));
     else if (has_field(lua, "ok", LUA_TSTRING))
