@@ -42,8 +42,9 @@ class Relay:
                         continue
                     far = socket.create_connection(("127.0.0.1", self.weir.port(self.protocol)))
                     stack.pop_all()
-                self.pumps.append(threading.Thread(target=self.pump, args=(near, far)))
-                self.pumps[-1].start()
+                pump = threading.Thread(target=self.pump, args=(near, far))
+                pump.start()
+                self.pumps.append(pump)
 
     def pump(self, near, far):
         left = self.cut_after

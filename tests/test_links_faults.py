@@ -107,6 +107,7 @@ def test_each_message_is_handed_over_once_through_cuts_and_crashes(new_weir):
         if trouble in (a, b):
             trouble.crash()
         network["a-b"].cut()
+        until_up(a, 0)
         network["a-b"].mend()
         if trouble is b:
             holder = stomp(b).subscribe("/queue/q", ack="client", activemq__prefetchSize=100000)

@@ -42,7 +42,7 @@ function draw({ network, links }: View, history: Reading<View>[]): { nodes: Grap
       if (!link.duplex && (way === "sent") !== (link.direction === "out")) continue;
       const [from, to] = way === "sent" ? [network.id, peer] : [peer, network.id];
       const perSecond = rateOf(history, link, way);
-      const label = isUp ? `${link.name}: ${rate(perSecond)}/s` : `${link.name}: ${link.state}`;
+      const label = `${way === "sent" ? "out" : "in"} ${isUp ? `${rate(perSecond)}/s` : link.state}`;
       edges.push({ from, to, label, dashed: !isUp, lit: Boolean(perSecond) });
     }
   }
