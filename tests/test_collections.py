@@ -42,6 +42,14 @@ def test_large_values_outlive_checkpoints_that_they_change_under(unstarted):
         assert r.get("string") == string
 
 
+def test_a_copied_stream_keeps_its_consumers_times(weir):
+    w = wire(weir)
+    w.calls("XADD s 1 f v", "XGROUP CREATE s g 0", "XREADGROUP GROUP g c STREAMS s >")
+    until(lambda: client(weir).xinfo_consumers("s", "g")[0]["inactive"] > 1)
+    assert w.call("COPY s copy") == 1
+    assert w.call("XINFO STREAM copy FULL") == w.call("XINFO STREAM s FULL")
+
+
 def test_a_deleted_value_gives_its_memory_back(r):
     before = r.info()["used_memory"]
     r.eval("for i = 1, 200000 do redis.call('zadd', 'z', i % 1000, i) end", 0)

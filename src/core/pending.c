@@ -130,23 +130,27 @@ static void tell_dispatcher(struct subscription *subscription, struct message_id
     if (waits != waited) dispatcher_note_waiting(subscription->dispatcher, (waits ? next : old)->offset, waits);
 }
 
-static void set(struct subscription *subscription, struct pending p) {
+static void set(struct subscription *subscription, struct pending p, uint64_t backdated_ms) {
     tell_dispatcher(subscription, p.id, &p);
     store_change(store_of(subscription), &subscription->object,
-                 RECORD(SUBSCRIPTION_SET_PENDING,
-                        {p.id.ms, p.id.seq, p.offset, p.consumer, p.delivered_ms, MIN(p.deliveries, DELIVERIES_MAX),
-                         pending_has_consumer(&p) ? store_of(subscription)->env->now_ms - p.delivered_ms : 0}));
+                 RECORD(SUBSCRIPTION_SET_PENDING, {p.id.ms, p.id.seq, p.offset, p.consumer, p.delivered_ms,
+                                                   MIN(p.deliveries, DELIVERIES_MAX), backdated_ms}));
 }
 
 void pending_assign(struct consumer *consumer, struct pending pending) {
     pending.consumer = consumer->object.id;
-    set(consumer->subscription, pending);
+    set(consumer->subscription, pending, store_of(consumer->subscription)->env->now_ms - pending.delivered_ms);
+}
+
+void pending_copy(struct consumer *consumer, struct pending pending) {
+    pending.consumer = consumer->object.id;
+    set(consumer->subscription, pending, 0);
 }
 
 void pending_hold(struct subscription *subscription, struct pending pending, enum hold hold, uint64_t order) {
     pending.consumer = hold;
     pending.delivered_ms = order;
-    set(subscription, pending);
+    set(subscription, pending, 0);
     if (hold != HELD_RELEASED) return;
     topic_signal(subscription->topic);
     if (subscription->dispatcher) selections_note_release(subscription->dispatcher, &pending);

@@ -119,6 +119,7 @@ const struct pending *pending_find(const struct subscription *subscription, stru
 struct consumer *pending_consumer(const struct subscription *subscription,
                                   const struct pending *pending);                /* Or NULL. */
 void pending_assign(struct consumer *consumer, struct pending pending);          /* Adds or replaces it. */
+void pending_copy(struct consumer *consumer, struct pending pending);            /* Likewise, but it is no activity. */
 void pending_release(struct subscription *subscription, struct pending pending); /* Anyone may claim it at once. */
 /* Whether it has had all the deliveries that a policy allows. Then release it, which dooms it, rather than claim it. */
 bool pending_is_spent(const struct subscription *subscription, const struct pending *pending);

@@ -62,7 +62,7 @@ static void copy_group(struct subscription *group, struct topic *topic, const st
         const struct consumer *owner = pending_consumer(group, row);
         pending.offset = ((struct place_kept *)table_find(kept, &row->offset, &(struct place){0}))->new_offset;
         if (owner)
-            pending_assign(consumer_find(copy, node_name(&owner->node)), pending);
+            pending_copy(consumer_find(copy, node_name(&owner->node)), pending);
         else
             pending_release(copy, pending);
     }
