@@ -13,7 +13,7 @@ import time
 from datetime import timedelta
 from pathlib import Path
 
-import celery
+import celery.result
 import pytest
 import rq
 from frameworks import celery_jobs
@@ -63,6 +63,8 @@ def test_node(weir, port, start, script):
 
 
 def test_celery(weir, port, start, tmp_path):
+    # Collected during some later test, a result would call this broker, and go on trying for ever.
+    celery.result.AsyncResult.__del__ = lambda _: None
     started, gate = tmp_path / "started", tmp_path / "gate"
     start(sys.executable, celery_jobs.__file__, port)
     with celery_jobs.make_app(port) as app:

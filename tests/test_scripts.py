@@ -152,7 +152,8 @@ def test_only_lua_is_within_reach(weir):
 def test_full_memory_refuses_a_script_that_adds_but_not_one_that_consumes(unstarted):
     w = wire(unstarted.start("memory.limit=16MiB"))
     w.call("RPUSH q job")
-    w.call("EVAL", "for i = 1, 20 do redis.call('hset', 'filler', i, ('x'):rep(2^20)) end", 0)
+    fill = "#!lua flags=allow-oom\nreturn redis.call('hset', 'filler', ARGV[1], ('x'):rep(2^19))"
+    assert [w.call("EVAL", fill, 0, number) for number in range(34)] == [1] * 34
     assert w.call("EVAL", "return redis.call('rpush', 'q', 'more')", 0).startswith("OOM")
     assert w.call("EVAL", "return redis.call('hset', 'active', redis.call('lpop', 'q'), 1)", 0) == 1
     assert w.call("EVAL", "#!lua\nreturn 1", 0).startswith("OOM")
