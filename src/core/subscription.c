@@ -1,3 +1,4 @@
+#include "core/copies.h"
 #include "core/queue/dispatcher.h"
 
 static struct store *store_of(const struct subscription *subscription) { return topic_store(subscription->topic); }
@@ -32,6 +33,7 @@ static bool apply_add_consumer(struct subscription *subscription, const struct r
 
 struct consumer *consumer_create(struct subscription *subscription, slice name) {
     struct store *store = store_of(subscription);
+    subscription_adopt(subscription);
     store_change(store, &subscription->object,
                  RECORD(SUBSCRIPTION_ADD_CONSUMER, {object_new_id(store), store->env->now_ms}, {name}));
     return consumer_find(subscription, name);
@@ -163,6 +165,7 @@ void subscription_destroy(struct subscription *subscription) {
 void subscription_delete(struct subscription *subscription) {
     struct topic *topic = subscription->topic;
     topic_signal(topic);
+    subscription_adopt(subscription); /* Or the note would outlive it. */
     store_change(store_of(subscription), &subscription->object, RECORD(SUBSCRIPTION_DELETE));
     topic_collect(topic, 0, topic->backlog.end, NULL);
 }

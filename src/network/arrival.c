@@ -11,6 +11,7 @@ static bool arguments_are_sound(slice arguments) {
 
 static bool wish_is_sound(struct network *network, const struct wish *wish) {
     if (MAX(MAX(wish->space.len, wish->name.len), wish->subscription.len) > CARGO_NAME_MAX) return false;
+    if (wish_is_inquiry(wish)) return wish->arguments.len > 0 && wish->arguments.len % 8 == 0;
     if (wish->kind != WISH_QUEUE) return wish->kind != WISH_BROKER || wish->name.len <= BROKER_NAME_MAX;
     struct selector *selector =
         wish->selector.len ? selector_parse(network->env, wish->selector, &(struct fault){""}) : NULL;
@@ -25,8 +26,7 @@ bool admit_want(struct bridge *bridge, slice item, struct fault *fault) {
     struct heard_want heard;
     if (!heard_want_decode(item, &heard) || !wish_is_sound(network, &heard.wish))
         return fail(fault, "a demand is malformed");
-    if (!bridge_sends(bridge) || heard.path.len / 8 > bridge->terms.hops || ids_hold(heard.path, network->id) ||
-        !terms_pass(&bridge->terms, &heard.wish))
+    if (ids_hold(heard.path, network->id) || !wish_may_cross(&heard.wish, bridge, false, heard.path.len / 8))
         return fail(fault, "the demand for '%.*s' is against the link's terms", SHOWN(heard.wish.name));
     if (bridge->legs.count >= WANTS_PER_LINK_MAX) return fail(fault, "a link may carry %d demands", WANTS_PER_LINK_MAX);
     wants_take(bridge, &heard);
@@ -101,11 +101,11 @@ static void unload_queued(struct network *network, const struct cargo *cargo, co
         network->broker->stats.unroutable++;
         return;
     }
+    uint64_t wanted_by = cargo->bound_for.len > 0 ? load_be(cargo->bound_for.ptr, 8) : network->id;
     if (!subscription)
-        subscription = subscription_for(network, &(struct wish){.form = cargo->form & (uint8_t)~FORM_AUTO_DELETE,
-                                                                .space = cargo->space,
-                                                                .name = cargo->name,
-                                                                .subscription = cargo->subscription});
+        subscription = copy_for(network, &(struct wish){wanted_by, .form = cargo->form & (uint8_t)~FORM_AUTO_DELETE,
+                                                        .space = cargo->space, .name = cargo->name,
+                                                        .subscription = cargo->subscription});
     if (subscription && topic_next_id(subscription->topic, &id))
         enqueue(subscription, cargo, id);
     else

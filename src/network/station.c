@@ -84,7 +84,7 @@ static struct station *open_station(struct network *network, struct hashed name)
     station = MAP_ADD(network->env, &network->stations, name, struct station);
     station->network = network;
     station->timer.fire = on_timer;
-    struct link *lists[] = {&station->own, &station->foreign, &station->proxies, &station->stale};
+    struct link *lists[] = {&station->own, &station->foreign, &station->inquiries, &station->proxies, &station->stale};
     for (size_t i = 0; i < COUNT_OF(lists); i++) list_init(lists[i]);
     return station;
 }
@@ -124,11 +124,24 @@ void station_stir(struct network *network, struct subscription *subscription, bo
     station_touch(subscription->station);
 }
 
-void station_file(struct want *want) {
-    struct network *network = want->network;
+static struct station *station_for(const struct want *want) {
     const struct wish *wish = &want->wish;
-    struct station *station = open_station(network, name_of(network, wish->space, wish->name, wish->subscription));
-    want->queue = mem_alloc(network->env, sizeof *want->queue);
+    return open_station(want->network, name_of(want->network, wish->space, wish->name, wish->subscription));
+}
+
+void station_file_inquiry(struct want *want) {
+    want->inquiry.station = station_for(want);
+    list_append(&want->inquiry.station->inquiries, &want->inquiry.link);
+}
+
+void station_unfile_inquiry(struct want *want) {
+    link_remove(&want->inquiry.link);
+    station_touch(want->inquiry.station);
+}
+
+void station_file(struct want *want) {
+    struct station *station = station_for(want);
+    want->queue = mem_alloc(want->network->env, sizeof *want->queue);
     *want->queue = (struct queue_want){want, station};
     list_append(want_is_own(want) ? &station->own : &station->foreign, &want->queue->link);
 }
@@ -162,7 +175,7 @@ static void find_subscription(struct station *station) {
         if (station->subscription || !wanted->want->best) continue;
         look_for_new_topic(station, &wanted->want->wish);
         if (!station->should_exist) continue;
-        struct subscription *subscription = subscription_for(station->network, &wanted->want->wish);
+        struct subscription *subscription = copy_for(station->network, &wanted->want->wish);
         if (subscription && has_station(subscription)) attach(station, subscription);
     }
     station->should_exist = false;
@@ -179,6 +192,7 @@ static void renew_lease(struct station *station) {
 
 static void update(struct station *station) {
     find_subscription(station);
+    station_inquire(station);
     renew_lease(station);
     uint64_t due_ms = station_take_census(station);
     if (station->needs_seating) station_seat_proxies(station);
@@ -192,6 +206,7 @@ void stations_work(struct network *network) {
     for (struct station *station; (station = LIST_FRONT(&network->stale_stations, struct station, stale));) {
         update(station);
         link_remove(&station->stale);
-        if (list_empty(&station->own) && list_empty(&station->foreign)) destroy(station);
+        if (list_empty(&station->own) && list_empty(&station->foreign) && list_empty(&station->inquiries))
+            destroy(station);
     }
 }

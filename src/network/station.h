@@ -24,7 +24,7 @@ struct station {
     struct network *network;
     struct subscription *subscription; /* NULL while there is none. */
     struct link own, foreign;          /* Its wants. */
-    struct link proxies, stale;
+    struct link inquiries, proxies, stale;
     struct timer timer;
     uint64_t pulled_until_ms, pullers_tag; /* A client that asks for messages counts as a consumer for a while. */
     uint64_t arrived_ms;
@@ -58,6 +58,8 @@ bool queue_can_cross(const struct network *network, const struct queue *queue); 
 uint8_t queue_form(const struct queue *queue);
 void station_file(struct want *want);
 void station_unfile(struct want *want);
+void station_file_inquiry(struct want *want);
+void station_unfile_inquiry(struct want *want);
 void station_stir(struct network *network, struct subscription *subscription, bool pulled);
 void station_lose(struct subscription *subscription);
 void station_reroute(struct want *want); /* Its way or its count has changed. */
@@ -73,6 +75,10 @@ void topic_note_import(struct topic *topic); /* A message has come to it over a 
 /* census.c */
 uint64_t station_take_census(struct station *station); /* Returns when to take the next, at the latest. */
 void station_welcome(struct want *want, const struct bridge *from, uint64_t trip_ms); /* A message came for it. */
+
+/* inquiries.c */
+struct subscription *copy_for(struct network *network, const struct wish *wish); /* subscription_for, for its origin. */
+void station_inquire(struct station *station);                                   /* It may delete the subscription. */
 
 /* proxies.c */
 void station_seat_proxies(struct station *station);

@@ -7,6 +7,13 @@ bool terms_pass(const struct terms *terms, const struct wish *wish) {
     return terms_pass_queue(terms, wish->kind == WISH_QUEUES ? CHANNEL_WORDS : CHANNEL_NAME, wish->name);
 }
 
+/* A question goes back along the way of some demand, and so meets the links and their limits in the other order. */
+bool wish_may_cross(const struct wish *wish, const struct bridge *bridge, bool is_outward, size_t hops) {
+    bool is_question = wish->kind == WISH_QUESTION;
+    return (is_outward == is_question ? bridge_sends(bridge) : bridge_receives(bridge)) &&
+           hops <= (is_question ? HOPS_MAX : bridge->terms.hops) && terms_pass(&bridge->terms, wish);
+}
+
 static slice path_of(const struct want *want) { return want->best ? want->best->path : S(""); }
 
 static uint32_t count_of(const struct want *want) {
@@ -16,11 +23,17 @@ static uint32_t count_of(const struct want *want) {
 
 static bool is_for(const struct want *want, const struct bridge *bridge) {
     slice path = path_of(want);
-    return count_of(want) > 0 && bridge_receives(bridge) && path.len / 8 < bridge->terms.hops &&
-           !ids_hold(path, bridge->peer) && terms_pass(&bridge->terms, &want->wish);
+    return count_of(want) > 0 && !ids_hold(path, bridge->peer) &&
+           wish_may_cross(&want->wish, bridge, true, path.len / 8 + 1);
 }
 
-/* What is lasting is told, or taken back, only once a crash cannot undo that. */
+/* Other brokers keep or delete a copy by whether this one has the subscription. */
+static bool speaks_of_subscription(const struct want *want) {
+    const struct wish *wish = &want->wish;
+    return want->count > 0 && (wish->kind == WISH_ANSWER || (wish->kind == WISH_QUEUE && !(wish->form & FORM_QUEUE)));
+}
+
+/* What rests on the disk is told, or taken back, only once a crash cannot undo that. */
 static void tell(struct want *want, struct bridge *bridge) {
     struct leg *leg = leg_find(bridge, want->tag);
     if (is_for(want, bridge)) {
@@ -33,7 +46,7 @@ static void tell(struct want *want, struct bridge *bridge) {
         put_be(bridge_add_item(bridge, ITEM_UNWANT, 8), want->tag, 8);
         leg_set_told(leg, false);
     }
-    if (want->wish.is_lasting) bridge_hold_newest(bridge);
+    if (want->wish.is_lasting || speaks_of_subscription(want)) bridge_hold_newest(bridge);
 }
 
 /* A peer that has nothing to send keeps what it was granted, and hears no more. */

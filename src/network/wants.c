@@ -50,6 +50,7 @@ struct want *want_open(struct network *network, const struct wish *wish) {
     list_init(&want->stale);
     if (wish->kind < CHANNEL_KINDS) broadcast_file(want);
     if (wish->kind == WISH_QUEUE) station_file(want);
+    if (wish_is_inquiry(wish)) station_file_inquiry(want);
     if (wish->kind == WISH_BROKER) list_append(&network->brokers, &want->broker);
     want_touch(want);
     return want;
@@ -59,6 +60,7 @@ void want_destroy(struct want *want) {
     struct network *network = want->network;
     if (want->wish.kind < CHANNEL_KINDS) broadcast_unfile(want);
     if (want->wish.kind == WISH_QUEUE) station_unfile(want);
+    if (wish_is_inquiry(&want->wish)) station_unfile_inquiry(want);
     if (want->wish.kind == WISH_QUEUES) scout_recall(want);
     if (want->wish.kind == WISH_BROKER) link_remove(&want->broker);
     link_remove(&want->stale);
@@ -111,6 +113,7 @@ static void choose(struct want *want, const struct leg *changed) {
     if (want->best == before && before != changed) return;
     note_news(want);
     if (want->wish.kind == WISH_QUEUE) station_reroute(want);
+    if (wish_is_inquiry(&want->wish)) station_touch(want->inquiry.station);
 }
 
 struct leg *leg_open(struct bridge *bridge, struct want *want) {
@@ -133,7 +136,7 @@ static void destroy_leg(struct leg *leg) {
 }
 
 void leg_set_told(struct leg *leg, bool is_told) {
-    if (leg->want->wish.kind != WISH_BROKER && !leg->want->wish.is_lasting)
+    if (wish_is_demand(&leg->want->wish) && !leg->want->wish.is_lasting)
         leg->bridge->out.wants += (size_t)(is_told - leg->is_told);
     leg->is_told = is_told;
     if (!is_told) leg->granted = 0;
@@ -142,7 +145,7 @@ void leg_set_told(struct leg *leg, bool is_told) {
 
 static void set_path(struct leg *leg, slice path) {
     struct env *env = leg->bridge->network->env;
-    if (leg->want->wish.kind != WISH_BROKER && !leg->want->wish.is_lasting)
+    if (wish_is_demand(&leg->want->wish) && !leg->want->wish.is_lasting)
         leg->bridge->in.wants += (size_t)((path.len > 0) - (leg->path.len > 0));
     mem_free(env, leg->path.ptr);
     leg->path = path.len ? mem_copy(env, path) : (slice){0};

@@ -17,8 +17,10 @@ enum { WANT_COUNT_MAX = 65536, WANTS_PER_LINK_MAX = 1 << 22 };
 /* These numbers are on disk. Those below are the kinds of channel. */
 enum {
     WISH_QUEUE = CHANNEL_KINDS,
-    WISH_QUEUES, /* To be told of those that match a pattern. */
-    WISH_BROKER, /* It only says that its origin is there. */
+    WISH_QUEUES,   /* To be told of those that match a pattern. */
+    WISH_BROKER,   /* It only says that its origin is there. */
+    WISH_QUESTION, /* These two are no demand either; see inquiries.c. */
+    WISH_ANSWER,
     WISH_KINDS,
 };
 
@@ -65,8 +67,16 @@ struct want {
         struct queue_want *queue;
         struct scout *scout;
         struct link broker; /* Among the network's. */
+        struct {
+            struct station *station;
+            struct link link;
+        } inquiry;
     };
 };
+
+static inline bool wish_is_demand(const struct wish *wish) { return wish->kind < WISH_BROKER; }
+
+static inline bool wish_is_inquiry(const struct wish *wish) { return wish->kind > WISH_BROKER; }
 
 static inline bool want_is_own(const struct want *want) { return want->wish.origin == want->network->id; }
 
@@ -83,6 +93,7 @@ static inline bool leg_is_open(const struct leg *leg) { return leg->path.len && 
 bool leg_is_better(const struct leg *leg, const struct leg *than); /* Any is better than NULL. */
 bool wish_decode(slice key, struct wish *wish);
 bool terms_pass(const struct terms *terms, const struct wish *wish);
+bool wish_may_cross(const struct wish *wish, const struct bridge *bridge, bool is_outward, size_t hops);
 
 struct want *want_open(struct network *network, const struct wish *wish); /* It goes in wants_work, unless counted. */
 void want_count(struct want *want, uint32_t count);

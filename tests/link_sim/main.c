@@ -171,8 +171,14 @@ static void check_no_demand_is_left(struct world *world) {
     EACH_SITE (site, world) unsubscribe_all(site);
     come_to_rest(world);
     EACH_SITE (site, world) {
-        CHECK(world, site->network.wants.count == world->site_count && site->network.stations.count == 0);
-        MAP_EACH (want, &site->network.wants, struct want) CHECK(world, want->wish.kind == WISH_BROKER);
+        size_t inquiries = 0;
+        MAP_EACH (want, &site->network.wants, struct want) {
+            CHECK(world, !wish_is_demand(&want->wish));
+            inquiries += wish_is_inquiry(&want->wish);
+        }
+        /* Only the named subscription can be asked about. */
+        CHECK(world, site->network.wants.count == world->site_count + inquiries);
+        CHECK(world, site->network.stations.count == (inquiries > 0));
     }
 }
 

@@ -1,5 +1,6 @@
 /* choosing.c: which message is next: the highest priority, then one that came back, then the oldest.
  * No index of messages is kept. Each priority has a cursor, and each block says which priorities it holds. */
+#include "core/copies.h"
 #include "core/queue/dispatcher.h"
 
 enum { PASSED_MAX = 32768 }; /* Messages looked at in one call; after that the others get a turn. */
@@ -131,7 +132,10 @@ enum read_result dispatcher_choose(struct dispatcher *dispatcher, struct reader 
                                    struct entry *entry, bool *found) {
     struct search search = {dispatcher, reader, entry};
     *found = false;
-    if (reader != &dispatcher->reader) subscription_stir(dispatcher->subscription, true);
+    if (reader != &dispatcher->reader) {
+        subscription_adopt(dispatcher->subscription);
+        subscription_stir(dispatcher->subscription, true);
+    }
     while (try_choosing(&search, delivery, found))
         if (search.passed >= PASSED_MAX) return READ_AGAIN;
     return search.result;

@@ -1,5 +1,6 @@
 /* receivers.c: whose turn it is. */
 #include "core/queue/receivers.h"
+#include "core/copies.h"
 
 enum { HELD_WHEN_MEMORY_IS_FULL = 1024 };
 
@@ -180,6 +181,7 @@ const char *receiver_conflict(const struct receiver *receiver, const struct disp
 }
 
 void receiver_join(struct receiver *receiver, struct dispatcher *dispatcher) {
+    if (!receiver->is_proxy) subscription_adopt(dispatcher->subscription);
     if (receiver->sharing != SHARED && has_only_proxies(dispatcher)) receivers_cancel(dispatcher);
     dispatcher->sharing = receiver->sharing;
     if (receiver->sharing != SHARED_BY_KEY && !dispatcher->grouping_count) keyed_end(dispatcher);

@@ -4,6 +4,7 @@
 #include <time.h>
 
 #include "base/number.h"
+#include "core/copies.h"
 #include "core/steering.h"
 #include "http/pulsar/admin.h"
 #include "protocol/pulsar/pulsar.h"
@@ -106,8 +107,11 @@ static void on_put_subscription(struct request *request) {
     if (query_flag(request, "replicated")) form_fail(&form, "a subscription cannot be replicated");
     int64_t ledger = form_integer(&form, "ledgerId", INT64_MAX, -1, INT64_MAX),
             entry = form_integer(&form, "entryId", INT64_MAX, -1, INT64_MAX);
-    if (subscription_find(first_part(request), request->names[1]))
+    struct subscription *existing = subscription_find(first_part(request), request->names[1]);
+    if (existing) {
+        subscription_adopt(existing);
         request_fail(request, HTTP_STATUS_CONFLICT, "Subscription already exists for topic");
+    }
     if (!check_new_name(request, "subscription", request->names[1])) return;
     EACH_PART (part, request->topic) {
         uint64_t offset = ledger == (int64_t)part->object.id  ? (uint64_t)MAX(entry, 0)

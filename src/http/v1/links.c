@@ -159,7 +159,7 @@ static void out_demand(struct writer *out, const struct leg *leg) {
 /* A lasting want is shown by its twin, while it has one. */
 static bool is_shown(const struct leg *leg) {
     const struct leg *twin = leg->want->wish.is_lasting ? leg_find(leg->bridge, leg->want->tag - 1) : NULL;
-    return leg->path.len > 0 && leg->want->wish.kind != WISH_BROKER && !(twin && twin->path.len > 0);
+    return leg->path.len > 0 && wish_is_demand(&leg->want->wish) && !(twin && twin->path.len > 0);
 }
 
 static void on_demand(struct request *request) {

@@ -1,5 +1,6 @@
 /* subscriptions.c: subscriptions and their consumers. */
 #include "base/number.h"
+#include "core/copies.h"
 #include "core/queue/receivers.h"
 #include "core/steering.h"
 #include "http/v1/v1.h"
@@ -72,7 +73,11 @@ static void on_put_subscription(struct request *request) {
     struct form form = request_form(request);
     uint64_t offset;
     form_allows(&form, "");
-    if (!query_offset(request, "from", S("earliest"), &offset) || request->subscription) return;
+    if (!query_offset(request, "from", S("earliest"), &offset)) return;
+    if (request->subscription) {
+        subscription_adopt(request->subscription);
+        return;
+    }
     if (!check_new_name(request, "subscription", request->names[1])) return;
     subscription_start(request->topic, request->names[1], offset);
     request->asked.status = HTTP_STATUS_CREATED;

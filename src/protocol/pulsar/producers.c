@@ -2,6 +2,7 @@
 #include <inttypes.h>
 #include <stdio.h>
 
+#include "core/copies.h"
 #include "core/named_policy.h"
 #include "protocol/pulsar/peer.h"
 
@@ -161,7 +162,8 @@ static bool add_producer(struct peer *peer, const Pb__Produce *asked) {
         return false;
     struct topic *topic = find_named(peer, &name);
     slice subscription = slice_of_binary(asked->first_subscription);
-    bool subscribes = name.persistent && subscription.len && !(topic && subscription_find(topic, subscription));
+    struct subscription *existing = topic && subscription.len ? subscription_find(topic, subscription) : NULL;
+    bool subscribes = name.persistent && subscription.len && !existing;
     if (!peer_check_quota(peer, space, QUOTA_TOPICS, name.persistent && !topic) ||
         !peer_check_quota(peer, space, QUOTA_SUBSCRIPTIONS, subscribes))
         return false;
@@ -169,6 +171,7 @@ static bool add_producer(struct peer *peer, const Pb__Produce *asked) {
     if (!schema_admit(peer, topic, asked->schema, true, &schema_version) ||
         (topic && !(claim_name(peer, asked, topic) && claim_access(peer, asked, topic))))
         return false;
+    if (existing) subscription_adopt(existing);
     if (subscribes)
         dispatcher_for(subscription_create(topic, subscription, (struct position){.read_count = COUNT_UNKNOWN}, false));
 

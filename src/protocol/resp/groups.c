@@ -1,4 +1,5 @@
 /* groups.c: XGROUP and XACK. */
+#include "core/copies.h"
 #include "core/queue/dispatcher.h"
 #include "core/queue/redrive.h"
 #include "protocol/resp/streams.h"
@@ -65,6 +66,7 @@ static void on_create(struct client *client) {
         !find_position(client, stream.topic, true, placement.read_count, &position))
         return;
     if (stream.group) {
+        subscription_adopt(stream.group);
         reply_error(client, "BUSYGROUP Consumer Group name already exists");
         return;
     }
@@ -84,6 +86,7 @@ static void on_setid(struct client *client) {
         !check_not_a_queues(client, &stream) ||
         !find_position(client, stream.topic, false, placement.read_count, &position))
         return;
+    subscription_adopt(stream.group);
     if (stream.group->dispatcher)
         dispatcher_seek(stream.group->dispatcher, position.next);
     else
