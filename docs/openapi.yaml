@@ -14,6 +14,7 @@ paths:
       operationId: health
       responses:
         "200": {description: The broker serves clients., content: {text/plain: {schema: {type: string}}}}
+        "503": {description: "A cluster's node cannot serve clients, and says why.", content: {text/plain: {schema: {type: string}}}}
         default: &error {$ref: "#/components/responses/Error"}
   /metrics:
     get:

@@ -37,14 +37,20 @@ static void on_put_exchange(struct request *request) {
 
 static void on_delete_exchange(struct request *request) { delete_exchange(request, request->exchange); }
 
-void out_binding(struct writer *out, const struct binding *binding) {
+static bool leads_to_exchange(const struct binding *binding) {
+    return binding->destination->object.unit.class == &exchange_class;
+}
+
+static slice destination_of(const struct binding *binding) {
     struct destination *to = binding->destination;
-    bool is_exchange = to->object.unit.class == &exchange_class;
+    return leads_to_exchange(binding) ? node_name(&CONTAINER_OF(to, struct exchange, as_destination)->node)
+                                      : queue_name(CONTAINER_OF(to, struct queue, as_destination));
+}
+
+void out_binding(struct writer *out, const struct binding *binding) {
     out_text(out, "source", node_name(&binding->source->node));
-    out_text(out, "destination",
-             is_exchange ? node_name(&CONTAINER_OF(to, struct exchange, as_destination)->node)
-                         : queue_name(CONTAINER_OF(to, struct queue, as_destination)));
-    out_word(out, "destination_type", is_exchange ? "exchange" : "queue");
+    out_text(out, "destination", destination_of(binding));
+    out_word(out, "destination_type", leads_to_exchange(binding) ? "exchange" : "queue");
     out_text(out, "routing_key", binding->key);
     out_table(out, "arguments", binding->arguments);
 }
@@ -55,15 +61,16 @@ static void show_binding(struct request *request, struct map_node *node) {
     out_end(&request->out);
 }
 
-/* The oldest first. */
+/* The oldest first, of those whose destinations may be read: to know a reply queue's name is to be let send to it. */
 static bool rank_binding(struct map_node *node, const void *context, uint64_t *rank) {
-    (void)context;
-    *rank = ~MAP_ITEM(node, struct binding)->object.id;
-    return true;
+    const struct binding *binding = MAP_ITEM(node, struct binding);
+    *rank = ~binding->object.id;
+    return login_may_in(context, node_name(&binding->source->space->node), CAN_READ, destination_of(binding));
 }
 
 static void on_bindings(struct request *request) {
-    list_page(request, &(struct listing){&request->exchange->bindings, show_binding, rank_binding});
+    list_page(request,
+              &(struct listing){&request->exchange->bindings, show_binding, rank_binding, request_login(request)});
 }
 
 static void on_topic_bindings(struct request *request) {

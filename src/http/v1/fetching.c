@@ -1,5 +1,5 @@
-/* fetching.c: messages on their way out, under leases. A lease belongs to no connection: whoever knows its id may
- * settle it, and when it runs out, what it still holds goes back. */
+/* fetching.c: messages on their way out, under leases. A lease belongs to no connection: whoever knows its id and may
+ * read its topic may settle it, and when it runs out, what it still holds goes back. */
 #include <inttypes.h>
 #include <stdio.h>
 #include <stdlib.h>
@@ -21,7 +21,7 @@ struct lease {
     uint64_t held;
     struct timer expiry;
     struct address address;
-    slice consumer;
+    slice topic, consumer;
 };
 
 static void end_lease(struct lease *lease, enum outcome outcome) {
@@ -29,6 +29,7 @@ static void end_lease(struct lease *lease, enum outcome outcome) {
     tray_free(&lease->tray, outcome);
     timer_set(&broker->timers, &lease->expiry, NEVER);
     map_remove(broker->env, &lease->http->leases, &lease->node);
+    mem_free(broker->env, lease->topic.ptr);
     mem_free(broker->env, lease->consumer.ptr);
     mem_free(broker->env, lease);
 }
@@ -55,6 +56,7 @@ static struct lease *begin_lease(struct request *request, uint64_t ms) {
     lease->http = request->http;
     lease->space = request->space->object.id;
     lease->address = conn_peer(&request->visitor.conn);
+    lease->topic = mem_copy(request->env, request->names[0]);
     lease->consumer = mem_copy(request->env, query_text(request, "consumer"));
     lease->expiry.fire = on_expiry;
     tray_init(&lease->tray, request_broker(request), &calls, NEVER);
@@ -64,9 +66,15 @@ static struct lease *begin_lease(struct request *request, uint64_t ms) {
 
 static struct lease *find_lease(struct request *request, slice id) {
     struct lease *lease = MAP_FIND(&request->http->leases, hash_name(request->env, id), struct lease);
-    if (lease && lease->space == request->space->object.id) return lease;
-    request_fail(request, HTTP_STATUS_GONE,
-                 "the lease '%.*s' has run out or was settled; what it still held will be delivered again", SHOWN(id));
+    struct fault why;
+    if (!lease || lease->space != request->space->object.id)
+        request_fail(request, HTTP_STATUS_GONE,
+                     "the lease '%.*s' has run out or was settled; what it still held will be delivered again",
+                     SHOWN(id));
+    else if (!login_check(request_login(request), request->space_name, CAN_READ, lease->topic, &why))
+        request_fail(request, HTTP_STATUS_FORBIDDEN, "%s", why.text);
+    else
+        return lease;
     return NULL;
 }
 

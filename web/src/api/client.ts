@@ -47,12 +47,18 @@ function keepDigits(_: string, value: unknown, context?: { source?: string }): u
   return Number.isInteger(value) && !Number.isSafeInteger(value) ? (context?.source ?? value) : value;
 }
 
+// Giving a request up also closes the browser's prompt for a login, so only a broker that was answering is timed.
+let wasAnswering = false;
+
 async function request(method: Method, path: string, given: Values, json?: string): Promise<unknown> {
-  const url = urlOf(path, given);
-  const signal = method === "get" ? AbortSignal.timeout(15_000) : undefined;
+  // The page's own address may hold a login, which fetch would refuse.
+  const url = new URL(urlOf(path, given), location.origin + location.pathname);
+  const signal = method === "get" && wasAnswering ? AbortSignal.timeout(15_000) : undefined;
   const response = await fetch(url, { method, body: json, signal }).catch(() => {
+    wasAnswering = false;
     throw new ApiError(0, "the broker does not answer");
   });
+  wasAnswering = response.status !== 401;
   const text = await response.text();
   const isJson = response.headers.get("Content-Type")?.startsWith("application/json");
   const reply: unknown = isJson ? JSON.parse(text, path.includes("/messages") ? keepDigits : undefined) : undefined;
