@@ -66,6 +66,11 @@ static void copy_group(struct subscription *group, struct topic *topic, const st
         else
             pending_release(copy, pending);
     }
+    MAP_EACH (consumer, &group->consumers, struct consumer) { /* Being given their entries has moved their times. */
+        struct consumer *twin = consumer_find(copy, node_name(&consumer->node));
+        twin->seen_ms = consumer->seen_ms;
+        twin->active_ms = consumer->active_ms;
+    }
     warden_appoint(copy);
 }
 
