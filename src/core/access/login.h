@@ -85,7 +85,7 @@ static inline bool login_may(struct login *login, unsigned want, slice name) {
     size_t len = login->recent.len;
     if (!(want & CAN_ALL & ~login->everywhere)) return true;
     return (want == login->recent.want && (login->recent.is_prefix ? name.len >= len : name.len == len) &&
-            memcmp(name.ptr, login->recent.text, len) == 0) ||
+            slice_equal((slice){name.ptr, len}, (slice){login->recent.text, len})) ||
            login_look_up(login, want, name);
 }
 

@@ -158,7 +158,7 @@ void on_list_topics(struct peer *peer, const void *command) {
             if (!(topic->flags & (TOPIC_INTERNAL | TOPIC_PARTITIONED)) &&
                 login_may_in(login, node_name(&space->node), CAN_READ, node_name(&topic->node)))
                 add_name(peer, &names, S("persistent://"), asked->space, node_name(&topic->node));
-    if (asked->mode != ONLY_PERSISTENT)
+    if (space && asked->mode != ONLY_PERSISTENT)
         MAP_EACH (roster, &peer->pulsar->rosters, struct roster) {
             const struct producer *producer = CONTAINER_OF(roster->producers.next, struct producer, link);
             if (producer->space == space &&
