@@ -3,6 +3,7 @@
 PYTHON := build/python/bin/python
 NODE_READY := tests/browser/node_modules/ready
 FRAMEWORKS_READY := tests/frameworks/node_modules/ready
+MOSTLY_OTHERS := browser dashboard frameworks # Their time goes to other programs than weir.
 
 .PHONY: all run demo demo-network test test-sanitized test-threads test-faults fuzz drill lint format bench package clean
 
@@ -26,7 +27,7 @@ test: all build/python/ready $(NODE_READY) $(FRAMEWORKS_READY)
 test-sanitized: build/sanitize/build.ninja build/python/ready $(NODE_READY)
 	@cmake --build build/sanitize --target all test-programs
 	ctest --test-dir build/sanitize --output-on-failure -j2
-	WEIR_BUILD=build/sanitize $(PYTHON) -m pytest $(ARGS)
+	WEIR_BUILD=build/sanitize $(PYTHON) -m pytest $(MOSTLY_OTHERS:%=--ignore=tests/test_%.py) $(ARGS)
 
 test-threads: build/threads/build.ninja
 	@cmake --build build/threads --target thread-tests

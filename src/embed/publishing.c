@@ -34,7 +34,6 @@ static weir_status check_message(const weir_message *message, size_t *size) {
 
 static weir_status check_batch(const weir_message *messages, size_t count, size_t *body_bytes) {
     size_t total = 0, size = 0;
-    if (!messages && count) return call_lacks("message");
     for (size_t i = 0; i < count; i++) {
         if (check_message(&messages[i], &size)) return WEIR_INVALID;
         *body_bytes += messages[i].body.size;
@@ -112,6 +111,7 @@ static weir_status await_room(weir *w, const char *name, size_t count, size_t by
 weir_status weir_publish_batch(weir *w, const char *name, const weir_message *messages, size_t count, int timeout_ms) {
     size_t bytes = 0;
     struct topic *topic;
+    if (!w || !name || (!messages && count)) return call_lacks(!w ? "broker" : !name ? "topic's name" : "message");
     if (call_check_name("topic", name) || check_batch(messages, count, &bytes)) return WEIR_INVALID;
     weir_status status = turn_take(w);
     if (!status) status = await_room(w, name, count, bytes, deadline_after(timeout_ms), &topic);
