@@ -147,6 +147,7 @@ static weir_status broadcast(weir *w, slice channel, const weir_message *message
 }
 
 weir_status weir_broadcast(weir *w, const char *channel, const weir_message *message) {
+    if (!w || !message) return call_lacks(w ? "message" : "broker");
     if (call_check_name("channel", channel) || check_batch(message, 1, &(size_t){0})) return WEIR_INVALID;
     weir_status status = turn_take(w);
     return turn_give(w, status ? status : broadcast(w, slice_of(channel), message));

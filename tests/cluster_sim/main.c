@@ -26,7 +26,7 @@ void world_fail(const struct world *world, const char *format, ...) {
     _exit(1);
 }
 
-static void on_abort(int number) { world_fail(&the_world, "signal %d", number); } // NOLINT: it does not return
+static void on_abort(int number) { world_fail(&the_world, "signal %d", number); }
 
 static uint32_t seeded_word(void) { return (uint32_t)below(&the_world.dice, UINT32_MAX); }
 
@@ -232,7 +232,7 @@ int main(int argc, char **argv) {
     world->ignored_sync = strcmp(mode, "without-sync") == 0 ? "journal" : NULL;
     world->skips_quorum = strcmp(mode, "without-quorum") == 0;
     randombytes_set_implementation(&seeded);
-    signal(SIGABRT, on_abort);
+    sigaction(SIGABRT, &(struct sigaction){.sa_handler = on_abort}, NULL);
     for (uint64_t seed = first; seed < first + count; seed++) run_seed(world, seed);
     printf("%" PRIu64 " faults, %" PRIu64 " leaders, %" PRIu64 " truncations, %" PRIu64 " copies, %" PRIu64
            " repairs; %" PRIu64 " messages stored and %" PRIu64 " delivered, and none taken back\n",

@@ -62,11 +62,11 @@ int main(int argc, char **argv) {
         if (strcmp(verb, "count") == 0) publish(w, name, count, batch_size);
         if (strcmp(verb, "publish") == 0) check(weir_publish(w, name, &full, WEIR_FOREVER));
         if (strcmp(verb, "broadcast") == 0) check(weir_broadcast(w, name, &full));
-        if (strcmp(verb, "subscribe") == 0 || strcmp(verb, "listen") == 0) weir_consumer_close(consumer);
+        if (strstr("subscribe listen", verb)) weir_consumer_close(consumer);
         if (strcmp(verb, "subscribe") == 0) check(weir_subscribe(w, name, "host", &consumer));
         if (strcmp(verb, "occupy") == 0) check(weir_subscribe(w, name, "default", &own));
         if (strcmp(verb, "listen") == 0) check(weir_listen(w, name, &consumer));
-        if (strcmp(verb, "fetch") == 0 || strcmp(verb, "hold") == 0) print_next(consumer, &delivery);
+        if (strstr("fetch hold", verb)) print_next(consumer, &delivery);
         if (strcmp(verb, "fetch") == 0 || strcmp(verb, "ack") == 0) check(weir_ack(consumer, &delivery));
     }
     check(weir_close(w));
