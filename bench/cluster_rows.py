@@ -116,7 +116,7 @@ def failover(server: Server, settings: Settings) -> Iterator[Figure]:
     assert isinstance(server, WeirCluster)
     gaps = []
     for number in range(KILLS):
-        server.load("xadd", name=f"s{number}", size=settings.size, time_ms=100)
+        server.load("append", name=f"s{number}", size=settings.size, time_ms=100)
         old, other = server.leader, server.follower()
         start = time.monotonic()
         old.kill()
