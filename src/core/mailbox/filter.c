@@ -26,6 +26,8 @@ static struct filter_options options_in(const struct record *record) {
 
 static bool apply(struct object *object, const struct record *record) {
     struct filter *filter = CONTAINER_OF(object, struct filter, object);
+    bool changes_kind = (options_in(record).flags ^ filter->options.flags) & FILTER_SHARED;
+    if (record->type == FILTER_OPTIONS && changes_kind) return false; /* Its group's count would be wrong. */
     if (record->type == FILTER_OPTIONS) filter->options = options_in(record);
     if (record->type == FILTER_DELETE) filter_destroy(filter);
     return record->type == FILTER_OPTIONS || record->type == FILTER_DELETE;
