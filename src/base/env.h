@@ -19,6 +19,7 @@ struct env {
 void env_init(struct env *env);
 void env_read_clock(struct env *env);
 uint64_t monotonic_us(void);
+static inline uint64_t monotonic_ms(void) { return monotonic_us() / 1000; }
 uint64_t random_u64(void);
 
 /* Control characters become '?', so that a name in a line cannot forge another line. */

@@ -49,7 +49,7 @@ static int compare_times(const void *a, const void *b) {
 }
 
 static bool measure_trips(struct bench *bench, uint64_t *median_us, uint64_t *p99_us) {
-    uint64_t times_us[TRIPS_MAX], until_ms = steady_ms() + TRIPS_MS;
+    uint64_t times_us[TRIPS_MAX], until_ms = monotonic_ms() + TRIPS_MS;
     size_t count = 0;
     do {
         struct lease lease;
@@ -57,7 +57,7 @@ static bool measure_trips(struct bench *bench, uint64_t *median_us, uint64_t *p9
         if (!send_some(bench, 1) || !take_some(bench, 1, &lease)) return false;
         times_us[count++] = monotonic_us() - began_us;
         if (!lease_settle(&bench->taker, &lease, "ack", NULL)) return false;
-    } while (count < MIN(TRIPS_MAX, bench->count) && steady_ms() < until_ms);
+    } while (count < MIN(TRIPS_MAX, bench->count) && monotonic_ms() < until_ms);
     qsort(times_us, count, sizeof *times_us, compare_times);
     *median_us = times_us[count / 2];
     *p99_us = times_us[count * 99 / 100];

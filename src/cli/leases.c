@@ -7,21 +7,19 @@
 
 enum { LEASE_MS = 15000, LEASE_MS_MIN = 1000, LEASE_MS_MAX = 7 * 86400000, RENEWALS_PER_LEASE = 3 };
 
-uint64_t steady_ms(void) { return monotonic_us() / 1000; }
-
 struct taker taker_of(struct cli *cli, const char *topic) {
     return (struct taker){cli,
                           topic,
                           cli_duration_ms(cli, "lease", LEASE_MS, LEASE_MS_MIN, LEASE_MS_MAX),
                           cli_duration_ms(cli, "idle", NEVER, 0, INT64_MAX),
                           cli_number(cli, "count", UINT64_MAX, 1, UINT64_MAX),
-                          steady_ms()};
+                          monotonic_ms()};
 }
 
 bool taker_fetch(struct taker *taker, const char *format, uint64_t count, uint64_t wait_ms, struct lease *lease) {
     struct cli *cli = taker->cli;
     struct api *api = api_at(cli, "/v1/topics/%s/fetch", taker->topic);
-    uint64_t idle_at_ms = add_saturating(taker->busy_at_ms, taker->idle_ms), now_ms = steady_ms();
+    uint64_t idle_at_ms = add_saturating(taker->busy_at_ms, taker->idle_ms), now_ms = monotonic_ms();
     char consumer[64];
     snprintf(consumer, sizeof consumer, "weir %s, process %d", cli->command->name, getpid());
     api_query(api, "subscription", cli_text(cli, "subscription"));
@@ -37,7 +35,7 @@ bool taker_fetch(struct taker *taker, const char *format, uint64_t count, uint64
     if (!api_send(api, "POST", NO_BODY)) return false;
     if (!parse_u64(slice_of(api_header(api, "Weir-Count")), &lease->count))
         return fail(&cli->fault, "%s does not answer as weir does; check --url", api->address);
-    now_ms = steady_ms();
+    now_ms = monotonic_ms();
     snprintf(lease->id, sizeof lease->id, "%s", api_header(api, "Weir-Lease"));
     lease->renew_ms = now_ms + taker->lease_ms / RENEWALS_PER_LEASE;
     if (lease->count > 0) taker->busy_at_ms = MAX(taker->busy_at_ms, now_ms);
@@ -58,7 +56,7 @@ bool lease_end_in(struct taker *taker, const struct lease *lease, uint64_t ms) {
 }
 
 bool lease_keep(struct taker *taker, struct lease *lease) {
-    if (steady_ms() < lease->renew_ms) return true;
-    lease->renew_ms = steady_ms() + taker->lease_ms / RENEWALS_PER_LEASE;
+    if (monotonic_ms() < lease->renew_ms) return true;
+    lease->renew_ms = monotonic_ms() + taker->lease_ms / RENEWALS_PER_LEASE;
     return lease_end_in(taker, lease, taker->lease_ms);
 }

@@ -33,8 +33,6 @@ struct lease {
     uint64_t renew_ms;
 };
 
-uint64_t steady_ms(void);
-
 struct taker taker_of(struct cli *cli, const char *topic); /* Reads TAKER_OPTIONS. */
 
 /* The messages, of which there may be none, are then in the reply. */

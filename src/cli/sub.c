@@ -120,14 +120,14 @@ static ssize_t write_briefly(slice bytes) {
 static bool write_batch(struct sub *sub, const struct batch *batch) {
     slice lines = buf_slice(&batch->lines), rest = lines;
     uint64_t until_ms = NEVER;
-    while (rest.len > 0 && !sub->write_error && steady_ms() < until_ms) {
+    while (rest.len > 0 && !sub->write_error && monotonic_ms() < until_ms) {
         ssize_t written = write_briefly(rest);
         if (written < 0) sub->write_error = (int)-written;
         if (written > 0) rest = slice_after(rest, (size_t)written);
         if (written > 0 && !S_ISREG(sub->output.st_mode)) sub->written += (size_t)written;
         if (rest.len > 0 && !tend(sub, NULL)) return false;
         if (rest.len == 0 || !stop_is_asked() || until_ms != NEVER) continue;
-        until_ms = steady_ms() + LAST_READ_MS;
+        until_ms = monotonic_ms() + LAST_READ_MS;
         bool is_between = rest.ptr == lines.ptr || rest.ptr[-1] == '\n';
         rest.len = is_between ? 0 : (size_t)((const char *)memchr(rest.ptr, '\n', rest.len) + 1 - rest.ptr);
     }
@@ -186,9 +186,9 @@ static bool take_batch(struct sub *sub) {
     else
         buf_add(cli->env, &batch->lines, buf_slice(&cli->api->reply));
     if (sub->is_terminal) make_harmless(batch->lines.data, buf_len(&batch->lines), true);
-    uint64_t began_ms = steady_ms();
+    uint64_t began_ms = monotonic_ms();
     bool done = write_batch(sub, batch);
-    follow_pace(sub, steady_ms() - began_ms < BRISK_MS);
+    follow_pace(sub, monotonic_ms() - began_ms < BRISK_MS);
     return done;
 }
 
@@ -196,10 +196,10 @@ static bool take_batch(struct sub *sub) {
  * as read then, unless a signal came, which may be about to end the reader too. */
 static bool finish(struct sub *sub) {
     bool done = true;
-    uint64_t position = handed_on(sub), until_ms = steady_ms() + LAST_READ_MS;
-    for (useconds_t nap_us = 50; done && position < sub->written && !reader_has_gone() && steady_ms() < until_ms;) {
+    uint64_t position = handed_on(sub), until_ms = monotonic_ms() + LAST_READ_MS;
+    for (useconds_t nap_us = 50; done && position < sub->written && !reader_has_gone() && monotonic_ms() < until_ms;) {
         usleep(nap_us = MIN(nap_us * 2, 10000));
-        if (handed_on(sub) > position && !stop_is_asked()) until_ms = steady_ms() + LAST_READ_MS;
+        if (handed_on(sub) > position && !stop_is_asked()) until_ms = monotonic_ms() + LAST_READ_MS;
         position = handed_on(sub);
         done = tend(sub, NULL);
     }

@@ -102,7 +102,7 @@ static void settle(struct work *work, struct job *job) {
     uint64_t wait_ms = fewest == UINT64_MAX ? 0 : MIN(work->backoff_ms << MIN(fewest - 1, 32), BACKOFF_MS_MAX);
     if (fewest != UINT64_MAX) lease_end_in(&work->taker, &job->lease, wait_ms);
     uint64_t back_ms = fewest == UINT64_MAX ? 0 : wait_ms + FETCH_WAIT_MS;
-    work->taker.busy_at_ms = MAX(work->taker.busy_at_ms, steady_ms() + back_ms);
+    work->taker.busy_at_ms = MAX(work->taker.busy_at_ms, monotonic_ms() + back_ms);
     work->taker.is_idle = false;
     forget(work, job);
 }
@@ -120,14 +120,14 @@ static bool begin(struct work *work, struct job *job) {
     bool runs = work->has_command && job->errands->result == UNDONE;
     if (runs && !child_start(work->cli, job->errands, &job->child)) return false;
     job->stage = runs ? RUNNING : RAN;
-    job->due_ms = add_saturating(steady_ms(), work->timeout_ms);
+    job->due_ms = add_saturating(monotonic_ms(), work->timeout_ms);
     return true;
 }
 
 static void watch(struct work *work, struct job *job) {
     if (child_has_ended(job->child, job->errands)) {
         job->stage = RAN;
-    } else if (steady_ms() >= job->due_ms) {
+    } else if (monotonic_ms() >= job->due_ms) {
         child_kill(job->child);
         fail(&job->errands->why, "it ran for longer than %s", phrase_span(work->timeout_ms).text);
         job->errands->result = FAILED;
@@ -145,7 +145,7 @@ static bool commit(struct work *work, struct job *job) {
     }
     flush_log(work);
     job->stage = COMMITTED;
-    job->due_ms = steady_ms() + (has_any ? work->ack_delay_ms : 0);
+    job->due_ms = monotonic_ms() + (has_any ? work->ack_delay_ms : 0);
     return is_sound;
 }
 
@@ -160,7 +160,7 @@ static bool advance(struct work *work) {
             forget(work, job);
             return false;
         }
-        if (job->stage == COMMITTED && steady_ms() >= job->due_ms)
+        if (job->stage == COMMITTED && monotonic_ms() >= job->due_ms)
             settle(work, job);
         else
             lease_keep(&work->taker, &job->lease);

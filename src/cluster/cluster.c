@@ -12,8 +12,6 @@ enum { PEERS_MAX = 256, RESIGN_MS = 3000 };
 
 static struct cluster *cluster_of(struct node_host *host) { return CONTAINER_OF(host, struct cluster, host); }
 
-static uint64_t host_ms(void) { return monotonic_us() / 1000; }
-
 static void close_broker(struct node_host *host) {
     struct cluster *cluster = cluster_of(host);
     struct server *server = cluster->server;
@@ -123,7 +121,7 @@ bool cluster_listen(struct cluster *cluster, struct fault *fault) {
     if (options.doors.len >= DOORS_MAX)
         return fail(fault, "the list of a node's ports may take %d bytes", DOORS_MAX - 1);
     cluster->has_node = true;
-    node_start(&cluster->node, &cluster->host, &options, host_ms());
+    node_start(&cluster->node, &cluster->host, &options, monotonic_ms());
     provide_broker(cluster);
     if (cluster->node.failed) *fault = cluster->node.fault;
     return !cluster->node.failed;
@@ -134,7 +132,7 @@ bool cluster_turn(struct cluster *cluster, bool may_sleep) {
     struct broker *broker = &server->instance.broker;
     server_take_input(server, may_sleep);
     net_run(&cluster->peers);
-    node_work(&cluster->node, host_ms());
+    node_work(&cluster->node, monotonic_ms());
     provide_broker(cluster);
     if (cluster->node.failed) return false;
     bool serves = cluster->node.life.serves, busy = serves ? broker_work(broker) : store_work(&broker->store);
@@ -151,8 +149,8 @@ bool cluster_turn(struct cluster *cluster, bool may_sleep) {
 
 bool cluster_resign(struct cluster *cluster) {
     struct node *node = &cluster->node;
-    if (!cluster->resign_by_ms) cluster->resign_by_ms = host_ms() + RESIGN_MS;
-    return !node->failed && host_ms() < cluster->resign_by_ms && node_resign(node);
+    if (!cluster->resign_by_ms) cluster->resign_by_ms = monotonic_ms() + RESIGN_MS;
+    return !node->failed && monotonic_ms() < cluster->resign_by_ms && node_resign(node);
 }
 
 bool cluster_close(struct cluster *cluster, struct fault *fault) {
