@@ -3,13 +3,20 @@ add_custom_target(test-programs)
 add_custom_target(thread-tests) # Those of them that ThreadSanitizer runs.
 add_dependencies(test-programs thread-tests)
 include_directories(.)
+
+set(shared_sources sim/fake_disk.c sim/fake_workers.c sim/seed.c)
+list(TRANSFORM shared_sources PREPEND ${CMAKE_CURRENT_SOURCE_DIR}/)
+add_library(simulating STATIC ${shared_sources})
+target_link_libraries(simulating PUBLIC broker)
+
 add_subdirectory(cluster_sim)
 add_subdirectory(embed)
 add_subdirectory(link_sim)
 
 file(GLOB simulation_sources CONFIGURE_DEPENDS sim/*.c)
+list(REMOVE_ITEM simulation_sources ${shared_sources})
 add_executable(simulation ${simulation_sources})
-target_link_libraries(simulation PRIVATE broker)
+target_link_libraries(simulation PRIVATE simulating)
 add_dependencies(test-programs simulation)
 add_test(NAME simulation COMMAND simulation 1 100)
 foreach(what journal pack state folder)

@@ -1,5 +1,5 @@
-add_executable(cluster_simulation main.c machine.c clients.c ../sim/fake_disk.c ../sim/fake_workers.c)
-target_link_libraries(cluster_simulation PRIVATE cluster)
+add_executable(cluster_simulation main.c machine.c clients.c)
+target_link_libraries(cluster_simulation PRIVATE cluster simulating)
 add_dependencies(test-programs cluster_simulation)
 add_test(NAME cluster_simulation COMMAND cluster_simulation 1 20)
 

@@ -3,30 +3,15 @@
  *
  * usage: cluster_simulation FIRST_SEED COUNT [verbose | without-sync | without-quorum] */
 #include <inttypes.h>
-#include <signal.h>
 #include <sodium/randombytes.h>
 #include <stdio.h>
 #include <stdlib.h>
-#include <unistd.h>
 
 #include "world.h"
 
 enum { STORMS = 4, STORM_MS = 6000, CALM_MS_MAX = 60000 };
 
 static struct world the_world;
-
-void world_fail(const struct world *world, const char *format, ...) {
-    va_list args;
-    va_start(args, format);
-    printf("FAILED with seed %" PRIu64 ": ", world->seed);
-    vprintf(format, args);
-    va_end(args);
-    puts("");
-    fflush(stdout);
-    _exit(1);
-}
-
-static void on_abort(int number) { world_fail(&the_world, "signal %d", number); }
 
 static uint32_t seeded_word(void) { return (uint32_t)below(&the_world.dice, UINT32_MAX); }
 
@@ -190,6 +175,7 @@ static void ruin_one(struct world *world) {
 static void run_seed(struct world *world, uint64_t seed) {
     struct dice *dice = &world->dice;
     world->seed = dice->state = seed;
+    seed_note(seed);
     world->now_ms = world->end = 0;
     memset(world->bodies, 0, sizeof world->bodies);
     memset(world->acknowledged, 0, sizeof world->acknowledged);
@@ -232,7 +218,6 @@ int main(int argc, char **argv) {
     world->ignored_sync = strcmp(mode, "without-sync") == 0 ? "journal" : NULL;
     world->skips_quorum = strcmp(mode, "without-quorum") == 0;
     randombytes_set_implementation(&seeded);
-    sigaction(SIGABRT, &(struct sigaction){.sa_handler = on_abort}, NULL);
     for (uint64_t seed = first; seed < first + count; seed++) run_seed(world, seed);
     printf("%" PRIu64 " faults, %" PRIu64 " leaders, %" PRIu64 " truncations, %" PRIu64 " copies, %" PRIu64
            " repairs; %" PRIu64 " messages stored and %" PRIu64 " delivered, and none taken back\n",

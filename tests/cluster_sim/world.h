@@ -5,6 +5,7 @@
 #include "core/queue/receivers.h"
 #include "sim/fake_disk.h"
 #include "sim/fake_workers.h"
+#include "sim/seed.h"
 
 enum { MACHINES = 6, OFFSETS_MAX = 1 << 16, PROMISES_MAX = 4096 };
 
@@ -63,7 +64,7 @@ struct world {
 };
 
 #define CHECK(world, condition) ((condition) ? (void)0 : world_fail(world, "%s:%d: %s", __func__, __LINE__, #condition))
-_Noreturn void world_fail(const struct world *world, const char *format, ...) PRINTF_LIKE(2);
+#define world_fail(world, ...) seed_fail((world)->seed, __VA_ARGS__)
 
 /* machine.c */
 void machine_init(struct machine *machine, struct world *world, uint32_t id);

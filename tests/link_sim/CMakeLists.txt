@@ -1,5 +1,5 @@
-add_executable(link_simulation main.c site.c cable.c clients.c ../sim/fake_disk.c ../sim/fake_workers.c)
-target_link_libraries(link_simulation PRIVATE broker)
+add_executable(link_simulation main.c site.c cable.c clients.c)
+target_link_libraries(link_simulation PRIVATE simulating)
 add_dependencies(test-programs link_simulation)
 add_test(NAME link_simulation COMMAND link_simulation 1 100)
 

@@ -4,9 +4,7 @@
  *
  * usage: link_simulation FIRST_SEED COUNT [verbose | without-gate] */
 #include <inttypes.h>
-#include <signal.h>
 #include <stdio.h>
-#include <unistd.h>
 
 #include "network/wants.h"
 #include "world.h"
@@ -17,24 +15,6 @@ enum { STORM_STEPS = 1200, PATIENCE_STEPS = 60000, QUIET_STEPS = 150 };
     for (struct site *site = (world)->sites; site < (world)->sites + (world)->site_count; site++)
 #define EACH_LINE(line, world) \
     for (struct line *line = (world)->lines; line < (world)->lines + (world)->line_count; line++)
-
-static char seed_note[64]; /* For an assertion in the broker itself. */
-
-void world_fail(const struct world *world, const char *format, ...) {
-    va_list args;
-    va_start(args, format);
-    printf("FAILED with seed %" PRIu64 ": ", world->seed);
-    vprintf(format, args);
-    va_end(args);
-    puts("");
-    fflush(stdout);
-    _exit(1);
-}
-
-static void on_abort(int number) {
-    (void)number;
-    _exit(1 + (write(STDOUT_FILENO, seed_note, strlen(seed_note)) < 0));
-}
 
 static struct site *any_site(struct world *world) { return &world->sites[below(&world->dice, world->site_count)]; }
 
@@ -215,7 +195,7 @@ static void set_up(struct world *world) {
 }
 
 static void run_seed(struct world *world, uint64_t seed) {
-    snprintf(seed_note, sizeof seed_note, "FAILED with seed %" PRIu64 "\n", seed);
+    seed_note(seed);
     world->seed = world->dice.state = seed;
     set_up(world);
     for (size_t steps = 0; steps < STORM_STEPS; steps++) {
@@ -242,7 +222,6 @@ int main(int argc, char **argv) {
     const char *option = argc > 3 ? argv[3] : "";
     world.verbose = strcmp(option, "verbose") == 0;
     world.ignores_gate = strcmp(option, "without-gate") == 0;
-    signal(SIGABRT, on_abort);
     for (uint64_t seed = first; seed < first + count; seed++) run_seed(&world, seed);
     printf("%" PRIu64 " messages crossed links %" PRIu64 " times, through %" PRIu64 " crashes, %" PRIu64
            " cuts and %" PRIu64 " removals; some waited in a depot in %" PRIu64 " turns\n",

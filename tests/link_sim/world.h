@@ -5,6 +5,7 @@
 #include "network/bridge.h"
 #include "sim/fake_disk.h"
 #include "sim/fake_workers.h"
+#include "sim/seed.h"
 
 enum { SITES_MAX = 7, LINES_MAX = 14, CABLES_MAX = 64, WORKERS = 4, MESSAGES_MAX = 8192 };
 enum { QUEUE_PLAIN, QUEUE_NAMED /* A subscription that is no queue's. */, QUEUE_FED /* By a channel. */, QUEUES };
@@ -87,7 +88,7 @@ struct world {
     } totals;
 };
 
-_Noreturn void world_fail(const struct world *world, const char *format, ...) PRINTF_LIKE(2);
+#define world_fail(world, ...) seed_fail((world)->seed, __VA_ARGS__)
 
 /* site.c */
 void site_init(struct site *site, struct world *world, size_t number);

@@ -3,10 +3,8 @@
  *
  * usage: simulation FIRST_SEED COUNT [verbose | without-sync=journal|pack|state|folder] */
 #include <inttypes.h>
-#include <signal.h>
 #include <stdio.h>
 #include <stdlib.h>
-#include <unistd.h>
 
 #include "sim.h"
 
@@ -16,24 +14,6 @@ static struct {
     uint64_t crashes, in_recovery, in_checkpoint, in_reclaiming, checkpoints, full_writes, failed_syncs, flips,
         flips_reported;
 } totals;
-
-static char seed_note[64]; /* For an assertion in the broker itself. */
-
-void sim_fail(const struct sim *sim, const char *format, ...) {
-    va_list args;
-    va_start(args, format);
-    printf("FAILED with seed %" PRIu64 ": ", sim->seed);
-    vprintf(format, args);
-    va_end(args);
-    puts("");
-    fflush(stdout);
-    _exit(1);
-}
-
-static void on_abort(int number) {
-    (void)number;
-    _exit(1 + (write(STDOUT_FILENO, seed_note, strlen(seed_note)) < 0));
-}
 
 static void on_log(struct env *env, enum log_level level, const char *line) {
     if (CONTAINER_OF(env, struct sim, env)->verbose) printf("%d %s\n", level, line);
@@ -212,7 +192,7 @@ static void check_damage_is_reported(struct sim *sim) {
 static void run_seed(struct sim *sim, uint64_t seed, const char *ignored_sync) {
     static const struct retention_rule rule = {{"d", 1}, RETAIN_COUNT, CAPPED_COUNT};
     struct dice *dice = &sim->dice;
-    snprintf(seed_note, sizeof seed_note, "FAILED with seed %" PRIu64 "\n", seed);
+    seed_note(seed);
     sim->seed = dice->state = seed;
     sim->env = (struct env){.now_ms = 1800000000000, .log = on_log, .hash_key = {(uint8_t)seed}};
     sim->options = (struct broker_options){.memory_limit = GIB, .rules = &rule, .rule_count = 1};
@@ -259,7 +239,6 @@ int main(int argc, char **argv) {
     const char *ignored_sync = argc > 3 ? strchr(argv[3], '=') : NULL;
     sim.verbose = argc > 3 && !ignored_sync;
     fake_workers_init(&sim.workers, &sim.dice);
-    signal(SIGABRT, on_abort);
     for (uint64_t seed = first; seed < first + count; seed++)
         run_seed(&sim, seed, ignored_sync ? ignored_sync + 1 : NULL);
     printf("%" PRIu64 " crashes (%" PRIu64 " in recovery, %" PRIu64 " in a checkpoint, %" PRIu64

@@ -5,6 +5,7 @@
 #include "fake_disk.h"
 #include "fake_workers.h"
 #include "keyspace/keyspace.h"
+#include "seed.h"
 
 enum {
     DATABASES = 2,
@@ -108,7 +109,7 @@ struct sim {
 };
 
 #define CHECK(sim, condition) ((condition) ? (void)0 : sim_fail(sim, "%s:%d: %s", __func__, __LINE__, #condition))
-_Noreturn void sim_fail(const struct sim *sim, const char *format, ...) PRINTF_LIKE(2);
+#define sim_fail(sim, ...) seed_fail((sim)->seed, __VA_ARGS__)
 
 /* model.c */
 slice body_of(body_seed seed, char buffer[BODY_MAX]);
