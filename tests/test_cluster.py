@@ -19,7 +19,7 @@ from harness import MIB, PATIENCE, Disk, Weir, refusal, run, until
 from mqtt_clients import Bare, Paho, Will
 from nodes import Cluster, Node
 from resp import Error, Wire, client, encode, wire
-from test_websocket import Socket
+from websocket_client import Socket
 
 
 @pytest.fixture
