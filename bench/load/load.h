@@ -19,6 +19,8 @@ struct options {
     uint64_t consumer_port; /* Or 0. */
     uint64_t prefetch, held, keys;
     const char *websocket; /* A subprotocol, or NULL. */
+    const char *commands;
+    uint64_t in_order;
     bool until_eof, tls;
 };
 

@@ -31,6 +31,7 @@ static const struct number_option {
     {"--held", AT(held), 0, INT64_MAX, "messages that an AMQP queue must hold at the start (0)"},
     {"--keys", AT(keys), 0, 10000000, "that Pulsar messages carry, taken in turn (0)"},
     {"--logs-in", AT(logs_in), 0, 1, "as guest, with the password guest, as AMQP always does (0)"},
+    {"--in-order", AT(in_order), 0, 1, "for commands: ranks count up, and are not random (0)"},
     {"--count", AT(count), 1, INT64_MAX, "stop after this many messages"},
     {"--time-ms", AT(time_ms), 1, INT64_MAX, "stop after this long (1000, if nothing else says when)"},
     {"--pause-ms", AT(pause_ms), 0, 60000, "between messages, when one is in flight (0)"},
@@ -49,6 +50,8 @@ static _Noreturn void usage(void) {
     puts("  --until-eof      stop when standard input ends\n  --name           what topics' names begin with (bench)");
     puts("  --tls            encrypt\n  --websocket      go through WebSocket, with this subprotocol: mqtt or "
          "v12.stomp");
+    puts("  --commands       with ; between them. A word may end in <rank>, below --topics; <number>; <body>; or\n"
+         "                   <serial>, which is a body that starts with the rank");
     exit(2);
 }
 
@@ -64,6 +67,7 @@ static void set_number(struct options *options, const char *name, const char *te
 
 static struct options parse_options(char **args) {
     struct options options = {.name = "bench",
+                              .commands = "",
                               .size = 128,
                               .topics = 1,
                               .producers = 1,
@@ -80,6 +84,8 @@ static struct options parse_options(char **args) {
             die("%s needs a value", name);
         else if (strcmp(name, "--name") == 0)
             options.name = *args++;
+        else if (strcmp(name, "--commands") == 0)
+            options.commands = *args++;
         else if (strcmp(name, "--websocket") == 0)
             options.websocket = *args++;
         else

@@ -1,6 +1,7 @@
 /* resp.c: workloads for the Redis protocol. */
 #include <inttypes.h>
 
+#include "base/text.h"
 #include "load.h"
 #include "protocol/resp/wire.h"
 
@@ -57,7 +58,7 @@ static bool take_reply(slice *in, uint64_t *sum) {
     for (uint64_t left = 1, number; left > 0; left--) {
         if (in->len == 0) return false;
         char type = in->ptr[0];
-        if (type == '*' || type == ':' || type == '+') {
+        if (type == '*' || type == ':' || type == '+' || has_prefix(*in, S("$-"))) {
             if (!take_head(in, type, &number)) return false;
             if (type == '*') left += number;
             if (type == ':') *sum += number;
@@ -178,76 +179,87 @@ static void open_publish(struct run *run) {
     open_producers(run, publish, audience);
 }
 
-/* Collections of --topics elements, and scripts. In a command, KEY is the key, ELEMENT a random one of the elements,
- * RANK its number, NUMBER any number, BODY the body and SCRIPT the script's SHA-1. */
+/* Any commands, in turn. See --commands. */
 
-#define LOCKED_WRITE                                                                                           \
-    "if redis.call('exists', KEYS[1] .. ':lock') == 0 then redis.call('hset', KEYS[1], ARGV[1], ARGV[2]) end " \
-    "return redis.call('hlen', KEYS[1])"
+enum blank { BLANK_RANK, BLANK_NUMBER, BLANK_SERIAL, BLANK_BODY, BLANK_NONE };
+
+/* A word of a command: some text, and what follows it. */
+struct word {
+    slice text;
+    enum blank blank;
+    size_t argc; /* Of a command that starts here, or 0. */
+};
 
 struct template {
-    const char *command;
-    bool in_order; /* Rather than at random. */
-    uint64_t dice;
-    char sha1[TEXT_MAX];
+    struct buf words;
+    size_t next;
+    uint64_t dice, rounds;
+    uint64_t rank; /* One for all the commands of a round. */
 };
+
+static struct word parse_word(slice text) {
+    static const char *const blanks[] = {"rank>", "number>", "serial>", "body>"};
+    struct word word = {take_part(&text, '<')};
+    while (word.blank < BLANK_NONE && !slice_is(text, blanks[word.blank])) word.blank++;
+    if (word.blank == BLANK_NONE && text.len) die("unknown blank <%.*s", SHOWN(text));
+    return word;
+}
+
+static struct template *parse_template(struct run *run, slice commands) {
+    struct template *template = mem_zalloc(&run->env, sizeof *template);
+    while (commands.len) {
+        size_t first = BUF_COUNT(&template->words, struct word);
+        for (slice command = take_part(&commands, ';'); command.len;) {
+            slice text = take_part(&command, ' ');
+            if (text.len == 0) continue;
+            BUF_PUSH(&run->env, &template->words, struct word, parse_word(text));
+            BUF_ITEMS(&template->words, struct word)[first].argc++;
+        }
+    }
+    if (buf_len(&template->words) == 0) die("--commands is needed");
+    return template;
+}
+
+static void add_word(struct run *run, struct buf *to, const struct word *word) {
+    const struct template *template = run->state;
+    char digits[DECIMAL_MAX];
+    uint64_t number = word->blank == BLANK_NUMBER ? template->dice >> 36 : template->rank;
+    slice filling = word->blank < BLANK_BODY ? slice_between(digits, format_u64(digits, number)) : S("");
+    bool has_body = word->blank == BLANK_BODY || word->blank == BLANK_SERIAL;
+    size_t padding = has_body ? run->body.len - MIN(run->body.len, filling.len) : 0;
+    size_t len = word->text.len + filling.len + padding;
+    char *at = wire_head(buf_reserve(&run->env, to, WIRE_HEAD_MAX + len + 2), '$', len);
+    at = slice_copy(slice_copy(at, word->text), filling);
+    buf_commit(to, wire_crlf(slice_copy(at, (slice){run->body.ptr, padding})));
+}
 
 static void compose(struct conn *conn) {
     struct run *run = conn->run;
     struct template *template = run->state;
-    uint64_t random = (template->dice = template->dice * 6364136223846793005U + 1442695040888963407U) >> 33;
-    uint64_t rank = (template->in_order ? conn->composed : random) % run->options.topics;
-    char element[TEXT_MAX] = "element:", number[DECIMAL_MAX];
-    slice words[8], name = slice_between(element, format_u64(element + 8, rank));
-    size_t count = 0;
-    for (const char *word = template->command, *end; *word; word = end + (*end == ' ')) {
-        slice given = slice_between(word, end = strchrnul(word, ' '));
-        words[count++] = slice_is(given, "key")       ? slice_of(run->options.name)
-                         : slice_is(given, "element") ? name
-                         : slice_is(given, "rank")    ? slice_after(name, 8)
-                         : slice_is(given, "number")  ? slice_between(number, format_u64(number, random >> 3))
-                         : slice_is(given, "body")    ? run->body
-                         : slice_is(given, "script")  ? slice_of(template->sha1)
-                                                      : given;
+    if (template->next == 0) {
+        template->dice = template->dice * 6364136223846793005U + 1442695040888963407U;
+        template->rank = (run->options.in_order ? template->rounds++ : template->dice >> 33) % run->options.topics;
     }
-    add_words(run, &conn->out, words, count, 0);
+    const struct word *words = BUF_ITEMS(&template->words, struct word) + template->next;
+    add_head(run, &conn->out, '*', words->argc);
+    for (size_t i = 0; i < words->argc; i++) add_word(run, &conn->out, &words[i]);
+    template->next = (template->next + words->argc) % BUF_COUNT(&template->words, struct word);
 }
 
-static void read_sha1(struct conn *conn, slice *in) {
-    slice rest = *in, sha1;
-    if (!take_bulk(&rest, &sha1)) return;
-    print(((struct template *)conn->run->state)->sha1, "%.*s", SHOWN(sha1));
-    *in = rest;
-    conn->done++;
+/* An element at a time, so that a large reply is never parsed twice. conn->matched counts those still to come. */
+static void read_large_replies(struct conn *conn, slice *in) {
+    for (slice rest = *in; rest.len; *in = rest) {
+        uint64_t more = 0;
+        if (!(rest.ptr[0] == '*' ? take_head(&rest, '*', &more) : take_reply(&rest, &(uint64_t){0}))) return;
+        conn->matched = MAX(conn->matched, 1) - 1 + more;
+        conn->done += conn->matched == 0;
+    }
 }
 
-static void open_collection(struct run *run, const char *filling, const char *command) {
-    struct template *template = run->state = mem_alloc(&run->env, sizeof *template);
-    *template = (struct template){filling, .in_order = true};
-    struct conn *conn = log_in(run, NULL, read_sha1);
-    SEND(conn, S("SCRIPT"), S("LOAD"), S(LOCKED_WRITE));
-    conn_await(conn, 1);
-    conn->read = read_replies;
-    conn->compose = compose;
-    conn->asked = run->options.topics;
-    conn_await(conn, run->options.topics);
-    template->command = command;
-    template->in_order = false;
-    for (uint64_t i = 0; i < run->options.producers; i++) log_in(run, &run->producers, read_replies)->compose = compose;
+static void open_commands(struct run *run) {
+    run->state = parse_template(run, slice_of(run->options.commands));
+    log_in(run, &run->producers, read_large_replies)->compose = compose;
 }
-
-#define COLLECTION(name, filling, command) \
-    static void open_##name(struct run *run) { open_collection(run, filling, command); }
-
-COLLECTION(hset, "HSET KEY ELEMENT BODY", "HSET KEY ELEMENT BODY")
-COLLECTION(hget, "HSET KEY ELEMENT BODY", "HGET KEY ELEMENT")
-COLLECTION(sadd, "SADD KEY ELEMENT", "SADD KEY NUMBER")
-COLLECTION(sismember, "SADD KEY ELEMENT", "SISMEMBER KEY ELEMENT")
-COLLECTION(zadd, "ZADD KEY NUMBER ELEMENT", "ZADD KEY NUMBER ELEMENT")
-COLLECTION(zrange, "ZADD KEY NUMBER ELEMENT", "ZRANGEBYSCORE KEY NUMBER inf WITHSCORES LIMIT 0 10")
-COLLECTION(lmove, "RPUSH KEY BODY", "LMOVE KEY KEY LEFT RIGHT")
-COLLECTION(lindex, "RPUSH KEY BODY", "LINDEX KEY RANK")
-COLLECTION(evalsha, "HSET KEY ELEMENT BODY", "EVALSHA SCRIPT 1 KEY ELEMENT BODY")
 
 /* Streams */
 
@@ -412,15 +424,7 @@ const struct workload resp_workloads[] = {
     {"queue", open_queue, NULL, ONE_TOPIC, "LPUSH and BRPOP"},
     {"set", open_set, NULL, 0, "SET"},
     {"get", open_get, NULL, 0, "GET"},
-    {"hset", open_hset, NULL, 0, "HSET of a hash's fields; for this and the next, --topics counts elements"},
-    {"hget", open_hget, NULL, 0, "HGET"},
-    {"sadd", open_sadd, NULL, 0, "SADD of new members"},
-    {"sismember", open_sismember, NULL, 0, "SISMEMBER"},
-    {"zadd", open_zadd, NULL, 0, "ZADD of new scores"},
-    {"zrange", open_zrange, NULL, 0, "ZRANGEBYSCORE of ten members"},
-    {"lmove", open_lmove, NULL, 0, "LMOVE from one end of a list to the other"},
-    {"lindex", open_lindex, NULL, 0, "LINDEX"},
-    {"evalsha", open_evalsha, NULL, 0, "EVALSHA of a script of three commands"},
+    {"commands", open_commands, NULL, ONE_PRODUCER, "any of Redis's, in turn; each is a message"},
     {"ping", open_ping, NULL, 0, "PING"},
     {0},
 };
