@@ -71,16 +71,24 @@ def test_a_transaction_takes_effect_when_it_commits(weir, ch):
     assert (drain(ch, "in"), drain(ch, "out")) == (["b"], ["A", ""])
 
 
-def test_a_commit_that_a_queue_refuses_fails_and_acknowledges_nothing(weir, ch):
+@pytest.mark.parametrize("limit", [{"max_length": 2}, {"max_length_bytes": 2}], ids=["length", "bytes"])
+def test_a_commit_that_would_overfill_a_queue_has_no_effect(weir, ch, limit):
     declare(ch, "in")
-    declare(ch, "full", max_length=0, overflow="reject-publish")
+    declare(ch, "roomy")
+    declare(ch, "small", overflow="reject-publish", **limit)
     publish(ch, "in", "a")
     ch.tx_select()
     ch.basic_ack(get(ch, "in").tag)
-    publish(ch, "full", "A")
-    with closed_with(406, "partial tx completion"):
+    publish(ch, "roomy", "A")
+    publish(ch, "small", "A", "B", "C")
+    with closed_with(406, "the transaction was aborted: a queue is full"):
         ch.tx_commit()
-    assert drain(channel(weir), "in") == ["a"]
+    ch = channel(weir)
+    assert (drain(ch, "in"), drain(ch, "roomy"), drain(ch, "small")) == (["a"], [], [])
+    ch.tx_select()
+    publish(ch, "small", "A", "B")
+    ch.tx_commit()
+    assert depth(ch, "small") == 2
 
 
 def test_a_transaction_larger_than_memory_is_answered(unstarted):

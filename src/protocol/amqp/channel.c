@@ -73,8 +73,8 @@ static const struct method_handler channel_methods[] = {
 };
 
 static const struct method_handler *handler_for(enum method method) {
-    static const struct method_handler *const families[] = {publishing_methods, consuming_methods, queue_methods,
-                                                            exchange_methods, channel_methods};
+    static const struct method_handler *const families[] = {publishing_methods, consuming_methods, transaction_methods,
+                                                            queue_methods,      exchange_methods,  channel_methods};
     for (size_t i = 0; i < COUNT_OF(families); i++)
         for (const struct method_handler *handler = families[i]; handler->handle; handler++)
             if (handler->method == method) return handler;

@@ -1,12 +1,9 @@
-/* publishing.c: messages on their way in: content frames, returns, confirms and transactions. */
+/* publishing.c: messages on their way in: content frames, returns and confirms. */
 #include <inttypes.h>
 
-#include "core/routing/post.h"
 #include "protocol/amqp/session.h"
 
 enum { MANDATORY = 1, IMMEDIATE = 2, LETTER_ROOM_KEPT = 4096 };
-
-#define TRANSACTION_MAX GIB
 
 static struct store *store_of(const struct session *session) { return &session->amqp->broker->store; }
 
@@ -73,7 +70,7 @@ static bool check_may_post(struct amqp_channel *channel, const struct posting *p
            channel_deny(channel, denial);
 }
 
-static bool prepare(struct amqp_channel *channel, struct posting *posting) {
+bool channel_prepare(struct amqp_channel *channel, struct posting *posting) {
     slice name = posting->letter.exchange;
     struct fault fault;
     if (name.len > 0 && !(posting->exchange = find_exchange(channel, name))) return false;
@@ -84,65 +81,23 @@ static bool prepare(struct amqp_channel *channel, struct posting *posting) {
     return check_may_post(channel, posting) && address_reply(channel, posting);
 }
 
-static struct posted publish(struct amqp_channel *channel, const struct posting *posting, bool mandatory) {
+struct posted channel_post(struct amqp_channel *channel, const struct posting *posting, bool mandatory) {
     struct posted posted = post(channel->session->space, posting);
     if (posted.durable) channel->session->visitor.wrote_batch = store_newest(store_of(channel->session));
     if (mandatory && !posted.stored && !posted.refused && !posted.heard) send_return(channel, &posting->letter);
     return posted;
 }
 
-/* A transaction is a run of these. A publish is followed by its letter, of `size` bytes. */
-struct step {
-    uint64_t size, first_tag, last_tag;
-    enum outcome outcome;
-    bool mandatory;
-};
-
-/* A commit waits for memory, so open transactions must never be what fills it, even with buffers that double. */
-static bool add_step(struct amqp_channel *channel, const struct step *step) {
-    struct amqp *amqp = channel->session->amqp;
-    size_t shared_max = amqp->broker->options.memory_limit / 4;
-    if (buf_len(&channel->uncommitted) + step->size > TRANSACTION_MAX)
-        return channel_fail(channel, PRECONDITION_FAILED, "a transaction may take %zu bytes", TRANSACTION_MAX);
-    if (step->size && amqp->uncommitted_bytes + step->size > shared_max)
-        return channel_fail(channel, PRECONDITION_FAILED,
-                            "open transactions may take %zu bytes together (a quarter of memory.limit)", shared_max);
-    amqp->uncommitted_bytes += sizeof *step + step->size;
-    buf_add(channel->session->env, &channel->uncommitted, (slice){(const char *)step, sizeof *step});
-    return true;
-}
-
-void transaction_clear(struct amqp_channel *channel) {
-    channel->session->amqp->uncommitted_bytes -= buf_len(&channel->uncommitted);
-    buf_free(channel->session->env, &channel->uncommitted);
-}
-
-static bool next_step(slice *steps, struct step *step, struct letter *letter) {
-    slice head, payload;
-    if (!slice_take(steps, sizeof *step, &head)) return false;
-    memcpy(step, head.ptr, sizeof *step);
-    if (slice_take(steps, step->size, &payload) && step->size) *letter = letter_decode(payload);
-    return true;
-}
-
-void transaction_add_settlement(struct amqp_channel *channel, uint64_t first_tag, uint64_t last_tag,
-                                enum outcome outcome) {
-    add_step(channel, &(struct step){0, first_tag, last_tag, outcome});
-}
-
 static void on_letter(struct amqp_channel *channel, struct letter letter) {
     struct session *session = channel->session;
     struct posting posting = {letter, .after_batch = session->visitor.wrote_batch};
     session->method = BASIC_PUBLISH;
-    if (!prepare(channel, &posting)) return;
+    if (!channel_prepare(channel, &posting)) return;
     if (channel->mode == TRANSACTIONAL) {
-        letter = posting.letter;
-        if (!add_step(channel, &(struct step){letter_size(&letter), .mandatory = channel->content.mandatory})) return;
-        letter_encode_head(session->env, &channel->uncommitted, &letter);
-        buf_add(session->env, &channel->uncommitted, letter.body);
+        transaction_add_letter(channel, &posting.letter, channel->content.mandatory);
         return;
     }
-    struct posted posted = publish(channel, &posting, channel->content.mandatory);
+    struct posted posted = channel_post(channel, &posting, channel->content.mandatory);
     if (channel->mode == CONFIRMING) confirm(channel, !posted.refused);
     if (posted.limited) broker_dispatch(session->amqp->broker);
 }
@@ -216,60 +171,8 @@ static void on_confirm_select(struct amqp_channel *channel, struct cursor *args)
     if (!(take_be(args, 1) & 1)) answer(channel);
 }
 
-static void on_tx_select(struct amqp_channel *channel, struct cursor *args) {
-    (void)args;
-    if (channel->mode == CONFIRMING) {
-        channel_fail(channel, PRECONDITION_FAILED, "cannot switch from confirm to tx mode");
-        return;
-    }
-    channel->mode = TRANSACTIONAL;
-    answer(channel);
-}
-
-static bool check_transactional(struct amqp_channel *channel) {
-    return channel->mode == TRANSACTIONAL || channel_fail(channel, PRECONDITION_FAILED, "channel is not transactional");
-}
-
-/* Nothing happens unless every exchange is still there, and there is room. */
-static bool check_steps(struct amqp_channel *channel) {
-    struct step step;
-    struct letter letter = {0};
-    for (slice steps = buf_slice(&channel->uncommitted); next_step(&steps, &step, &letter);)
-        if (step.size && !(session_admit(channel->session, DEMAND_ROOM) && prepare(channel, &(struct posting){letter})))
-            return false;
-    return true;
-}
-
-/* If a queue refuses a message, the acknowledgements are left undone: what they were for comes again. */
-static void on_tx_commit(struct amqp_channel *channel, struct cursor *args) {
-    (void)args;
-    if (!check_transactional(channel) || !check_steps(channel)) return;
-    uint64_t batch = buf_len(&channel->uncommitted) ? journal_begin_batch(&store_of(channel->session)->journal) : 0;
-    struct step step;
-    struct letter letter = {0};
-    bool refused = false;
-    for (slice steps = buf_slice(&channel->uncommitted); next_step(&steps, &step, &letter);) {
-        struct posting posting = {letter, .after_batch = batch};
-        if (step.size && prepare(channel, &posting)) refused |= publish(channel, &posting, step.mandatory).refused > 0;
-    }
-    if (refused) {
-        channel_fail(channel, PRECONDITION_FAILED, "partial tx completion: a queue is full, and refused a message");
-        return;
-    }
-    for (slice steps = buf_slice(&channel->uncommitted); next_step(&steps, &step, &letter);)
-        if (!step.size) tray_settle(&channel->tray, step.first_tag, step.last_tag, step.outcome);
-    transaction_clear(channel);
-    answer(channel);
-}
-
-static void on_tx_rollback(struct amqp_channel *channel, struct cursor *args) {
-    (void)args;
-    if (!check_transactional(channel)) return;
-    transaction_clear(channel);
-    answer(channel);
-}
-
 const struct method_handler publishing_methods[] = {
-    {BASIC_PUBLISH, on_publish}, {CONFIRM_SELECT, on_confirm_select}, {TX_SELECT, on_tx_select},
-    {TX_COMMIT, on_tx_commit},   {TX_ROLLBACK, on_tx_rollback},       {0},
+    {BASIC_PUBLISH, on_publish},
+    {CONFIRM_SELECT, on_confirm_select},
+    {0},
 };

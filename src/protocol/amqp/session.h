@@ -2,6 +2,7 @@
 #pragma once
 
 #include "core/queue/receivers.h"
+#include "core/routing/post.h"
 #include "protocol/amqp/amqp.h"
 #include "protocol/amqp/wire.h"
 #include "protocol/visitor.h"
@@ -66,7 +67,8 @@ struct method_handler {
     void (*handle)(struct amqp_channel *channel, struct cursor *args);
 };
 
-extern const struct method_handler publishing_methods[], consuming_methods[], queue_methods[], exchange_methods[];
+extern const struct method_handler publishing_methods[], consuming_methods[], transaction_methods[];
+extern const struct method_handler queue_methods[], exchange_methods[];
 
 /* output.c. Between method_begin and method_end, add the arguments to the buffer that the first returns. */
 struct buf *method_begin(struct session *session, uint64_t channel, enum method method);
@@ -112,6 +114,11 @@ void channel_free(struct amqp_channel *channel);
 /* publishing.c */
 void content_handle(struct amqp_channel *channel, enum frame_type type, slice payload);
 void confirms_flush(struct session *session);
+bool channel_prepare(struct amqp_channel *channel, struct posting *posting); /* Fails the channel if it is false. */
+struct posted channel_post(struct amqp_channel *channel, const struct posting *posting, bool mandatory);
+
+/* transactions.c */
+void transaction_add_letter(struct amqp_channel *channel, const struct letter *letter, bool mandatory);
 void transaction_add_settlement(struct amqp_channel *channel, uint64_t first_tag, uint64_t last_tag,
                                 enum outcome outcome);
 void transaction_clear(struct amqp_channel *channel);
