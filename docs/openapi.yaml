@@ -607,7 +607,7 @@ components:
             database: {type: integer, description: Of a list.}
             durable: *flag
             dead_letters: {type: boolean, description: Dead letters have been sent to it.}
-            partitions: *n
+            partitions: {type: integer, description: "Each is listed too. Their backlogs, consumers and deliveries are also counted here."}
             messages: {type: integer, description: Stored now.}
             bytes: *n
             first_offset: *n

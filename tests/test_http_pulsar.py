@@ -61,6 +61,18 @@ def test_a_client_finds_partitions_and_the_broker_over_http(weir, api):
     assert api.get(f"{SPACE}/topics") == []
 
 
+def test_a_partitioned_topic_is_listed_with_the_backlog_of_its_partitions(api, pc):
+    api.put(f"{TOPIC}/partitions", 3)
+    api.put(f"{TOPIC}/subscription/s")
+    producer = pc.create_producer("t")
+    for i in range(6):
+        producer.send(b"x", partition_key=str(i))
+    until(lambda: api.get("/v1/topics/t")["oldest_age_ms"] > 0)
+    whole, *partitions = api.get("/v1/topics?sort=backlog")["items"]
+    assert (whole["name"], whole["backlog"], whole["ready"]) == ("t", 6, 6)
+    assert sum(partition["backlog"] for partition in partitions) == api.get("/v1/summary")["backlog"] == 6
+
+
 def test_a_subscription_is_peeked_skipped_reset_and_deleted(api, pc):
     producer = pc.create_producer("t")
     producer.send(b"a")

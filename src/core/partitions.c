@@ -21,13 +21,25 @@ uint64_t partition_count(const struct topic *topic) {
     return note ? note->number : 0;
 }
 
-struct topic *partition_of(struct topic *whole, uint64_t number) {
-    struct env *env = topic_broker(whole)->env;
+/* The caller frees it. */
+static struct buf name_of(const struct topic *whole, uint64_t number) {
     struct buf name = {0};
-    buf_add(env, &name, node_name(&whole->node));
-    buf_printf(env, &name, INFIX "%" PRIu64, number);
+    buf_add(topic_broker(whole)->env, &name, node_name(&whole->node));
+    buf_printf(topic_broker(whole)->env, &name, INFIX "%" PRIu64, number);
+    return name;
+}
+
+struct topic *partition_of(struct topic *whole, uint64_t number) {
+    struct buf name = name_of(whole, number);
     struct topic *partition = topic_open(whole->space, buf_slice(&name), TOPIC_KEEPS_CONSUMED | TOPIC_PARTITION);
-    buf_free(env, &name);
+    buf_free(topic_broker(whole)->env, &name);
+    return partition;
+}
+
+struct topic *partition_find(const struct topic *whole, uint64_t number) {
+    struct buf name = name_of(whole, number);
+    struct topic *partition = topic_find_recent(whole->space, buf_slice(&name));
+    buf_free(topic_broker(whole)->env, &name);
     return partition;
 }
 

@@ -21,6 +21,26 @@ void out_census(struct writer *out, struct census census, uint64_t age_ms) {
     out_number(out, "dropped", census.tally.dropped);
 }
 
+/* Pulsar's clients subscribe to the partitions, so that is where a partitioned topic's backlog is. */
+static struct census census_with_partitions(const struct topic *topic) {
+    struct census sum = topic_census(topic);
+    for (uint64_t i = partition_count(topic); i-- > 0;) {
+        const struct topic *partition = partition_find(topic, i);
+        if (partition) census_add(&sum, topic_census(partition));
+    }
+    return sum;
+}
+
+static uint64_t age_with_partitions(const struct topic *topic) {
+    uint64_t oldest_ms = topic_age_ms(topic);
+    for (uint64_t i = partition_count(topic); i-- > 0;) {
+        const struct topic *partition = partition_find(topic, i);
+        uint64_t age_ms = partition ? topic_age_ms(partition) : 0;
+        oldest_ms = MAX(oldest_ms, age_ms);
+    }
+    return oldest_ms;
+}
+
 static void show_topic(struct request *request, struct map_node *node) {
     const struct topic *topic = MAP_ITEM(node, struct topic);
     struct writer *out = &request->out;
@@ -35,7 +55,7 @@ static void show_topic(struct request *request, struct map_node *node) {
     out_number(out, "first_offset", topic->backlog.first);
     out_number(out, "published", topic->backlog.end);
     out_number(out, "subscriptions", topic->subscriptions.count);
-    out_census(out, topic_census(topic), topic_age_ms(topic));
+    out_census(out, census_with_partitions(topic), age_with_partitions(topic));
     if (topic_policy(topic)) out_text(out, "policy", node_name(&topic_policy(topic)->node));
     if (topic->queue) {
         out_object(out, "queue");
@@ -61,13 +81,13 @@ static bool rank_topic(struct map_node *node, const void *context, uint64_t *ran
     if (query->only_dead_letters && !topic_holds_dead_letters(topic)) return false;
     switch (query->order) {
     case BY_NAME: break;
-    case BY_BACKLOG: *rank = topic_census(topic).backlog; break;
+    case BY_BACKLOG: *rank = census_with_partitions(topic).backlog; break;
     case BY_MESSAGES: *rank = topic->backlog.length; break;
     case BY_BYTES: *rank = topic->backlog.bytes; break;
-    case BY_CONSUMERS: *rank = topic_census(topic).consumers; break;
+    case BY_CONSUMERS: *rank = census_with_partitions(topic).consumers; break;
     case BY_PUBLISHED: *rank = topic->backlog.end; break;
     case BY_AGE: { /* By the time itself, which stands still between turns and pages. */
-        uint64_t age_ms = topic_age_ms(topic);
+        uint64_t age_ms = age_with_partitions(topic);
         *rank = age_ms ? NEVER - (topic_broker(topic)->env->now_ms - age_ms) : 0;
     }
     }
