@@ -115,6 +115,16 @@ def test_every_protocol_works_through_a_follower_and_its_state_outlives_the_lead
     assert Paho(node).listen("kept").take().payload == b"retained"
 
 
+def test_a_pulsar_lookup_over_http_gives_the_ports_of_the_host_that_was_asked(cluster):
+    for node in cluster.nodes:
+        status, found = node.ask("/lookup/v2/topic/persistent/public/default/t")
+        assert (status, found["brokerUrl"], found["brokerUrlTls"]) == (
+            200,
+            f"pulsar://127.0.0.1:{node.port('pulsar')}",
+            f"pulsar+ssl://127.0.0.1:{node.port('pulsar+tls')}",
+        )
+
+
 def test_a_pulsar_client_carries_on_by_itself_and_its_resends_are_not_stored_twice(new_cluster):
     cluster = new_cluster().start("pulsar.deduplication=true")
     hosts = ",".join(f"127.0.0.1:{node.port('pulsar')}" for node in cluster.nodes)

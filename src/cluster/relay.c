@@ -1,5 +1,6 @@
 /* relay.c: a node that does not lead joins each client to the same port of the leader, and passes their bytes on as
  * they are, TLS included. Only HTTP is looked into, since it answers the requests that are about itself. */
+#include <inttypes.h>
 #include <stdio.h>
 
 #include "base/text.h"
@@ -143,10 +144,16 @@ static bool is_about_this_node(slice path) { return words_include("/healthz /met
 static bool shows_trouble(slice path) { return words_include("/v1/cluster / /app.js /app.css /icon.svg", path); }
 
 /* Each request gets a connection of its own, since the next might be for the other node. */
-static void pass_request_on(struct conn *to, slice line, slice rest, bool upgrades) {
-    buf_add(to->net->env, conn_out(to), line);
-    if (!upgrades) buf_add(to->net->env, conn_out(to), S("Connection: close\r\n"));
-    buf_add(to->net->env, conn_out(to), rest);
+static void pass_request_on(const struct relay *relay, slice line, slice path, slice rest) {
+    const struct http *http = &relay->cluster->server->services.http;
+    struct env *env = relay->conn.net->env;
+    struct buf *out = conn_out(&relay->other->conn);
+    buf_add(env, out, line);
+    if (!words_include("/ws /mqtt", path)) buf_add(env, out, S("Connection: close\r\n"));
+    if (has_prefix(path, S("/lookup/")))
+        buf_printf(env, out, PULSAR_PORTS_HEADER ": %" PRIu64 " %" PRIu64 "\r\n", http->pulsar_port,
+                   http->pulsar_tls_port);
+    buf_add(env, out, rest);
 }
 
 static bool awaits_line(const struct relay *relay) { return relay->is_http && !relay->has_line; }
@@ -176,7 +183,7 @@ static size_t receive_request(struct relay *relay, slice input) {
         return 0;
     }
     relay->has_line = true;
-    pass_request_on(&relay->other->conn, line, rest, words_include("/ws /mqtt", path));
+    pass_request_on(relay, line, path, rest);
     return input.len;
 }
 

@@ -14,6 +14,9 @@ struct http_options {
     const char *definitions;     /* A file to import at the start, or NULL. */
 };
 
+/* A node that relays a lookup gives its own two ports in this header, since the client will call its host. */
+#define PULSAR_PORTS_HEADER "weir-pulsar-ports"
+
 /* What a node of a cluster adds. */
 struct http_cluster {
     const struct route *routes;
@@ -31,7 +34,7 @@ struct http {
     struct map leases;
     struct links *links;                   /* The owner sets it. NULL on a node that does not lead. */
     struct meter meters[3];                /* Of all that is published, delivered and acknowledged. */
-    uint64_t pulsar_port, pulsar_tls_port; /* Before the offset. */
+    uint64_t pulsar_port, pulsar_tls_port; /* With the offset. */
     const struct http_cluster *cluster;    /* Or NULL. */
     struct websocket_service stomp, mqtt;  /* The owner sets them after http_init. */
     struct buf converted;                  /* For the message that is being shown. */

@@ -8,8 +8,8 @@ void services_init(struct services *services, const struct config *config, struc
     *services = (struct services){0};
     keyspace->broker->users.stays_shut = doors_are_exposed(config);
     http_init(&services->http, keyspace, net, &services->pulsar, &config->http);
-    services->http.pulsar_port = config->pulsar_port;
-    services->http.pulsar_tls_port = config->tls_ports.pulsar;
+    services->http.pulsar_port = config->pulsar_port + config->net.port_offset;
+    services->http.pulsar_tls_port = config->tls_ports.pulsar + config->net.port_offset;
 }
 
 void services_complete(struct services *services, const struct config *config, const struct links_options *links) {

@@ -214,9 +214,12 @@ static void on_lookup(struct request *request) {
     if (!host.len) host = slice_of(local.text);
     const char *colon = memrchr(host.ptr, ':', host.len);
     if (colon && host.ptr[host.len - 1] != ']') host = slice_between(host.ptr, colon);
-    uint64_t offset = http->net->options.port_offset;
-    snprintf(plain, sizeof plain, "pulsar://%.*s:%" PRIu64, SHOWN(host), http->pulsar_port + offset);
-    snprintf(secure, sizeof secure, "pulsar+ssl://%.*s:%" PRIu64, SHOWN(host), http->pulsar_tls_port + offset);
+    uint64_t port, tls_port;
+    slice relayed = request_header(request, PULSAR_PORTS_HEADER);
+    if (!parse_u64(take_part(&relayed, ' '), &port)) port = http->pulsar_port;
+    if (!parse_u64(relayed, &tls_port)) tls_port = http->pulsar_tls_port;
+    snprintf(plain, sizeof plain, "pulsar://%.*s:%" PRIu64, SHOWN(host), port);
+    snprintf(secure, sizeof secure, "pulsar+ssl://%.*s:%" PRIu64, SHOWN(host), tls_port);
     slice url = listener.len ? advertised_url(&http->pulsar->options, listener) : slice_of(plain);
     if (!url.len && !request_fail(request, HTTP_STATUS_BAD_REQUEST, "there is no listener '%.*s'", SHOWN(listener)))
         return;
