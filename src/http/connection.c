@@ -236,10 +236,9 @@ static void begin(struct conn *conn, void *service) {
     request->env = conn->net->env;
     request->waiter.wake = on_signal;
     request->deadline.fire = on_deadline;
-    visitor_begin(&request->visitor, request->http->broker, on_pulse);
+    visitor_begin(&request->visitor, request->http->broker, on_pulse, PULSE_MS);
     pass_begin(&request->visitor.pass, conn, &request->http->broker->users, request_outlives_eviction);
     request->visitor.pass.is_quiet = true;
-    visitor_set_pulse(&request->visitor, PULSE_MS);
     forget_request(request);
 }
 

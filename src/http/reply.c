@@ -88,7 +88,7 @@ static void add_head(struct request *request, struct buf *out, enum http_status 
 void reply_part_after(struct request *request, uint64_t batch) {
     struct conn *conn = &request->visitor.conn;
     slice part = buf_slice(&request->out.buf);
-    conn_hold(conn, conn_position(conn), batch);
+    conn_hold_next(conn, batch);
     struct buf *out = conn_out(conn);
     if (!request->asked.streaming) {
         request->asked.streaming = true;

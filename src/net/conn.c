@@ -337,3 +337,8 @@ struct address conn_peer(const struct conn *conn) {
 struct address conn_local(const struct conn *conn) {
     return address_of(conn->fd, false);
 }
+
+void conn_log_dismissal(const struct conn *conn, enum log_level level, const char *why) {
+    env_log(conn->net->env, level, "disconnected the %s client %s: %s", conn->protocol->name, conn_peer(conn).text,
+            why);
+}

@@ -91,6 +91,7 @@ enum conn_peek conn_peek(const struct conn *conn);
 
 struct address conn_peer(const struct conn *conn);
 struct address conn_local(const struct conn *conn);
+void conn_log_dismissal(const struct conn *conn, enum log_level level, const char *why);
 
 /* output.c */
 void conn_prepare_out(struct conn *conn);
@@ -112,6 +113,8 @@ static inline uint64_t conn_awaited_batch(const struct conn *conn) {
 static inline void conn_hold(struct conn *conn, uint64_t position, uint64_t batch) {
     if (batch > conn->net->committed && batch > conn_awaited_batch(conn)) conn_add_hold(conn, position, batch);
 }
+
+static inline void conn_hold_next(struct conn *conn, uint64_t batch) { conn_hold(conn, conn_position(conn), batch); }
 
 /* Goes ahead of gated output. Does nothing if the socket is busy, which shows as much life. */
 void conn_send_heartbeat(struct conn *conn);
@@ -141,7 +144,7 @@ static inline bool conn_takes_push(struct conn *conn, uint64_t after_batch) {
     if (conn_unsent(conn) > conn->net->options.subscriber_max) conn_drop_slow(conn);
     if (net_lacks_memory(conn->net, 0)) conn_drop_for_memory(conn);
     if (!conn_is_open(conn)) return false;
-    if (after_batch) conn_hold(conn, conn_position(conn), after_batch);
+    if (after_batch) conn_hold_next(conn, after_batch);
     return true;
 }
 

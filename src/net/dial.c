@@ -59,7 +59,7 @@ static void drop_socket(struct dial *dial) {
 static void await(struct dial *dial, short what, event_callback_fn then, unsigned shares) {
     uint64_t us = (dial->deadline_us - MIN(dial->deadline_us, monotonic_us())) / shares;
     event_assign(&dial->ready, dial->conn->net->events, dial->fd, what, then, dial);
-    event_add(&dial->ready, &(struct timeval){(time_t)(us / 1000000), (suseconds_t)(us % 1000000)});
+    event_add_us(&dial->ready, us);
 }
 
 static void on_connected(evutil_socket_t fd, short what, void *argument);

@@ -78,7 +78,7 @@ static void await(struct handshake *handshake, short what) {
     uint64_t us = handshake->deadline_us - MIN(handshake->deadline_us, monotonic_us());
     event_assign(&handshake->ready, handshake->handshaker->events, handshake->fd, what, on_ready, handshake);
     event_priority_set(&handshake->ready, handshake->ssl ? PRIORITY_BEGUN : PRIORITY_NEW);
-    event_add(&handshake->ready, &(struct timeval){(time_t)(us / 1000000), (suseconds_t)(us % 1000000)});
+    event_add_us(&handshake->ready, us);
 }
 
 static bool expect_host(SSL *ssl, const char *host) {

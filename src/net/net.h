@@ -96,6 +96,12 @@ void net_retry_stalled(struct net *net);
 
 static inline bool net_busy(const struct net *net) { return !list_empty(&net->runnable) || !list_empty(&net->ending); }
 
+/* Adds the event with a timeout. Returns whether libevent took it. */
+static inline bool event_add_us(struct event *event, uint64_t us) {
+    struct timeval timeout = {(time_t)(us / 1000000), (suseconds_t)(us % 1000000)};
+    return event_add(event, &timeout) == 0;
+}
+
 /* For the layer's own files. */
 struct conn *conn_new(struct net *net, const struct protocol *protocol); /* It has no socket until conn_attach. */
 void conn_attach(struct conn *conn, int fd);

@@ -33,7 +33,7 @@ static struct conn *conn_of(struct wire *wire) { return &CONTAINER_OF(wire, stru
 static void send_frame(struct wire *wire, slice frame, uint64_t after_batch) {
     struct conn *conn = conn_of(wire);
     if (!conn_is_open(conn)) return;
-    conn_hold(conn, conn_position(conn), after_batch);
+    conn_hold_next(conn, after_batch);
     trunk_send(conn, S(""), frame);
 }
 
@@ -74,8 +74,7 @@ static void begin(struct conn *conn, struct links *links) {
     neighbour->trunk.kind = &link_trunk;
     neighbour->wire = (struct wire){&links->network, &wire_calls};
     conn->never_chokes = true; /* Acknowledgements must get past the messages that go the other way. */
-    visitor_begin(&neighbour->visitor, links->network.broker, on_pulse);
-    visitor_set_pulse(&neighbour->visitor, PULSE_MS);
+    visitor_begin(&neighbour->visitor, links->network.broker, on_pulse, PULSE_MS);
 }
 
 static void on_connected(struct conn *conn) {

@@ -14,8 +14,7 @@ static void set_timer(struct pass *pass, uint64_t ms) {
         return;
     }
     if (!pass->timer) pass->timer = evtimer_new(pass->conn->net->events, on_timer, pass);
-    if (!pass->timer || evtimer_add(pass->timer, (&(struct timeval){(time_t)(ms / 1000), (long)(ms % 1000 * 1000)})))
-        conn_abort(pass->conn);
+    if (!pass->timer || !event_add_us(pass->timer, MIN(ms, NEVER / 1000) * 1000)) conn_abort(pass->conn);
 }
 
 static void watch_deadline(struct pass *pass) {
@@ -34,8 +33,7 @@ static void start_waiting(struct pass *pass) {
 
 static void log_dismissal(struct pass *pass, const char *why) {
     if (conn_is_open(pass->conn) && checker_may_log(pass->login.users))
-        env_log(env_of(pass), LOG_WARNING, "disconnected the %s client %s: %s", pass->conn->protocol->name,
-                conn_peer(pass->conn).text, why);
+        conn_log_dismissal(pass->conn, LOG_WARNING, why);
 }
 
 /* One that does not read its last words is cut off at the deadline. */
@@ -43,8 +41,7 @@ static void on_evicted(struct login *login, const char *why) {
     struct pass *pass = CONTAINER_OF(login, struct pass, login);
     start_waiting(pass);
     if (!conn_is_open(pass->conn) || (pass->on_eviction && pass->on_eviction(pass->conn, why))) return;
-    env_log(env_of(pass), LOG_INFO, "disconnected the %s client %s: %s", pass->conn->protocol->name,
-            conn_peer(pass->conn).text, why);
+    conn_log_dismissal(pass->conn, LOG_INFO, why);
     conn_finish(pass->conn);
 }
 

@@ -7,11 +7,9 @@
 enum { UNBLOCK_CHECK_US = 100000, CHECKS_PER_PROBE = 20 };
 
 void visitor_disconnect(struct visitor *visitor, const char *why) {
-    struct conn *conn = &visitor->conn;
     env_read_clock(visitor->broker->env);
-    env_log(visitor->broker->env, LOG_WARNING, "disconnected the %s client %s: %s", conn->protocol->name,
-            conn_peer(conn).text, why);
-    conn_abort(conn);
+    conn_log_dismissal(&visitor->conn, LOG_WARNING, why);
+    conn_abort(&visitor->conn);
 }
 
 void visitor_describe(const struct visitor *visitor, slice name, struct holder *holder) {
@@ -79,17 +77,19 @@ static void on_pulse_due(evutil_socket_t fd, short what, void *argument) {
 
 void visitor_set_pulse(struct visitor *visitor, uint64_t ms) {
     if (ms)
-        event_add(&visitor->pulse, &(struct timeval){(time_t)(ms / 1000), (suseconds_t)(ms % 1000 * 1000)});
+        event_add_us(&visitor->pulse, ms * 1000);
     else
         event_del(&visitor->pulse);
 }
 
-void visitor_begin(struct visitor *visitor, struct broker *broker, void (*on_pulse)(struct visitor *visitor)) {
+void visitor_begin(struct visitor *visitor, struct broker *broker, void (*on_pulse)(struct visitor *visitor),
+                   uint64_t pulse_ms) {
     visitor->broker = broker;
     visitor->reader.resume = on_read;
     visitor->on_pulse = on_pulse;
     event_assign(&visitor->pulse, visitor->conn.net->events, -1, EV_PERSIST, on_pulse_due, visitor);
     evtimer_assign(&visitor->unblocking, visitor->conn.net->events, on_unblocking, visitor);
+    visitor_set_pulse(visitor, pulse_ms);
 }
 
 void visitor_end(struct visitor *visitor) {

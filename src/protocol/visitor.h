@@ -7,6 +7,8 @@
 #include "core/broker.h"
 #include "protocol/pass.h"
 
+enum { HANDSHAKE_MS = 10000 }; /* The first pulse, for a protocol whose client chooses the later ones. */
+
 #define UNREADABLE "stored messages cannot be read; weir's log names the file"
 
 struct visitor {
@@ -25,7 +27,8 @@ struct visitor {
 };
 
 /* At each pulse, silent_pulses says how many in a row have found nothing received while weir was reading. */
-void visitor_begin(struct visitor *visitor, struct broker *broker, void (*on_pulse)(struct visitor *visitor));
+void visitor_begin(struct visitor *visitor, struct broker *broker, void (*on_pulse)(struct visitor *visitor),
+                   uint64_t pulse_ms);
 void visitor_end(struct visitor *visitor);
 void visitor_set_pulse(struct visitor *visitor, uint64_t ms);      /* 0 stops it. */
 void visitor_disconnect(struct visitor *visitor, const char *why); /* Logs it, and sends no more. */
@@ -51,7 +54,7 @@ bool visitor_read(struct visitor *visitor, enum read_result result);
 
 /* What it writes from here on waits for all that has been recorded so far. */
 static inline void visitor_hold(struct visitor *visitor) {
-    conn_hold(&visitor->conn, conn_position(&visitor->conn), store_newest(&visitor->broker->store));
+    conn_hold_next(&visitor->conn, store_newest(&visitor->broker->store));
 }
 
 /* The loop of a protocol's `receive`, which then calls broker_dispatch. `take_frame` returns the size of the frame

@@ -27,7 +27,7 @@ void server_wake_by(struct server *server, uint64_t due_ms) {
     if (due_ms >= server->alarm_ms) return;
     uint64_t now_ms = server->env->now_ms, wait_ms = MIN(due_ms - MIN(due_ms, now_ms), 1000);
     server->alarm_ms = now_ms + wait_ms;
-    evtimer_add(server->alarm, (&(struct timeval){(time_t)(wait_ms / 1000), (suseconds_t)(wait_ms % 1000 * 1000)}));
+    event_add_us(server->alarm, wait_ms * 1000);
 }
 
 void server_take_input(struct server *server, bool may_sleep) {

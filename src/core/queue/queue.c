@@ -26,6 +26,15 @@ const struct unit_class queue_class = {.save = save, .apply = apply};
 
 static void on_unused(struct timer *timer) { queue_delete(CONTAINER_OF(timer, struct queue, unused)); }
 
+void queue_give_to(struct queue *queue, const void *owner, struct link *all) {
+    queue->owner = owner;
+    list_append(all, &queue->owned);
+}
+
+void queues_delete_owned(struct link *all) {
+    for (struct queue *queue; (queue = LIST_FRONT(all, struct queue, owned));) queue_delete(queue);
+}
+
 void queue_note_use(struct queue *queue) {
     struct broker *broker = topic_broker(queue->topic);
     const struct policy *policy = queue->dispatcher ? queue->dispatcher->policy : &queue->policy;

@@ -42,11 +42,18 @@ static inline bool queue_was_deleted(const struct topic *topic) {
     return topic->flags & TOPIC_MADE_AS_QUEUE && !topic->queue;
 }
 
+static inline struct topic *topic_for_queueing(struct namespace *space, slice name) { /* Or NULL. */
+    struct topic *topic = topic_find_recent(space, name);
+    return topic && !queue_was_deleted(topic) ? topic : NULL;
+}
+
 /* The arguments must have passed policy_parse. Messages that the topic already holds are in the queue, unless a deleted
  * queue left them. */
 struct queue *queue_declare(struct namespace *space, slice name, unsigned flags, slice arguments);
 struct queue *queue_attach(struct topic *topic, unsigned flags, slice arguments);
 void queue_delete(struct queue *queue);
+void queue_give_to(struct queue *queue, const void *owner, struct link *all); /* `all` is the owner's list. */
+void queues_delete_owned(struct link *all);
 void queue_note_use(struct queue *queue);
 struct dispatcher *queue_open_reader(struct queue *queue, uint64_t from); /* Of a stream, for one receiver. */
 uint64_t queue_length(const struct queue *queue);                         /* Messages that are ready for delivery. */

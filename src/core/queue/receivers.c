@@ -229,7 +229,7 @@ void receiver_dismiss(struct receiver *receiver) {
     bool is_proxy = receiver->is_proxy;
     if (dispatcher) leave(receiver);
     receiver->dismissed = true;
-    if (receiver->unsettled == 0) receiver->tray->calls->release(receiver);
+    if (receiver->unsettled == 0) receiver_release(receiver);
     if (!dispatcher || !list_empty(&dispatcher->receivers)) return;
     struct queue *queue = dispatcher->queue;
     if (dispatcher_is_temporary(dispatcher))

@@ -77,7 +77,7 @@ struct tray_calls {
     /* Its subscription has gone or been moved. Must do no more than tell it, dismiss it, and settle as FORGOTTEN. */
     void (*cancelled)(struct receiver *receiver);
     void (*overdue)(struct tray *tray, uint64_t tag, uint64_t timeout_ms);
-    void (*release)(struct receiver *receiver);                /* It was dismissed, and now nothing points at it. */
+    void (*release)(struct receiver *receiver); /* Optional: it was dismissed, and nothing points at it. */
     void (*activated)(struct receiver *receiver, bool active); /* Optional. */
     void (*describe)(struct tray *tray, struct receiver *receiver /* or NULL */, struct holder *holder);
 };
@@ -110,5 +110,9 @@ const char *receiver_conflict(const struct receiver *receiver,
 void receiver_join(struct receiver *receiver, struct dispatcher *dispatcher);
 void receiver_resume(struct receiver *receiver);  /* After raising its credit or permits. */
 void receiver_dismiss(struct receiver *receiver); /* May delete its queue. What it holds stays in the tray. */
+
+static inline void receiver_release(struct receiver *receiver) { /* For the core's own files. */
+    if (receiver->tray->calls->release) receiver->tray->calls->release(receiver);
+}
 
 bool receiver_has_room(struct receiver *receiver); /* If not, it rests until it has. */

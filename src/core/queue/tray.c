@@ -122,7 +122,7 @@ void trays_disown(const struct subscription *subscription) {
 static void return_credit(struct tray *tray, struct receiver *receiver, uint32_t count) {
     tray->pushed -= count;
     if ((receiver->unsettled -= count) == 0 && receiver->dismissed)
-        tray->calls->release(receiver);
+        receiver_release(receiver);
     else
         receiver_resume(receiver);
 }

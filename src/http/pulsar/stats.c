@@ -1,5 +1,6 @@
 /* stats.c: a topic's figures. Those of a partitioned topic are the sums of its partitions'. */
 #include "http/pulsar/admin.h"
+#include "protocol/pulsar/pulsar.h"
 
 struct sums {
     struct census census;
@@ -29,10 +30,6 @@ static void out_consumers(struct writer *out, const struct dispatcher *dispatche
 }
 
 static void out_subscription(struct writer *out, struct topic *topic, const struct subscription *first) {
-    static const char *const types[] = {[SHARED] = "Shared",
-                                        [NOT_SHARED] = "Exclusive",
-                                        [SHARED_BY_FAILOVER] = "Failover",
-                                        [SHARED_BY_KEY] = "Key_Shared"};
     struct sums sums = {0};
     out_name(out, node_name(&first->node));
     out_object(out, NULL);
@@ -43,7 +40,7 @@ static void out_subscription(struct writer *out, struct topic *topic, const stru
         if (subscription && subscription->dispatcher) out_consumers(out, subscription->dispatcher);
     }
     out_end(out);
-    out_word(out, "type", types[first->dispatcher ? first->dispatcher->sharing : SHARED]);
+    out_word(out, "type", pulsar_type_names[first->dispatcher ? first->dispatcher->sharing : SHARED]);
     out_flag(out, "isDurable", !first->object.unit.transient);
     out_number(out, "msgBacklog", sums.census.backlog);
     out_number(out, "msgBacklogNoDelayed", sums.census.backlog - sums.census.delayed);

@@ -1,4 +1,5 @@
 /* access.c: logging in, and RabbitMQ's ways of refusing. */
+#include "base/text.h"
 #include "core/naming.h"
 #include "protocol/amqp/session.h"
 
@@ -10,10 +11,9 @@ static bool try_login(struct session *session, slice name, slice secret) {
 
 /* | whom to act as | 0 | name | 0 | password | */
 static bool try_plain(struct session *session, slice response) {
-    const char *end = response.ptr + response.len, *name = response.len ? memchr(response.ptr, 0, response.len) : NULL;
-    const char *password = name ? memchr(name + 1, 0, (size_t)(end - name - 1)) : NULL;
-    if (!password) return try_login(session, S(""), S(""));
-    return try_login(session, slice_between(name + 1, password), slice_between(password + 1, end));
+    take_item(&response, '\0');
+    slice name = take_item(&response, '\0');
+    return response.ptr ? try_login(session, name, response) : try_login(session, S(""), S(""));
 }
 
 bool session_log_in(struct session *session, slice mechanism, slice response) {

@@ -31,7 +31,7 @@ static void send_message(struct amqp_channel *channel, const struct amqp_consume
     struct letter letter = letter_for(session, handover);
     slice tag = consumer ? node_name(&consumer->node) : (slice){0};
     size_t size = 15 + (consumer ? 1 + tag.len : 4) + letter.exchange.len + letter.routing_key.len;
-    conn_hold(&session->visitor.conn, conn_position(&session->visitor.conn), handover->after_batch);
+    conn_hold_next(&session->visitor.conn, handover->after_batch);
     struct buf *out = conn_out(&session->visitor.conn);
     char *to =
         put_frame_head(buf_reserve(session->env, out, WIRE_OVERHEAD + size), FRAME_METHOD, channel->number, size);
@@ -67,8 +67,7 @@ static void on_cancelled(struct receiver *receiver) {
     struct amqp_consumer *consumer = consumer_of(receiver);
     struct session *session = consumer->channel->session;
     if (session->hears_cancel && conn_is_open(&session->visitor.conn)) {
-        conn_hold(&session->visitor.conn, conn_position(&session->visitor.conn),
-                  store_newest(&session->amqp->broker->store));
+        visitor_hold(&session->visitor);
         send_tag(consumer->channel, BASIC_CANCEL, node_name(&consumer->node));
     }
     consumer_dismiss(consumer);

@@ -120,11 +120,10 @@ static void on_update_secret(struct session *session, struct cursor *args) {
 
 /* The answer waits for the disk, so a client that closes properly knows that its acknowledgements are safe. */
 static void on_close(struct session *session) {
-    struct broker *broker = session->amqp->broker;
     confirms_flush(session);
-    broker_dispatch(broker);
+    broker_dispatch(session->amqp->broker);
     session_release(session);
-    conn_hold(&session->visitor.conn, conn_position(&session->visitor.conn), store_newest(&broker->store));
+    visitor_hold(&session->visitor);
     agree(session);
     conn_finish(&session->visitor.conn);
 }

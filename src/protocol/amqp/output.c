@@ -3,6 +3,7 @@
 #include <sodium/utils.h>
 #include <stdio.h>
 
+#include "core/naming.h"
 #include "protocol/amqp/session.h"
 
 struct buf *method_begin(struct session *session, uint64_t channel, enum method method) {
@@ -97,9 +98,7 @@ bool channel_fail(struct amqp_channel *channel, enum reply_code code, const char
     return false;
 }
 
-slice vhost_name(const struct session *session) {
-    return session->space == session->amqp->broker->default_namespace ? S("/") : node_name(&session->space->node);
-}
+slice vhost_name(const struct session *session) { return vhost_of_namespace(node_name(&session->space->node)); }
 
 slice random_name(const char *prefix, char room[RANDOM_NAME_MAX]) {
     unsigned char random[16];

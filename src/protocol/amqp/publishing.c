@@ -5,13 +5,11 @@
 
 enum { MANDATORY = 1, IMMEDIATE = 2, LETTER_ROOM_KEPT = 4096 };
 
-static struct store *store_of(const struct session *session) { return &session->amqp->broker->store; }
-
 /* It also waits for the connection's earlier acknowledgements, which have no answer of their own. */
 static void send_confirm(struct amqp_channel *channel, enum method method, uint64_t through) {
     struct session *session = channel->session;
     if (through == channel->confirmed) return;
-    conn_hold(&session->visitor.conn, conn_position(&session->visitor.conn), session->visitor.wrote_batch);
+    conn_hold_next(&session->visitor.conn, session->visitor.wrote_batch);
     struct buf *out = method_begin(session, channel->number, method);
     add_be(session->env, out, through, 8);
     add_be(session->env, out, through > channel->confirmed + 1, 1);
@@ -35,7 +33,7 @@ static void confirm(struct amqp_channel *channel, bool accepted) {
 
 static void send_return(struct amqp_channel *channel, const struct letter *letter) {
     struct session *session = channel->session;
-    conn_hold(&session->visitor.conn, conn_position(&session->visitor.conn), store_newest(store_of(session)));
+    visitor_hold(&session->visitor);
     struct buf *out = method_begin(session, channel->number, BASIC_RETURN);
     add_be(session->env, out, NO_ROUTE, 2);
     add_sized(session->env, out, S("NO_ROUTE"), 1);
@@ -82,8 +80,9 @@ bool channel_prepare(struct amqp_channel *channel, struct posting *posting) {
 }
 
 struct posted channel_post(struct amqp_channel *channel, const struct posting *posting, bool mandatory) {
-    struct posted posted = post(channel->session->space, posting);
-    if (posted.durable) channel->session->visitor.wrote_batch = store_newest(store_of(channel->session));
+    struct session *session = channel->session;
+    struct posted posted = post(session->space, posting);
+    if (posted.durable) session->visitor.wrote_batch = store_newest(&session->amqp->broker->store);
     if (mandatory && !posted.stored && !posted.refused && !posted.heard) send_return(channel, &posting->letter);
     return posted;
 }

@@ -8,11 +8,6 @@ static slice or_last_declared(const struct amqp_channel *channel, slice name) {
     return name.len ? name : buf_slice(&channel->last_queue);
 }
 
-static struct topic *topic_named(struct amqp_channel *channel, slice name) {
-    struct topic *topic = name.len ? topic_find_recent(channel->session->space, name) : NULL;
-    return topic && !queue_was_deleted(topic) ? topic : NULL;
-}
-
 static bool fail_locked(struct amqp_channel *channel, slice name) {
     return channel_fail(channel, RESOURCE_LOCKED,
                         "cannot obtain exclusive access to locked queue " IN_VHOST
@@ -22,7 +17,7 @@ static bool fail_locked(struct amqp_channel *channel, slice name) {
 
 /* *topic is NULL if there is none. */
 static bool look_up(struct amqp_channel *channel, slice name, struct topic **topic) {
-    *topic = topic_named(channel, name);
+    *topic = name.len ? topic_for_queueing(channel->session->space, name) : NULL;
     const struct queue *queue = *topic ? (*topic)->queue : NULL;
     return !queue || !queue->owner || queue->owner == channel->session || fail_locked(channel, name);
 }
@@ -68,10 +63,7 @@ static struct topic *declare(struct amqp_channel *channel, slice name, unsigned 
     if (!check_not_reserved(channel, "queue", name) || !check_quota(channel, QUOTA_TOPICS, !topic)) return NULL;
     struct queue *queue =
         queue_declare(session->space, name.len ? name : random_name("amq.gen-", room), flags, arguments);
-    if (flags & QUEUE_EXCLUSIVE) {
-        queue->owner = session;
-        list_append(&session->owned_queues, &queue->owned);
-    }
+    if (flags & QUEUE_EXCLUSIVE) queue_give_to(queue, session, &session->owned_queues);
     return queue->topic;
 }
 

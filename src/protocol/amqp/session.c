@@ -3,7 +3,7 @@
 
 #include <inttypes.h>
 
-enum { HANDSHAKE_MS = 10000, SILENT_PULSES_MAX = 4 /* Two heartbeats. */ };
+enum { SILENT_PULSES_MAX = 4 /* Two heartbeats. */ };
 
 static struct session *session_of(struct conn *conn) { return CONTAINER_OF(conn, struct session, visitor.conn); }
 
@@ -102,7 +102,8 @@ static void drained(struct conn *conn) {
     MAP_EACH (channel, &session_of(conn)->channels, struct amqp_channel) tray_resume(&channel->tray);
 }
 
-static bool on_eviction(struct conn *conn, const char *why) {
+/* No method is to blame. */
+static bool force_close(struct conn *conn, const char *why) {
     if (session_of(conn)->stage == AWAITING_HEADER) return false;
     session_of(conn)->method = 0;
     return session_fail(session_of(conn), CONNECTION_FORCED, "%s", why);
@@ -115,14 +116,13 @@ static void begin(struct conn *conn, void *service) {
     session->frame_max = WIRE_FRAME_MAX;
     list_init(&session->confirming);
     list_init(&session->owned_queues);
-    visitor_begin(&session->visitor, session->amqp->broker, on_pulse);
-    pass_begin(&session->visitor.pass, conn, &session->amqp->broker->users, on_eviction);
-    visitor_set_pulse(&session->visitor, HANDSHAKE_MS);
+    visitor_begin(&session->visitor, session->amqp->broker, on_pulse, HANDSHAKE_MS);
+    pass_begin(&session->visitor.pass, conn, &session->amqp->broker->users, force_close);
 }
 
 void session_release(struct session *session) {
     MAP_DRAIN (channel, &session->channels, struct amqp_channel) channel_free(channel);
-    for (struct queue *queue; (queue = LIST_FRONT(&session->owned_queues, struct queue, owned));) queue_delete(queue);
+    queues_delete_owned(&session->owned_queues);
 }
 
 static void end(struct conn *conn) {
@@ -132,9 +132,7 @@ static void end(struct conn *conn) {
 }
 
 static void announce_stop(struct conn *conn) {
-    if (session_of(conn)->stage == AWAITING_HEADER) return;
-    session_of(conn)->method = 0;
-    session_fail(session_of(conn), CONNECTION_FORCED, "broker forced connection closure with reason 'shutdown'");
+    force_close(conn, "broker forced connection closure with reason 'shutdown'");
 }
 
 static void lacks_memory(struct conn *conn) {

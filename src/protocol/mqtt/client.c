@@ -4,7 +4,6 @@
 #include <stdio.h>
 
 enum {
-    HANDSHAKE_MS = 10000,
     CONNECT_MAX = 1 << 20,
     SILENT_PULSES_MAX = 6, /* One and a half keep-alives. */
     ANY_FLAGS = 16,
@@ -58,8 +57,7 @@ bool mqtt_fail(struct mqtt_client *client, enum reason reason, const char *forma
     va_start(arguments, format);
     vsnprintf(why.text, sizeof why.text, format, arguments);
     va_end(arguments);
-    env_log(mqtt_env(client), LOG_WARNING, "disconnected the MQTT client %s: %s", conn_peer(mqtt_conn(client)).text,
-            why.text);
+    conn_log_dismissal(mqtt_conn(client), LOG_WARNING, why.text);
     mqtt_close(client, reason, slice_of(why.text));
     return false;
 }
@@ -100,7 +98,7 @@ bool mqtt_read_reason(struct mqtt_client *client, struct packet *packet, enum re
 /* Its answer also says that the acknowledgements before it are on disk. */
 static void on_pingreq(struct mqtt_client *client, struct packet *packet) {
     if (!mqtt_check_end(client, packet)) return;
-    conn_hold(mqtt_conn(client), conn_position(mqtt_conn(client)), client->visitor.wrote_batch);
+    conn_hold_next(mqtt_conn(client), client->visitor.wrote_batch);
     mqtt_send(client, PINGRESP, S(""));
 }
 
@@ -181,9 +179,8 @@ static void begin(struct conn *conn, void *service) {
     client->mqtt = service;
     client->listener.hear = mqtt_hear;
     client->packet_max = PACKET_REST_MAX;
-    visitor_begin(&client->visitor, client->mqtt->broker, on_pulse);
+    visitor_begin(&client->visitor, client->mqtt->broker, on_pulse, HANDSHAKE_MS);
     pass_begin(&client->visitor.pass, conn, &client->mqtt->broker->users, on_eviction);
-    visitor_set_pulse(&client->visitor, HANDSHAKE_MS);
 }
 
 static void end(struct conn *conn) {
@@ -196,9 +193,7 @@ static void end(struct conn *conn) {
 
 static void announce_stop(struct conn *conn) { mqtt_close(client_of(conn), SHUTTING_DOWN, S("weir is stopping")); }
 
-static void lacks_memory(struct conn *conn) {
-    mqtt_fail(CONTAINER_OF(conn, struct mqtt_client, visitor.conn), QUOTA_EXCEEDED, NO_MEMORY_FOR_CONN);
-}
+static void lacks_memory(struct conn *conn) { mqtt_fail(client_of(conn), QUOTA_EXCEEDED, NO_MEMORY_FOR_CONN); }
 
 const struct protocol mqtt_protocol = {
     .name = "MQTT",

@@ -11,7 +11,7 @@ struct group_seat {
 static struct mqtt_message message_in(struct mqtt_client *client, const struct handover *handover) {
     struct letter letter = letter_decode(handover->entry->payload); /* Nothing else is posted to a channel's queues. */
     uint64_t expires_ms = handover->delivery->expires_ms, now_ms = mqtt_env(client)->now_ms;
-    conn_hold(mqtt_conn(client), conn_position(mqtt_conn(client)), handover->after_batch);
+    conn_hold_next(mqtt_conn(client), handover->after_batch);
     return mqtt_message_of(&letter, expires_ms == NEVER ? NEVER : expires_ms - MIN(expires_ms, now_ms));
 }
 
@@ -86,8 +86,6 @@ static bool is_group_congested(struct tray *tray) {
 /* Its queue has no name that a client could delete it by, and its mailbox does so only after it has left. */
 static void on_cancelled(struct receiver *receiver) { (void)receiver; }
 
-static void on_inbox_released(struct receiver *receiver) { (void)receiver; }
-
 static void on_seat_released(struct receiver *receiver) {
     mem_free(receiver->tray->broker->env, CONTAINER_OF(receiver, struct group_seat, receiver));
 }
@@ -110,7 +108,6 @@ static const struct tray_calls inbox_calls = {
     .is_congested = is_inbox_congested,
     .deliver = on_inbox_delivery,
     .cancelled = on_cancelled,
-    .release = on_inbox_released,
     .describe = describe_for_inbox,
 };
 static const struct tray_calls group_calls = {

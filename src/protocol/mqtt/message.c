@@ -3,6 +3,7 @@
  *
  *   mqtt:       | PUBLISH's flags: u8 | sender: u64 | the properties that are passed on |
  *   mqtt-grant: | QoS << 1 | retain: u8 | subscription identifiers |, on a copy for one subscriber */
+#include "base/text.h"
 #include "core/routing/post.h"
 #include "protocol/mqtt/client.h"
 
@@ -84,8 +85,8 @@ struct conversion {
 static bool add_twin(struct conversion *conversion, slice name, slice text) {
     for (const struct twin *twin = twins; twin < twins + COUNT_OF(twins); twin++) {
         if (!slice_equal(name, slice_of(property_forms[twin->property].name))) continue;
-        if (twin->id == RESPONSE_TOPIC && text.len > 7 && memcmp(text.ptr, "/topic/", 7) == 0)
-            text = slice_after(text, 7); /* As STOMP names a channel. */
+        if (twin->id == RESPONSE_TOPIC && text.len > strlen("/topic/"))
+            take_prefix(&text, S("/topic/")); /* As STOMP names a channel. */
         bool suits = twin->id == RESPONSE_TOPIC ? mqtt_is_topic(text)
                      : twin->id == PAYLOAD_TYPE ? mqtt_is_text(text)
                                                 : text.len <= UINT16_MAX;

@@ -3,11 +3,10 @@
 
 enum { RANGES_MAX = 1024, PERMITS_MAX = INT32_MAX };
 
-static const struct {
-    enum sharing sharing;
-    const char *name;
-} types[] = {
-    {NOT_SHARED, "Exclusive"}, {SHARED, "Shared"}, {SHARED_BY_FAILOVER, "Failover"}, {SHARED_BY_KEY, "Key_Shared"}};
+static const enum sharing types[] = {NOT_SHARED, SHARED, SHARED_BY_FAILOVER, SHARED_BY_KEY}; /* By their numbers. */
+
+const char *const pulsar_type_names[] = {
+    [SHARED] = "Shared", [NOT_SHARED] = "Exclusive", [SHARED_BY_FAILOVER] = "Failover", [SHARED_BY_KEY] = "Key_Shared"};
 
 struct pulsar_consumer *find_consumer(struct peer *peer, uint64_t id) {
     struct pulsar_consumer *consumer = MAP_FIND(&peer->consumers, hash_id(&id), struct pulsar_consumer);
@@ -89,7 +88,7 @@ static bool join(struct pulsar_consumer *consumer, const Pb__Subscribe *asked) {
         return peer_refuse(peer, NOT_ALLOWED_ERROR, "subscription type %u is not supported", asked->type);
     if (peer->consumers.count > PEER_MEMBERS_MAX)
         return peer_refuse(peer, NOT_ALLOWED_ERROR, "a connection may have %d consumers", PEER_MEMBERS_MAX);
-    receiver->sharing = types[asked->type].sharing;
+    receiver->sharing = types[asked->type];
     if (!check_name(peer, "subscription", asked->subscription) || !check_name(peer, "consumer", asked->name) ||
         !take_ranges(peer, asked->key_sharing, receiver))
         return false;
@@ -189,11 +188,10 @@ void on_consumer_stats(struct peer *peer, const void *command) {
     const struct receiver *receiver = &consumer->receiver;
     const struct subscription *subscription = subscription_of(consumer);
     struct address address = conn_peer(&peer->visitor.conn);
-    size_t type = 0;
-    while (types[type].sharing != receiver->sharing) type++;
     peer_tell(peer, CONSUMER_STATS + 1,
               PB(Stats, stats, asked->request, binary_of(consumer->name), (uint64_t)MAX(receiver->permits, 0),
-                 receiver->unsettled, binary_of(slice_of(address.text)), binary_of(slice_of(types[type].name)),
+                 receiver->unsettled, binary_of(slice_of(address.text)),
+                 binary_of(slice_of(pulsar_type_names[receiver->sharing])),
                  dispatcher_ready(receiver->dispatcher) + receiver->dispatcher->out_count +
                      subscription->held[HELD_BY_CONNECTION]));
 }

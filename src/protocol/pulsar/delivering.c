@@ -67,7 +67,7 @@ static void on_delivery(struct receiver *receiver, const struct handover *handov
            PB(Id, id, subscription_of(consumer)->topic->object.id, entry->offset - handover->delivery->member),
            earlier > 0, earlier, handover->members ? howmany(entry->span, 64) : 0, (int64_t *)handover->members,
            consumer->has_epoch, consumer->epoch);
-    conn_hold(&peer->visitor.conn, conn_position(&peer->visitor.conn), handover->after_batch);
+    conn_hold_next(&peer->visitor.conn, handover->after_batch);
     if (entry->encoding == ENCODING_PARCEL && entry->payload.len <= peer->pulsar->options.message_max)
         peer_frame(peer, MESSAGE, command, entry->payload, (slice){0});
     else
@@ -89,8 +89,6 @@ static void on_activated(struct receiver *receiver, bool active) {
               PB(Activity, activity, consumer_of(receiver)->id, active));
 }
 
-static void on_released(struct receiver *receiver) { (void)receiver; /* It goes with its tray. */ }
-
 static void describe(struct tray *tray, struct receiver *receiver, struct holder *holder) {
     (void)receiver;
     const struct pulsar_consumer *consumer = CONTAINER_OF(tray, struct pulsar_consumer, tray);
@@ -101,7 +99,6 @@ const struct tray_calls pulsar_tray_calls = {
     .is_congested = is_congested,
     .deliver = on_delivery,
     .cancelled = on_cancelled,
-    .release = on_released,
     .activated = on_activated,
     .describe = describe,
 };

@@ -27,7 +27,7 @@ static bool check_rights(struct peer *peer, const struct topic_name *name, unsig
 /* TOPIC, or [DOMAIN://]TENANT/[CLUSTER/]NAMESPACE/TOPIC. */
 bool parse_topic_name(struct peer *peer, ProtobufCBinaryData text, unsigned want, struct topic_name *name) {
     slice rest = slice_of_binary(text);
-    *name = (struct topic_name){S("default"), .persistent = !take_prefix(&rest, S("non-persistent://"))};
+    *name = (struct topic_name){DEFAULT_NAMESPACE, .persistent = !take_prefix(&rest, S("non-persistent://"))};
     bool is_full = !name->persistent || take_prefix(&rest, S("persistent://"));
     unsigned slashes = 0;
     name->local = rest;
@@ -40,8 +40,7 @@ bool parse_topic_name(struct peer *peer, ProtobufCBinaryData text, unsigned want
     if (name->local.len == 0 || slashes == 1 || (slashes == 0 && is_full))
         return peer_refuse(peer, INVALID_TOPIC_NAME, "'%.*s' is not of the form persistent://TENANT/NAMESPACE/TOPIC",
                            SHOWN(slice_of_binary(text)));
-    if (slice_equal(name->space, S("pulsar/system")) &&
-        take_prefix(&(slice){name->local.ptr, name->local.len}, S("transaction_")))
+    if (slice_equal(name->space, S("pulsar/system")) && has_prefix(name->local, S("transaction_")))
         return peer_refuse(peer, NOT_ALLOWED_ERROR, NO_TRANSACTIONS);
     return check_name(peer, "topic", text) && check_rights(peer, name, want);
 }

@@ -6,6 +6,7 @@
 
 #include <inttypes.h>
 
+#include "base/text.h"
 #include "base/version.h"
 
 enum { VERSION = 20, FRAME_SLACK = 10 << 10, PULSE_MS = 30000, SILENT_PULSES_MAX = 3, TYPE_TAG = 1 << 3, SIZED = 2 };
@@ -54,7 +55,7 @@ bool peer_read(struct peer *peer, enum read_result result) {
 
 /* The protocol has no way to say why. */
 static size_t disconnect(struct peer *peer, const char *why) {
-    env_log(peer->env, LOG_WARNING, "disconnected the Pulsar client %s: %s", conn_peer(&peer->visitor.conn).text, why);
+    conn_log_dismissal(&peer->visitor.conn, LOG_WARNING, why);
     conn_finish(&peer->visitor.conn);
     return 0;
 }
@@ -63,9 +64,8 @@ static size_t disconnect(struct peer *peer, const char *why) {
 static bool log_in(struct peer *peer, const Pb__Connect *connect) {
     slice method = slice_of_binary(connect->method), name = S("");
     slice secret = slice_is(method, "tls") ? S("") : slice_of_binary(connect->credentials);
-    const char *colon = slice_is(method, "basic") && secret.len ? memchr(secret.ptr, ':', secret.len) : NULL;
-    if (colon) name = slice_between(secret.ptr, colon);
-    enum login_result result = visitor_log_in(&peer->visitor, name, slice_after(secret, colon ? name.len + 1 : 0));
+    if (slice_is(method, "basic") && secret.len && memchr(secret.ptr, ':', secret.len)) name = take_part(&secret, ':');
+    enum login_result result = visitor_log_in(&peer->visitor, name, secret);
     if (result != LOGIN_REFUSED) return result == LOGIN_ACCEPTED;
     peer_refuse(peer, AUTHENTICATION_ERROR, LOGIN_REFUSAL);
     peer_report(peer, ERROR, UINT64_MAX);
@@ -195,9 +195,8 @@ static void begin(struct conn *conn, void *service) {
     struct peer *peer = peer_of(conn);
     peer->pulsar = service;
     peer->env = conn->net->env;
-    visitor_begin(&peer->visitor, peer->pulsar->broker, on_pulse);
+    visitor_begin(&peer->visitor, peer->pulsar->broker, on_pulse, PULSE_MS);
     pass_begin(&peer->visitor.pass, conn, &peer->pulsar->broker->users, NULL);
-    visitor_set_pulse(&peer->visitor, PULSE_MS);
 }
 
 static void end(struct conn *conn) {

@@ -4,6 +4,7 @@
 
 #include "core/copies.h"
 #include "core/named_policy.h"
+#include "core/steering.h"
 #include "protocol/pulsar/peer.h"
 
 #define EPOCH_NOTE S("epoch") /* Counts the topic's exclusive producers. */
@@ -172,8 +173,7 @@ static bool add_producer(struct peer *peer, const Pb__Produce *asked) {
         (topic && !(claim_name(peer, asked, topic) && claim_access(peer, asked, topic))))
         return false;
     if (existing) subscription_adopt(existing);
-    if (subscribes)
-        dispatcher_for(subscription_create(topic, subscription, (struct position){.read_count = COUNT_UNKNOWN}, false));
+    if (subscribes) subscription_start(topic, subscription, 0);
 
     char given[32];
     snprintf(given, sizeof given, "weir-%016" PRIx64, random_u64());

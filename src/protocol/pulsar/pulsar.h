@@ -25,6 +25,7 @@ struct pulsar {
 };
 
 extern const struct protocol pulsar_protocol;
+extern const char *const pulsar_type_names[]; /* Of subscriptions, by enum sharing. */
 
 slice advertised_url(const struct pulsar_options *options, slice listener); /* Empty if there is none. */
 

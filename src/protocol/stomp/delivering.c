@@ -115,7 +115,7 @@ void stomp_deliver(struct receiver *receiver, const struct handover *handover) {
     struct conn *conn = &session->visitor.conn;
     const struct topic *topic = handover->dispatcher->subscription->topic;
     struct buf *converted = &session->stomp->converted;
-    conn_hold(conn, conn_position(conn), handover->after_batch);
+    conn_hold_next(conn, handover->after_batch);
     struct message message = {session,
                               topic_letter(topic, handover->entry, converted),
                               topic,

@@ -2,9 +2,9 @@
 #include <inttypes.h>
 #include <stdio.h>
 
+#include "core/naming.h"
 #include "protocol/stomp/session.h"
 
-#define RESERVED S("amq.")
 #define TEMPORARY "amq.temp."
 
 enum { TARGETS_MAX = 1000, OWN_PREFIX_LEN = sizeof TEMPORARY + 16 };
@@ -48,8 +48,7 @@ static bool parse_target(struct stomp_session *session, slice text, struct targe
 }
 
 struct topic *target_find(struct stomp_session *session, const struct target *target) {
-    struct topic *topic = topic_find_recent(session->space, target->name);
-    return topic && !queue_was_deleted(topic) ? topic : NULL;
+    return topic_for_queueing(session->space, target->name);
 }
 
 struct queue *target_open(struct stomp_session *session, const struct target *target) {
@@ -57,15 +56,14 @@ struct queue *target_open(struct stomp_session *session, const struct target *ta
     if (topic && topic->queue) return topic->queue;
     if (target->kind == TARGET_QUEUE) return queue_declare(session->space, target->name, QUEUE_DURABLE, S(""));
     struct queue *queue = queue_declare(session->space, target->name, QUEUE_EXCLUSIVE, S(""));
-    queue->owner = session;
-    list_append(&session->temporary_queues, &queue->owned);
+    queue_give_to(queue, session, &session->temporary_queues);
     return queue;
 }
 
 /* Queues are made by being used, but for those whose names the broker gives out. */
 static bool check_exists(struct stomp_session *session, const struct target *target, struct fault *fault) {
     if (target->kind == TARGET_TOPIC || target_find(session, target)) return true;
-    if (target->kind == TARGET_QUEUE && has_prefix(target->name, RESERVED))
+    if (target->kind == TARGET_QUEUE && name_is_reserved(target->name))
         return fail(fault, "there is no queue '%.*s': a temporary one ends with its connection", SHOWN(target->name));
     return quota_check_topic(session->space, target->name, fault);
 }

@@ -50,7 +50,7 @@ void stomp_on_pulse(struct visitor *visitor) {
     if (!session->space || is_dead) {
         const char *why = is_dead ? "two heart-beats were missed" : "no CONNECT came in time";
         env_read_clock(session->env);
-        env_log(session->env, LOG_WARNING, "disconnected the STOMP client %s: %s", conn_peer(&visitor->conn).text, why);
+        conn_log_dismissal(&visitor->conn, LOG_WARNING, why);
         stomp_send_error(session, (slice){0}, why);
         conn_finish(&visitor->conn);
         return;

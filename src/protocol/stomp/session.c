@@ -1,8 +1,6 @@
 /* session.c: from a connection's bytes to its commands; receipts and errors. */
 #include "protocol/stomp/session.h"
 
-enum { HANDSHAKE_MS = 10000 };
-
 static struct stomp_session *session_of(struct conn *conn) {
     return CONTAINER_OF(conn, struct stomp_session, visitor.conn);
 }
@@ -22,8 +20,7 @@ void stomp_send_error(struct stomp_session *session, slice receipt, const char *
 static void send_receipt(struct stomp_session *session, const struct stomp_frame *frame) {
     struct conn *conn = &session->visitor.conn;
     slice id = frame->of[HEADER_RECEIPT];
-    conn_hold(conn, conn_position(conn),
-              frame->command == SEND ? session->owed_batch : store_newest(session_store(session)));
+    conn_hold_next(conn, frame->command == SEND ? session->owed_batch : store_newest(session_store(session)));
     struct buf *out = conn_out(conn);
     char *to = slice_copy(buf_reserve(session->env, out, 32 + ESCAPED_MAX * id.len), S("RECEIPT\nreceipt-id:"));
     buf_commit(out, slice_copy(put_escaped(to, id, session->framing.version), S("\n\n\0\n")));
@@ -100,17 +97,15 @@ static void begin(struct conn *conn, void *service) {
     session->stomp = service;
     session->env = conn->net->env;
     list_init(&session->temporary_queues);
-    visitor_begin(&session->visitor, session->stomp->broker, stomp_on_pulse);
+    visitor_begin(&session->visitor, session->stomp->broker, stomp_on_pulse, HANDSHAKE_MS);
     pass_begin(&session->visitor.pass, conn, &session->stomp->broker->users, on_eviction);
-    visitor_set_pulse(&session->visitor, HANDSHAKE_MS);
 }
 
 static void end(struct conn *conn) {
     struct stomp_session *session = session_of(conn);
     stomp_abort_all(session);
     MAP_DRAIN (subscription, &session->subscriptions, struct stomp_subscription) stomp_subscription_end(subscription);
-    for (struct queue *queue; (queue = LIST_FRONT(&session->temporary_queues, struct queue, owned));)
-        queue_delete(queue);
+    queues_delete_owned(&session->temporary_queues);
     stomp_forget_client(session);
     visitor_end(&session->visitor);
 }
