@@ -5,7 +5,7 @@ NODE_READY := tests/browser/node_modules/ready
 FRAMEWORKS_READY := tests/frameworks/node_modules/ready
 MOSTLY_OTHERS := browser dashboard frameworks # Their time goes to other programs than weir.
 
-.PHONY: all run demo demo-network test test-sanitized test-threads test-faults fuzz drill lint format bench package clean
+.PHONY: all run demo demo-network test test-sanitized test-threads test-faults fuzz drill soak lint format bench package clean
 
 all: build/build.ninja
 	@cmake --build build
@@ -19,12 +19,12 @@ demo: all
 demo-network: all build/python/ready
 	@$(PYTHON) examples/network_demo.py build/weir
 
-test: all build/python/ready $(NODE_READY) $(FRAMEWORKS_READY)
+test: all build/python/ready build/clients-ready $(NODE_READY) $(FRAMEWORKS_READY)
 	@cmake --build build --target test-programs
 	ctest --test-dir build --output-on-failure -j2
 	$(PYTHON) -m pytest $(ARGS)
 
-test-sanitized: build/sanitize/build.ninja build/python/ready $(NODE_READY)
+test-sanitized: build/sanitize/build.ninja build/python/ready build/clients-ready $(NODE_READY)
 	@cmake --build build/sanitize --target all test-programs
 	ctest --test-dir build/sanitize --output-on-failure -j2
 	WEIR_BUILD=build/sanitize $(PYTHON) -m pytest $(MOSTLY_OTHERS:%=--ignore=tests/test_%.py) $(ARGS)
@@ -39,6 +39,10 @@ test-faults: all build/python/ready
 
 drill: all build/python/ready
 	@$(PYTHON) tests/drill.py
+
+soak: all build/python/ready
+	@cmake --build build --target load
+	@$(PYTHON) tests/soak.py $(ARGS)
 
 fuzz: build/fuzz/build.ninja
 	@cmake --build build/fuzz --target fuzzers
@@ -66,6 +70,10 @@ build/packages-ready: scripts/install-packages scripts/install-raft
 	@scripts/install-packages build
 	@command -v npm >/dev/null || scripts/install-packages node
 	@scripts/install-raft build/raft
+	@mkdir -p build && touch $@
+
+build/clients-ready: scripts/install-packages
+	@scripts/install-packages clients
 	@mkdir -p build && touch $@
 
 build/build.ninja: build/packages-ready

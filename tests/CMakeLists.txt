@@ -1,7 +1,7 @@
 pkg_check_modules(CMOCKA REQUIRED IMPORTED_TARGET cmocka)
 add_custom_target(test-programs)
 add_custom_target(thread-tests) # Those of them that ThreadSanitizer runs.
-add_dependencies(test-programs thread-tests)
+add_dependencies(test-programs thread-tests load inbox_bench) # The soak and the manual run the last two.
 include_directories(.)
 
 set(shared_sources sim/fake_disk.c sim/fake_workers.c sim/seed.c)
