@@ -22,13 +22,11 @@ def page(weir):
     lines = [HEAD]
     commands = wire(weir, 3).call("COMMAND DOCS")
     for group, names in itertools.groupby(commands, lambda name: commands[name][b"group"].decode()):
-        lines += [f"## {TITLES.get(group, group.title())}", ""]
+        lines += [f"## {TITLES.get(group, group.title())}", "", "```text"]
         for name in names:
             for full_name, docs in commands[name].get(b"subcommands", {name: commands[name]}).items():
-                lines.append(
-                    "    " + (full_name.upper().replace(b"|", b" ") + b" " + docs[b"summary"]).decode().strip()
-                )
-        lines.append("")
+                lines.append((full_name.upper().replace(b"|", b" ") + b" " + docs[b"summary"]).decode().strip())
+        lines += ["```", ""]
     return "\n".join(lines)
 
 
