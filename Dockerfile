@@ -6,7 +6,7 @@ RUN make -C /weir package
 
 FROM debian:12-slim
 COPY --from=build /weir/build/weir_*.deb /tmp/
-RUN apt-get update && apt-get install -y --no-install-recommends /tmp/weir_*.deb \
+RUN apt-get update && apt-get install -y --no-install-recommends ca-certificates /tmp/weir_*.deb \
     && rm -rf /tmp/weir_*.deb /var/lib/apt/lists/* && install -d -m 700 -o weir /var/lib/weir
 USER weir
 VOLUME /var/lib/weir

@@ -61,7 +61,7 @@ bench: all build/python/ready $(FRAMEWORKS_READY)
 
 package: all
 	@scripts/install-packages package
-	cd build && cpack
+	cd build && umask 022 && cpack
 
 clean:
 	rm -rf build

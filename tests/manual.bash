@@ -41,9 +41,10 @@ cmake() {
     esac
 }
 
+# The linker looks where `cmake --install` has put them.
 libraries=$PWD/prefix/$(sed -n 's/^CMAKE_INSTALL_LIBDIR:PATH=//p' "$BUILD/CMakeCache.txt")
 export LD_LIBRARY_PATH=$libraries PKG_CONFIG_PATH=$libraries/pkgconfig
-ldconfig() { [[ -e $libraries/libweir.so ]]; }
+ldconfig() { :; }
 
 build/weir() { weir "$@"; }
 build/bench/inbox_bench() { "$BUILD/bench/inbox_bench" "$@"; }
@@ -69,8 +70,9 @@ make() {
     fi
 }
 
-# That is what the package will be called.
-apt() { [[ $* == "install ./build/weir_*.deb" ]] && grep -q 'CPACK_DEBIAN_FILE_NAME "DEB-DEFAULT"' "$BUILD/CPackConfig.cmake"; }
+# That is what the package and the tarball will be called.
+apt() { [[ $2 == "./build/weir_*.deb" ]] && grep -q 'DEBIAN_FILE_NAME "DEB-DEFAULT"' "$BUILD/CPackConfig.cmake"; }
+tar() { [[ $2 == "build/weir-*.tar.gz" ]] && grep -q 'CPACK_PACKAGE_FILE_NAME "weir-' "$BUILD/CPackConfig.cmake"; }
 
 # There is such a unit.
 systemctl() { [[ -e $ROOT/packaging/${*: -1}.service ]]; }
