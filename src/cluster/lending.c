@@ -13,7 +13,7 @@ struct lending {
     struct held_file held;
     struct pack_check check; /* So that damage does not spread. */
     char *piece;
-    ssize_t got;
+    int error;
 };
 
 static void tell_to_start_afresh(struct node *node, const struct fellow *fellow, uint64_t copy) {
@@ -64,10 +64,7 @@ static size_t piece_size(const struct lending *lending) {
 static void read_piece(struct job *job) {
     struct lending *lending = CONTAINER_OF(job, struct lending, errand.job);
     struct disk *disk = lending->errand.node->host->disk;
-    int file, error = disk->open(disk, lending->held.name.text, DISK_READ_ONCE, &file);
-    memset(lending->piece, 0, piece_size(lending)); /* A crash may have left a journal file short of a whole block. */
-    lending->got = error ? -error : disk->read(disk, file, lending->piece, piece_size(lending), lending->position);
-    if (!error) disk->close(disk, file);
+    lending->error = held_file_read(disk, &lending->held.name, lending->piece, piece_size(lending), lending->position);
     if (lending->check.pack) pack_check_run(&lending->check, disk, lending->position + PIECE_BYTES);
 }
 
@@ -84,9 +81,9 @@ static bool answer(struct node *node, struct fellow *fellow, struct lending *len
         }
         lending->stage = READING;
         errand_start(&lending->errand, node, CREW_READS, read_piece);
-    } else if (lending->stage == READING && lending->got < 0) {
+    } else if (lending->stage == READING && lending->error) {
         node_complain(node, "cannot read %s for node %" PRIu32 ": %s", lending->held.name.text, fellow->id,
-                      strerror((int)-lending->got));
+                      strerror(lending->error));
         return false;
     } else if (lending->stage == READING) {
         if (pack_check_report(&lending->check, node_store(node))) return false;

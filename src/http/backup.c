@@ -1,7 +1,6 @@
 /* backup.c: GET /v1/backup. The store's files are held still, and a worker reads them a piece at a time. */
 #include "http/backup.h"
 
-#include <errno.h>
 #include <xxhash.h>
 
 #include "http/routes.h"
@@ -25,7 +24,7 @@ struct backup {
     struct backup_entry entry;
     uint64_t position;
     char *piece;
-    ssize_t got;
+    int error;
     XXH3_state_t *digest;
 };
 
@@ -35,16 +34,9 @@ static size_t piece_size(const struct backup *backup) {
 
 static void read_piece(struct job *job) {
     struct backup *backup = CONTAINER_OF(job, struct backup, job);
-    struct disk *disk = backup->store->disk;
     size_t size = piece_size(backup);
-    int file, error = disk->open(disk, backup->entry.name.text, DISK_READ_ONCE, &file);
-    backup->got = error ? -error : disk->read(disk, file, backup->piece, size, backup->position);
-    if (!error) disk->close(disk, file);
-    /* A crash may have left a journal file short of a whole block. */
-    if (backup->got >= 0 && (size_t)backup->got + DISK_BLOCK <= size) backup->got = -ENODATA;
-    if (backup->got < 0) return;
-    memset(backup->piece + backup->got, 0, size - (size_t)backup->got);
-    XXH3_128bits_update(backup->digest, backup->piece, size);
+    backup->error = held_file_read(backup->store->disk, &backup->entry.name, backup->piece, size, backup->position);
+    if (!backup->error) XXH3_128bits_update(backup->digest, backup->piece, size);
 }
 
 static void free_backup(struct backup *backup) {
@@ -138,9 +130,9 @@ static bool find_next_piece(struct backup *backup) {
 
 static bool add_piece(struct backup *backup) {
     struct request *request = backup->request;
-    if (backup->got < 0) {
+    if (backup->error) {
         env_log(request->env, LOG_ERROR, "a backup has failed: cannot read %s/%s: %s", backup->store->disk->path,
-                backup->entry.name.text, strerror((int)-backup->got));
+                backup->entry.name.text, strerror(backup->error));
         return request_fail(request, HTTP_STATUS_INTERNAL_SERVER_ERROR, UNREADABLE);
     }
     out_plain(&request->out, (slice){backup->piece, piece_size(backup)});

@@ -2,6 +2,8 @@
 
 #include "store/store.h"
 
+#include <errno.h>
+
 void file_hold_begin(struct store *store, struct file_hold *hold) {
     *hold = (struct file_hold){.batch = store->journal.cut};
     store->file_holds++;
@@ -31,4 +33,14 @@ void file_hold_end(struct store *store, struct file_hold *hold) {
     buf_free(store->env, &hold->files);
     store->file_holds--;
     store->active_ms = store->env->now_ms;
+}
+
+int held_file_read(struct disk *disk, const struct file_name *name, char *to, size_t size, uint64_t position) {
+    int file, error = disk->open(disk, name->text, DISK_READ_ONCE, &file);
+    if (error) return error;
+    ssize_t got = disk->read(disk, file, to, size, position);
+    disk->close(disk, file);
+    if (got < 0) return (int)-got;
+    memset(to + got, 0, size - (size_t)got); /* A crash may have left a journal file short of a whole block. */
+    return (size_t)got + DISK_BLOCK > size ? 0 : ENODATA;
 }

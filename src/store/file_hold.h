@@ -22,3 +22,6 @@ struct file_hold {
 void file_hold_begin(struct store *store, struct file_hold *hold);
 bool file_hold_is_ready(struct store *store, struct file_hold *hold); /* If not, ask again after a job is done. */
 void file_hold_end(struct store *store, struct file_hold *hold);
+
+/* Reads whole blocks of a held file, on any thread. Returns 0 or an errno. */
+int held_file_read(struct disk *disk, const struct file_name *name, char *to, size_t size, uint64_t position);
