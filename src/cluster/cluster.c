@@ -4,7 +4,6 @@
 #include <inttypes.h>
 #include <stdio.h>
 
-#include "keyspace/collection.h"
 #include "net/conn.h"
 #include "server/doors.h"
 
@@ -62,13 +61,10 @@ static void provide_broker(struct cluster *cluster) {
 static void serve(struct node_host *host) {
     struct cluster *cluster = cluster_of(host);
     struct server *server = cluster->server;
-    struct links_options links = server->live->links;
     char name[32]; /* To its links a cluster is one broker, whichever node leads. */
     snprintf(name, sizeof name, "cluster-%016" PRIx64, cluster->node.identity.cluster);
-    if (!links.name) links.name = name;
     broker_start(&server->instance.broker);
-    services_complete(&server->services, server->config, &links);
-    services_reconfigure(&server->services, server->live);
+    services_complete(&server->services, server->config, server->live, name);
     struct fault fault;
     if (!http_load_definitions(&server->services.http, &fault)) env_log(server->env, LOG_ERROR, "%s", fault.text);
     server->net.diversion = NULL;
@@ -129,22 +125,18 @@ bool cluster_listen(struct cluster *cluster, struct fault *fault) {
 
 bool cluster_turn(struct cluster *cluster, bool may_sleep) {
     struct server *server = cluster->server;
-    struct broker *broker = &server->instance.broker;
     server_take_input(server, may_sleep);
     net_run(&cluster->peers);
     node_work(&cluster->node, monotonic_ms());
     provide_broker(cluster);
     if (cluster->node.failed) return false;
-    bool serves = cluster->node.life.serves, busy = serves ? broker_work(broker) : store_work(&broker->store);
-    if (!serves) busy |= collections_shed_some(&server->instance.keyspace);
+    bool busy = instance_work(&server->instance);
     relays_work(cluster);
     net_flush(&cluster->peers, 0);
-    net_flush(&server->net, store_committed(&broker->store));
-    uint64_t due_ms = serves ? broker_next_due(broker) : store_next_due(&broker->store);
+    busy |= server_send_output(server);
     uint64_t rest_ms = node_rest_ms(&cluster->node);
-    server_wake_by(server, MIN(due_ms, server->env->now_ms + rest_ms));
-    return busy || net_busy(&server->net) || net_busy(&cluster->peers) || (serves && broker_has_work(broker)) ||
-           rest_ms == 0;
+    server_wake_by(server, server->env->now_ms + rest_ms);
+    return busy || net_busy(&cluster->peers) || rest_ms == 0;
 }
 
 bool cluster_resign(struct cluster *cluster) {

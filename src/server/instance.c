@@ -1,5 +1,6 @@
 #include "server/instance.h"
 
+#include "keyspace/collection.h"
 #include "store/files.h"
 
 static void close_disk(struct instance *instance) {
@@ -63,6 +64,20 @@ bool instance_open(struct instance *instance, struct env *env, const char *path,
     if (instance_recover(instance, options, inspector, fault)) return true;
     instance_end(instance);
     return false;
+}
+
+bool instance_work(struct instance *instance) {
+    if (instance->broker.started) return broker_work(&instance->broker);
+    bool is_busy = store_work(&instance->broker.store);
+    return collections_shed_some(&instance->keyspace) || is_busy;
+}
+
+bool instance_has_work(const struct instance *instance) {
+    return instance->broker.started && broker_has_work(&instance->broker);
+}
+
+uint64_t instance_next_due(const struct instance *instance) {
+    return instance->broker.started ? broker_next_due(&instance->broker) : store_next_due(&instance->broker.store);
 }
 
 bool instance_is_sound(const struct instance *instance, struct fault *fault) {

@@ -17,7 +17,12 @@ bool instance_open(struct instance *instance, struct env *env, const char *path,
                    struct inspector *inspector, struct fault *fault);
 bool instance_close(struct instance *instance, struct fault *fault); /* False if the store has failed. */
 
-/* The same in steps, for one whose folder and threads outlast its broker. */
+/* As broker_work and its kin, but also for a broker that has not started, a follower's, which runs no timers. */
+bool instance_work(struct instance *instance);
+bool instance_has_work(const struct instance *instance);
+uint64_t instance_next_due(const struct instance *instance);
+
+/* Opening and closing in steps, for one whose folder and threads outlast its broker. */
 bool instance_begin(struct instance *instance, struct env *env, const char *path, const struct broker_options *options,
                     enum folder_use use, struct fault *fault);
 void instance_load(struct instance *instance, struct disk *disk,

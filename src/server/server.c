@@ -36,15 +36,17 @@ void server_take_input(struct server *server, bool may_sleep) {
     net_run(&server->net);
 }
 
+bool server_send_output(struct server *server) {
+    net_flush(&server->net, store_committed(&server->instance.broker.store));
+    server_wake_by(server, instance_next_due(&server->instance));
+    return net_busy(&server->net) || instance_has_work(&server->instance);
+}
+
 bool server_turn(struct server *server, bool may_sleep) {
-    struct broker *broker = &server->instance.broker;
     server_take_input(server, may_sleep);
-    bool busy = broker_work(broker);
-    net_flush(&server->net, store_committed(&broker->store));
-    busy |= net_busy(&server->net) || broker_has_work(broker);
-    if (!busy && store_commit_is_near(&broker->store)) busy = poll_once(&server->poller);
-    server_wake_by(server, broker_next_due(broker));
-    return busy;
+    bool busy = instance_work(&server->instance);
+    busy |= server_send_output(server);
+    return busy || (store_commit_is_near(&server->instance.broker.store) && poll_once(&server->poller));
 }
 
 static struct event_base *new_events(void) {
@@ -107,7 +109,7 @@ bool server_open(struct server *server, struct env *env, const struct config *co
     }
     services_init(&server->services, config, &server->instance.keyspace, &server->net);
     server->net.options = server_net_options(config);
-    services_complete(&server->services, config, &config->links);
+    services_complete(&server->services, config, config, NULL);
     return true;
 }
 

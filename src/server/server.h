@@ -35,4 +35,5 @@ void server_wake_by(struct server *server, uint64_t due_ms);
 /* Parts of the above, for one who opens the broker and the services itself. */
 bool server_begin(struct server *server, struct env *env, const struct config *config, struct fault *fault);
 void server_take_input(struct server *server, bool may_sleep);
+bool server_send_output(struct server *server); /* Returns whether there is more to do at once. */
 void server_end(struct server *server);

@@ -12,24 +12,7 @@ void services_init(struct services *services, const struct config *config, struc
     services->http.pulsar_tls_port = config->tls_ports.pulsar + config->net.port_offset;
 }
 
-void services_complete(struct services *services, const struct config *config, const struct links_options *links) {
-    struct broker *broker = services->http.broker;
-    struct net *net = services->http.net;
-    services->is_complete = true;
-    resp_init(&services->resp, services->http.keyspace, net, (uint16_t)(config->redis_port + config->net.port_offset),
-              config->request_max, &config->resp);
-    amqp_init(&services->amqp, broker, &config->amqp);
-    pulsar_init(&services->pulsar, broker, &config->pulsar);
-    stomp_init(&services->stomp, broker, &config->stomp);
-    mqtt_init(&services->mqtt, broker, &config->mqtt);
-    links_init(&services->links, broker, net, links, config->network_port + config->net.port_offset);
-    services->links.needs_secret = doors_are_exposed(config);
-    services->http.links = &services->links;
-    services->http.stomp = (struct websocket_service){&stomp_protocol, &services->stomp};
-    services->http.mqtt = (struct websocket_service){&mqtt_protocol, &services->mqtt};
-}
-
-void services_reconfigure(struct services *services, const struct config *fresh) {
+static void take_live_options(struct services *services, const struct config *fresh) {
     services->resp.parser.request_max = fresh->request_max;
     services->amqp.options = fresh->amqp;
     services->stomp.options = fresh->stomp;
@@ -38,6 +21,31 @@ void services_reconfigure(struct services *services, const struct config *fresh)
     services->http.options.hosts = fresh->http.hosts;
     services->http.options.origins = fresh->http.origins;
     services->pulsar.options.partitionings = fresh->pulsar.partitionings;
+}
+
+void services_complete(struct services *services, const struct config *config, const struct config *live,
+                       const char *name) {
+    struct broker *broker = services->http.broker;
+    struct net *net = services->http.net;
+    struct links_options links = live->links;
+    if (!links.name) links.name = name;
+    services->is_complete = true;
+    resp_init(&services->resp, services->http.keyspace, net, (uint16_t)(config->redis_port + config->net.port_offset),
+              config->request_max, &config->resp);
+    amqp_init(&services->amqp, broker, &config->amqp);
+    pulsar_init(&services->pulsar, broker, &config->pulsar);
+    stomp_init(&services->stomp, broker, &config->stomp);
+    mqtt_init(&services->mqtt, broker, &config->mqtt);
+    take_live_options(services, live);
+    links_init(&services->links, broker, net, &links, config->network_port + config->net.port_offset);
+    services->links.needs_secret = doors_are_exposed(config);
+    services->http.links = &services->links;
+    services->http.stomp = (struct websocket_service){&stomp_protocol, &services->stomp};
+    services->http.mqtt = (struct websocket_service){&mqtt_protocol, &services->mqtt};
+}
+
+void services_reconfigure(struct services *services, const struct config *fresh) {
+    take_live_options(services, fresh);
     if (services->is_complete) links_configure(&services->links, &fresh->links);
 }
 

@@ -17,7 +17,10 @@ struct services {
 
 /* The config, the keyspace and the net must outlive them. At first there is only HTTP, which writes nothing unasked. */
 void services_init(struct services *services, const struct config *config, struct keyspace *keyspace, struct net *net);
-void services_complete(struct services *services, const struct config *config, const struct links_options *links);
+/* `live` is the config as last reloaded. `name`, unless NULL, is the broker's to its links if the settings give none.
+ */
+void services_complete(struct services *services, const struct config *config, const struct config *live,
+                       const char *name);
 void services_reconfigure(struct services *services, const struct config *fresh);
 void services_free(struct services *services); /* After the connections. */
 
