@@ -4,10 +4,10 @@
 #include "http/routes.h"
 
 static const struct route *const tables[] = {
-    publishing_routes,   fetching_routes,      browsing_routes, topic_routes,     subscription_routes,
-    exchange_routes,     status_routes,        link_routes,     backup_routes,    upgrade_routes,
-    tracing_routes,      policy_routes,        metrics_routes,  rabbitmq_routes,  pulsar_namespace_routes,
-    pulsar_topic_routes, pulsar_schema_routes, user_routes,     dashboard_routes,
+    publishing_routes,       fetching_routes,     browsing_routes,      topic_routes,    subscription_routes,
+    exchange_routes,         status_routes,       link_routes,          backup_routes,   upgrade_routes,
+    tracing_routes,          policy_routes,       metrics_routes,       rabbitmq_routes, rabbitmq_monitoring_routes,
+    pulsar_namespace_routes, pulsar_topic_routes, pulsar_schema_routes, user_routes,     dashboard_routes,
 };
 
 /* Fills `captures` with the pattern's words and the segments, not yet decoded, that stand in their places. */

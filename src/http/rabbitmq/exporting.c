@@ -12,6 +12,13 @@ void out_queue_declaration(struct writer *out, const struct queue *queue) {
     out_table(out, "arguments", queue->arguments);
 }
 
+void out_vhost_exchange(struct writer *out, const struct exchange *exchange) {
+    out_object(out, NULL);
+    out_vhost(out, "vhost", exchange->space);
+    out_exchange(out, exchange);
+    out_end(out);
+}
+
 void export_vhosts(struct request *request) {
     MAP_EACH (space, &request_broker(request)->namespaces, struct namespace) {
         if (space->deleted || !login_may_enter(request_login(request), node_name(&space->node))) continue;
@@ -43,11 +50,8 @@ static void export_queue(struct request *request, struct map_node *node) {
 
 static void export_exchange(struct request *request, struct map_node *node) {
     const struct exchange *exchange = MAP_ITEM(node, struct exchange);
-    if (!(exchange->flags & EXCHANGE_DURABLE) || name_is_reserved(node_name(node))) return;
-    out_object(&request->out, NULL);
-    out_vhost(&request->out, "vhost", exchange->space);
-    out_exchange(&request->out, exchange);
-    out_end(&request->out);
+    if (exchange->flags & EXCHANGE_DURABLE && !name_is_reserved(node_name(node)))
+        out_vhost_exchange(&request->out, exchange);
 }
 
 /* By destination, since one exchange may have more of them than a turn should take. */
