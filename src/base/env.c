@@ -23,13 +23,18 @@ uint64_t random_u64(void) {
     return value;
 }
 
+struct stamp stamp_of(uint64_t ms) {
+    struct stamp stamp;
+    struct tm parts = {0};
+    gmtime_r(&(time_t){(time_t)(ms / 1000)}, &parts);
+    size_t len = strftime(stamp.text, sizeof stamp.text, "%FT%T", &parts);
+    snprintf(stamp.text + len, sizeof stamp.text - len, ".%03uZ", (unsigned)(ms % 1000));
+    return stamp;
+}
+
 static void log_to_stderr(struct env *env, enum log_level level, const char *line) {
     static const char *const names[] = {"info", "warning", "error"};
-    time_t seconds = (time_t)(env->now_ms / 1000);
-    struct tm parts;
-    char stamp[32];
-    strftime(stamp, sizeof stamp, "%FT%T", gmtime_r(&seconds, &parts));
-    fprintf(stderr, "%s.%03uZ %s: %s\n", stamp, (unsigned)(env->now_ms % 1000), names[level], line);
+    fprintf(stderr, "%s %s: %s\n", stamp_of(env->now_ms).text, names[level], line);
 }
 
 void env_init(struct env *env) {

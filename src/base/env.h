@@ -22,6 +22,12 @@ uint64_t monotonic_us(void);
 static inline uint64_t monotonic_ms(void) { return monotonic_us() / 1000; }
 uint64_t random_u64(void);
 
+struct stamp {
+    char text[40];
+};
+
+struct stamp stamp_of(uint64_t ms); /* Such as 2025-01-31T12:00:00.000Z. */
+
 /* Control characters become '?', so that a name in a line cannot forge another line. */
 void env_log(struct env *env, enum log_level level, const char *format, ...) PRINTF_LIKE(3);
 

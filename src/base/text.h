@@ -18,8 +18,40 @@ static inline slice take_part(slice *text, char separator) {
     return part;
 }
 
+static inline bool is_among(char c, const char *characters) { return c && strchr(characters, c); }
+
+/* Takes the next run of bytes that are not among `separators`, which is empty if there is none. */
+static inline slice take_word(slice *text, const char *separators) {
+    while (text->len > 0 && is_among(text->ptr[0], separators)) *text = slice_after(*text, 1);
+    slice word = {text->ptr, 0};
+    while (word.len < text->len && !is_among(word.ptr[word.len], separators)) word.len++;
+    *text = slice_after(*text, word.len);
+    return word;
+}
+
 static inline bool has_prefix(slice text, slice prefix) {
     return text.len >= prefix.len && slice_equal((slice){text.ptr, prefix.len}, prefix);
+}
+
+static inline bool has_suffix(slice text, slice suffix) {
+    return text.len >= suffix.len && slice_equal(slice_after(text, text.len - suffix.len), suffix);
+}
+
+/* These three pay no heed to letter case. */
+static inline bool same_letters(slice a, slice b) {
+    size_t same = 0;
+    while (a.len == b.len && same < a.len && ascii_lower(a.ptr[same]) == ascii_lower(b.ptr[same])) same++;
+    return a.len == b.len && same == a.len;
+}
+
+static inline bool contains_letters(slice text, slice part) {
+    for (; text.len >= part.len; text = slice_after(text, 1))
+        if (same_letters((slice){text.ptr, part.len}, part)) return true;
+    return false;
+}
+
+static inline bool starts_as(slice text, const char *lowercase) {
+    return text.len >= strlen(lowercase) && slice_is((slice){text.ptr, strlen(lowercase)}, lowercase);
 }
 
 static inline bool take_prefix(slice *text, slice prefix) {
@@ -39,6 +71,12 @@ static inline bool is_white_space(char c) { return c == ' ' || (c >= '\t' && c <
 static inline slice without_white_space(slice text) {
     while (text.len > 0 && is_white_space(text.ptr[0])) text = slice_after(text, 1);
     while (text.len > 0 && is_white_space(text.ptr[text.len - 1])) text.len--;
+    return text;
+}
+
+static inline slice without_spaces(slice text) {
+    while (text.len > 0 && text.ptr[0] == ' ') text = slice_after(text, 1);
+    while (text.len > 0 && text.ptr[text.len - 1] == ' ') text.len--;
     return text;
 }
 

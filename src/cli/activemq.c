@@ -124,9 +124,7 @@ static void take_destination(struct reading *reading, const char *kind, slice na
     struct buf *list = reading->destinations;
     reading->includes |= reading->names_demand;
     while (names.len > 0) {
-        slice name = take_part(&names, ',');
-        while (name.len > 0 && name.ptr[0] == ' ') name = slice_after(name, 1);
-        while (name.len > 0 && name.ptr[name.len - 1] == ' ') name.len--;
+        slice name = without_spaces(take_part(&names, ','));
         size_t before = list->tail;
         buf_printf(reading->env, list, "%s%s:%.*s", buf_len(list) ? ", " : "", kind, (int)name.len, name.ptr);
         struct link_spec spec = {S("x"), {[LINK_INCLUDE] = buf_slice(list)}};
@@ -222,7 +220,8 @@ static void add_links(struct reading *reading) {
             slice after = word, scheme = take_part(&after, ':');
             if (!words_include("static masterslave failover", scheme)) break;
             if (!choice_depth && !slice_is(scheme, "static")) choice_depth = depth + 1;
-            word = slice_after(after, after.len >= 2 && memcmp(after.ptr, "//", 2) == 0 ? 2 : 0);
+            word = after;
+            take_prefix(&word, S("//"));
         }
         if (word.len > 0 && word.ptr[0] == '?')
             remark(reading, "the options", word, "links reconnect by themselves");

@@ -3,20 +3,18 @@
 #include <errno.h>
 #include <fcntl.h>
 #include <libgen.h>
-#include <sodium.h>
 #include <stdio.h>
 #include <stdlib.h>
 #include <sys/stat.h>
 #include <unistd.h>
 
+#include "base/base64.h"
+
 slice message_body(struct env *env, json_t *message, struct buf *room) {
     slice coded = slice_of_json(json_object_get(message, "body_base64"));
     if (!coded.ptr) return slice_of_json(json_object_get(message, "body"));
-    size_t len = 0;
     buf_clear(room);
-    char *to = buf_reserve(env, room, coded.len);
-    sodium_base642bin((uint8_t *)to, coded.len, coded.ptr, coded.len, NULL, &len, NULL, sodium_base64_VARIANT_ORIGINAL);
-    return (slice){to, len};
+    return base64_decode(coded, NULL, buf_reserve(env, room, coded.len));
 }
 
 size_t json_scan_end(struct json_scan *scan, slice text) {
@@ -49,9 +47,7 @@ ssize_t input_read(struct cli *cli, int fd, struct buf *into, size_t most) {
     ssize_t got = stop_is_asked() ? -1 : read(fd, to, most);
     if (got >= 0)
         buf_commit(into, to + got);
-    else if (stop_is_asked())
-        fail(&cli->fault, "interrupted");
-    else
+    else if (cli_may_go_on(cli))
         fail(&cli->fault, "cannot read the input: %s", strerror(errno));
     return got;
 }

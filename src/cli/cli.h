@@ -76,4 +76,5 @@ void help_command(const struct subcommand *command);
 /* stop.c. The first SIGINT, SIGTERM or SIGHUP then only interrupts a system call, and a closed pipe is EPIPE. */
 void stop_gently(void);
 bool stop_is_asked(void);
-void stop_as_asked(void); /* Ends the process by that signal, if one came. */
+bool cli_may_go_on(struct cli *cli); /* If a stop is asked, that is its fault. */
+void stop_as_asked(void);            /* Ends the process by that signal, if one came. */

@@ -55,22 +55,12 @@ static bool run_remove(struct cli *cli) {
     return api_call(api_at_broker(cli, "/v1/links/%s", cli->args[0]), "DELETE", NO_BODY);
 }
 
-static bool post_and_count(struct api *api, const char *what) {
-    if (!api_call(api, "POST", NO_BODY)) return false;
-    uint64_t count = number_at(api->json, what);
-    if (cli_flag(api->cli, "json"))
-        show_json(api->json);
-    else
-        show_line("%s %s message%s", what, phrase_count(count).text, plural(count));
-    return true;
-}
-
 static bool run_reassign(struct cli *cli) {
-    return post_and_count(api_at_broker(cli, "/v1/links/%s/reassign", cli->args[0]), "reassigned");
+    return show_count_of_post(api_at_broker(cli, "/v1/links/%s/reassign", cli->args[0]), "reassigned");
 }
 
 static bool run_discard(struct cli *cli) {
-    return post_and_count(api_at_broker(cli, "/v1/network/discard"), "discarded");
+    return show_count_of_post(api_at_broker(cli, "/v1/network/discard"), "discarded");
 }
 
 static const struct cli_option add_options[] = {

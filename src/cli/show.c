@@ -3,7 +3,6 @@
 #include <inttypes.h>
 #include <stdio.h>
 #include <stdlib.h>
-#include <time.h>
 #include <unistd.h>
 
 #include "base/number.h"
@@ -47,11 +46,7 @@ struct phrase phrase_span(uint64_t ms) {
 }
 
 struct phrase phrase_time(uint64_t ms) {
-    struct tm parts = {0};
-    char text[32];
-    gmtime_r(&(time_t){(time_t)(ms / 1000)}, &parts);
-    strftime(text, sizeof text, "%FT%T", &parts);
-    return phrase_of("%s.%03" PRIu64 "Z", text, ms % 1000);
+    return phrase_of("%s", stamp_of(ms).text);
 }
 
 void make_harmless(char *text, size_t len, bool keeps_lines) {
@@ -170,6 +165,16 @@ bool sheet_end(struct sheet *sheet, bool is_whole) {
 bool show_list(struct api *api, const struct column *columns, uint64_t count_max) {
     struct sheet sheet = {api->cli, columns};
     return sheet_end(&sheet, api_each(api, count_max, sheet_add, &sheet));
+}
+
+bool show_count_of_post(struct api *api, const char *verb) {
+    if (!api_call(api, "POST", NO_BODY)) return false;
+    uint64_t count = number_at(api->json, verb);
+    if (cli_flag(api->cli, "json"))
+        show_json(api->json);
+    else
+        show_line("%s %s message%s", verb, phrase_count(count).text, plural(count));
+    return true;
 }
 
 void progress_show(struct progress *progress, uint64_t done) {

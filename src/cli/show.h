@@ -40,6 +40,8 @@ void sheet_show(struct sheet *sheet);               /* And frees it. */
 bool sheet_end(struct sheet *sheet, bool is_whole); /* Shows it only if it is whole, and returns that. */
 bool show_list(struct api *api, const struct column *columns, uint64_t count_max); /* Every page of a GET. */
 
+bool show_count_of_post(struct api *api, const char *verb); /* Which is the member of the reply that counts messages. */
+
 /* A line on standard error that is redrawn while long work goes on, if that is a terminal. */
 struct progress {
     const char *verb, *unit; /* A NULL unit is bytes. */

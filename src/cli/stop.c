@@ -20,6 +20,8 @@ void stop_gently(void) {
 
 bool stop_is_asked(void) { return asked_by != 0; }
 
+bool cli_may_go_on(struct cli *cli) { return !asked_by || fail(&cli->fault, "interrupted"); }
+
 void stop_as_asked(void) {
     if (asked_by) raise(asked_by);
 }

@@ -3,6 +3,7 @@
 #include <errno.h>
 #include <stdio.h>
 
+#include "base/text.h"
 #include "cluster/internal.h"
 
 #define STAGED "new-"
@@ -25,7 +26,7 @@ struct fetching {
 
 uint64_t fetching_id(const struct node *node) { return node->fetching ? node->fetching->copy : 0; }
 
-static bool is_staged(const char *name) { return strncmp(name, STAGED, strlen(STAGED)) == 0; }
+static bool is_staged(const char *name) { return has_prefix(slice_of(name), S(STAGED)); }
 
 struct sweep {
     struct node *node;

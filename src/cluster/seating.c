@@ -2,6 +2,7 @@
 
 #include "base/binary.h"
 #include "base/number.h"
+#include "base/text.h"
 
 bool node_address_parse(slice text, struct node_address *address) {
     *address = (struct node_address){""};
@@ -10,11 +11,11 @@ bool node_address_parse(slice text, struct node_address *address) {
     return true;
 }
 
-bool chair_parse(slice text, struct chair *chair, struct fault *fault) {
-    const char *at = text.len ? memchr(text.ptr, '@', text.len) : NULL;
+static bool chair_parse(slice text, struct chair *chair, struct fault *fault) {
+    slice address = text;
     *chair = (struct chair){0};
-    if (at && parse_u64(slice_between(text.ptr, at), &chair->member) && chair->member > 0 &&
-        chair->member <= INT32_MAX && node_address_parse(slice_between(at + 1, text.ptr + text.len), &chair->address))
+    if (parse_u64(take_part(&address, '@'), &chair->member) && chair->member > 0 && chair->member <= INT32_MAX &&
+        node_address_parse(address, &chair->address))
         return true;
     return fail(fault, "a node is given as ID@HOST:PORT, with an id from 1 to %d, not as '%.*s'", INT32_MAX,
                 SHOWN(text));
@@ -22,11 +23,7 @@ bool chair_parse(slice text, struct chair *chair, struct fault *fault) {
 
 bool seating_parse(slice text, struct seating *seating, struct fault *fault) {
     seating->count = 0;
-    while (text.len > 0) {
-        slice word = {text.ptr, 0};
-        while (word.len < text.len && !strchr(", \t", text.ptr[word.len])) word.len++;
-        text = slice_after(text, MIN(word.len + 1, text.len));
-        if (word.len == 0) continue;
+    for (slice word; (word = take_word(&text, ", \t")).len > 0;) {
         struct chair chair;
         if (seating->count == NODES_MAX) return fail(fault, "a cluster may have %d nodes", NODES_MAX);
         if (!chair_parse(word, &chair, fault)) return false;

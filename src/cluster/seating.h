@@ -28,8 +28,7 @@ struct seating {
     for (const struct chair *item = (seating)->at; item < (seating)->at + (seating)->count; item++)
 
 bool node_address_parse(slice text, struct node_address *address);
-bool chair_parse(slice text, struct chair *chair, struct fault *fault);       /* ID@HOST:PORT */
-bool seating_parse(slice text, struct seating *seating, struct fault *fault); /* The same, between commas. */
+bool seating_parse(slice text, struct seating *seating, struct fault *fault); /* ID@HOST:PORT, with commas between. */
 
 void seating_encode(struct env *env, struct buf *out, const struct seating *seating);
 bool seating_decode(slice encoded, struct seating *seating);

@@ -1,5 +1,6 @@
 #include "core/census.h"
 
+#include "base/text.h"
 #include "core/notes.h"
 #include "core/queue/receivers.h"
 
@@ -102,5 +103,5 @@ enum topic_kind topic_kind(const struct topic *topic) {
 bool topic_holds_dead_letters(const struct topic *topic) {
     slice name = node_name(&topic->node);
     return slice_equal(name, DEAD_LETTER_QUEUE) || note_find(topic, DEAD_LETTERS_NOTE) ||
-           (name.len > 4 && slice_equal(slice_after(name, name.len - 4), S("-DLQ")));
+           (name.len > 4 && has_suffix(name, S("-DLQ")));
 }

@@ -271,7 +271,7 @@ const struct named_policy *topic_policy(const struct topic *topic) {
     return cache->policy = best_for(topic->space, node_name(&topic->node), reaches);
 }
 
-const struct named_policy *exchange_policy(const struct exchange *exchange) {
+static const struct named_policy *exchange_policy(const struct exchange *exchange) {
     return best_for(exchange->space, node_name(&exchange->node), 1U << REACH_ALL | 1U << REACH_EXCHANGES);
 }
 

@@ -53,7 +53,6 @@ void policy_delete(struct named_policy *policy);
 static inline bool policies_are_spreading(const struct namespace *space) { return space->spreading.slot; }
 
 const struct named_policy *topic_policy(const struct topic *topic); /* Or NULL. */
-const struct named_policy *exchange_policy(const struct exchange *exchange);
 
 /* For the core's own files. */
 void exchange_follow_policy(struct exchange *exchange);

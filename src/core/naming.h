@@ -1,6 +1,7 @@
 /* naming.h: what RabbitMQ's and Pulsar's clients call a namespace, over their own protocols and over HTTP alike. */
 #pragma once
 
+#include "base/text.h"
 #include "base/utf8.h"
 
 #define DEFAULT_NAMESPACE S("default")
@@ -28,4 +29,4 @@ static inline slice pulsar_of_namespace(slice name) {
 static inline bool suits_pulsar(slice name) { return name.len && is_utf8(name) && !memchr(name.ptr, '/', name.len); }
 
 /* Only the broker makes queues and exchanges of such names. */
-static inline bool name_is_reserved(slice name) { return name.len >= 4 && memcmp(name.ptr, "amq.", 4) == 0; }
+static inline bool name_is_reserved(slice name) { return has_prefix(name, S("amq.")); }

@@ -1,8 +1,10 @@
 #include "core/partitions.h"
 
+#include <ctype.h>
 #include <inttypes.h>
 
 #include "base/glob.h"
+#include "base/text.h"
 #include "core/notes.h"
 
 #define COUNT_NOTE S("partitions")
@@ -51,11 +53,10 @@ struct topic *partitions_create(struct namespace *space, slice name, uint64_t co
 }
 
 slice partition_whole_name(slice name) {
-    size_t len = name.len, infix_len = strlen(INFIX);
-    while (len > 0 && name.ptr[len - 1] >= '0' && name.ptr[len - 1] <= '9') len--;
-    return len < name.len && len > infix_len && memcmp(name.ptr + len - infix_len, INFIX, infix_len) == 0
-               ? (slice){name.ptr, len - infix_len}
-               : name;
+    slice stem = name;
+    while (stem.len > 0 && isdigit((unsigned char)stem.ptr[stem.len - 1])) stem.len--;
+    bool is_partitions = stem.len < name.len && stem.len > strlen(INFIX) && has_suffix(stem, S(INFIX));
+    return is_partitions ? (slice){stem.ptr, stem.len - strlen(INFIX)} : name;
 }
 
 struct topic *partition_whole(const struct topic *topic) {

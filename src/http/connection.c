@@ -1,7 +1,7 @@
 /* connection.c: from bytes to requests, one at a time, and each to its end. */
 #include <inttypes.h>
-#include <sodium/utils.h>
 
+#include "base/base64.h"
 #include "http/v1/v1.h"
 
 enum { PULSE_MS = 15000, IDLE_PULSES = 8 };
@@ -20,12 +20,8 @@ slice request_header(const struct request *request, const char *lowercase_name) 
 
 slice request_basic_login(struct request *request) {
     slice coded = request_header(request, "authorization");
-    size_t len = 0;
     if (!slice_is(take_part(&coded, ' '), "basic") || coded.len == 0) return (slice){0};
-    char *login = arena_alloc(&request->asked.arena, coded.len);
-    int error = sodium_base642bin((unsigned char *)login, coded.len, coded.ptr, coded.len, " ", &len, NULL,
-                                  sodium_base64_VARIANT_ORIGINAL);
-    return (slice){login, error ? 0 : len};
+    return base64_decode(coded, " ", arena_alloc(&request->asked.arena, coded.len));
 }
 
 static int add_to_head(http_parser *parser, slice part, bool is_value) {

@@ -4,7 +4,6 @@
 #include <zlib.h>
 
 #include "base/binary.h"
-#include "http/listing.h"
 #include "http/routes.h"
 
 /* No script, style or request but our own, and no way for a script to turn text into markup. */

@@ -1,8 +1,9 @@
 #include "http/form.h"
 
 #include <inttypes.h>
-#include <sodium/utils.h>
 #include <stdio.h>
+
+#include "base/base64.h"
 
 json_t *parse_json(slice text, struct fault *fault) {
     json_error_t error;
@@ -58,12 +59,9 @@ slice form_name(const struct form *form, const char *name) {
 slice form_base64(const struct form *form, const char *name) {
     slice text = form_text(form, name);
     if (!text.ptr) return text;
-    char *bytes = arena_alloc(form->arena, text.len + 1);
-    size_t len = 0;
-    if (sodium_base642bin((unsigned char *)bytes, text.len, text.ptr, text.len, "\r\n", &len, NULL,
-                          sodium_base64_VARIANT_ORIGINAL) < 0)
-        form_fail(form, "'%s' is not base64", name);
-    return (slice){bytes, len};
+    slice bytes = base64_decode(text, "\r\n", arena_alloc(form->arena, text.len + 1));
+    if (!bytes.ptr) form_fail(form, "'%s' is not base64", name);
+    return bytes;
 }
 
 bool form_flag(const struct form *form, const char *name, bool fallback) {

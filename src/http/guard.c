@@ -3,15 +3,12 @@
  * or Sec-Fetch-Site. Once a login is needed, a rebound page has none, and any host name will do. */
 #include <arpa/inet.h>
 
-#include "http/listing.h"
-
-static bool same_letters(slice a, slice b) { return a.len == b.len && contains_letters(a, b); }
+#include "http/request.h"
 
 static bool is_listed(const char *items, slice wanted) {
     for (slice list = slice_of(items); list.len > 0;) {
-        slice item = take_part(&list, ',');
-        while (item.len > 0 && item.ptr[0] == ' ') item = slice_after(item, 1);
-        while (item.len > 0 && (item.ptr[item.len - 1] == ' ' || item.ptr[item.len - 1] == '/')) item.len--;
+        slice item = without_spaces(take_part(&list, ','));
+        while (has_suffix(item, S("/"))) item.len--;
         if (item.len > 0 && same_letters(item, wanted)) return true;
     }
     return false;

@@ -26,14 +26,6 @@ struct page {
     size_t shown;
 };
 
-bool contains_letters(slice text, slice part) {
-    for (size_t at = 0, same = 0; at + part.len <= text.len; at++, same = 0) {
-        while (same < part.len && ascii_lower(text.ptr[at + same]) == ascii_lower(part.ptr[same])) same++;
-        if (same == part.len) return true;
-    }
-    return false;
-}
-
 static bool turn_is_over(uint64_t began_us, size_t step) {
     return step % STEPS_PER_CLOCK == 0 && monotonic_us() - began_us > TURN_US;
 }

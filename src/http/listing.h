@@ -53,5 +53,3 @@ static inline bool tour_topics(struct request *request, struct tour *tour, const
 }
 
 bool tour_lists(struct request *request, struct tour *tour, tour_visit *visit); /* Redis's, as struct deque. */
-
-bool contains_letters(slice text, slice part); /* In any letter case. */

@@ -6,9 +6,8 @@ static bool header_lists(const struct request *request, const char *lowercase_na
     slice rest = buf_slice(&request->asked.head);
     for (take_part(&rest, '\0'); rest.len > 0;) {
         slice name = take_part(&rest, '\0'), list = take_part(&rest, '\0');
-        if (!slice_is(name, lowercase_name) || list.len == 0) continue;
-        for (const char *at = list.ptr; *(at += strspn(at, ", \t")); at += strcspn(at, ", \t"))
-            if (strcspn(at, ", \t") == word.len && strncasecmp(at, word.ptr, word.len) == 0) return true;
+        while (slice_is(name, lowercase_name) && list.len > 0)
+            if (same_letters(take_word(&list, ", \t"), word)) return true;
     }
     return false;
 }

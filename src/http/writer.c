@@ -1,7 +1,6 @@
 #include "http/writer.h"
 
-#include <sodium/utils.h>
-
+#include "base/base64.h"
 #include "base/number.h"
 #include "core/format/message.h"
 
@@ -95,10 +94,8 @@ void out_name(struct writer *out, slice name) {
 }
 
 void out_base64(struct writer *out, const char *name, slice bytes) {
-    size_t size = sodium_base64_encoded_len(bytes.len, sodium_base64_VARIANT_ORIGINAL);
-    char *to = slice_copy(begin(out, name, size + 2), S("\""));
-    sodium_bin2base64(to, size, (const unsigned char *)bytes.ptr, bytes.len, sodium_base64_VARIANT_ORIGINAL);
-    buf_commit(&out->buf, slice_copy(to + size - 1, S("\"")));
+    char *to = slice_copy(begin(out, name, base64_room(bytes) + 2), S("\""));
+    buf_commit(&out->buf, slice_copy(to + base64_encode(bytes, to).len, S("\"")));
 }
 
 void out_number(struct writer *out, const char *name, uint64_t number) {

@@ -32,7 +32,7 @@ static void end(struct conn *conn) {
     buf_free(conn->net->env, &conn->in);
 }
 
-void conn_free(struct conn *conn) {
+static void conn_free(struct conn *conn) {
     struct net *net = conn->net;
     conn->state = CONN_ABORTED;
     end(conn);

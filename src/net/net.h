@@ -111,7 +111,6 @@ void conn_welcome(struct conn *conn, const struct protocol *meant, void *service
 struct conn *conn_take_over(struct conn *old, const struct protocol *protocol); /* Its socket and its layers. */
 size_t conn_count_sent(struct conn *conn, ssize_t result);                      /* Of send; an error ends it. */
 void socket_set_no_delay(int fd);
-void conn_free(struct conn *conn);
 void conn_flush(struct conn *conn);
 void conn_drained(struct conn *conn);
 void conn_turn_away(struct conn *conn); /* For want of memory. Not within its `receive`. */

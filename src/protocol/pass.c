@@ -1,5 +1,6 @@
 #include "protocol/pass.h"
 
+#include "base/text.h"
 #include "core/access/checker.h"
 #include "net/tls.h"
 
@@ -109,8 +110,7 @@ enum login_result pass_log_in(struct pass *pass, slice name, slice secret) {
     if (certified.len && (name.len == 0 || slice_equal(name, certified)))
         credentials = (struct credentials){certified, .is_certified = true};
     struct address peer = conn_peer(pass->conn);
-    credentials.is_local =
-        strncmp(peer.text, "127.", strlen("127.")) == 0 || strncmp(peer.text, "[::1]", strlen("[::1]")) == 0;
+    credentials.is_local = has_prefix(slice_of(peer.text), S("127.")) || has_prefix(slice_of(peer.text), S("[::1]"));
     bool is_news = !pass->is_quiet || pass->login.attempt;
     const char *refusal = NULL;
     enum login_result result = pass->penalty ? LOGIN_PENDING

@@ -29,7 +29,7 @@ struct pack *pack_find(const struct packs *packs, uint64_t id) {
     return MAP_FIND(&packs->by_id, hash_id(&id), struct pack);
 }
 
-void pack_close_file(struct store *store, struct pack *pack) {
+static void pack_close_file(struct store *store, struct pack *pack) {
     store->packs.files_open -= pack->file != NO_FILE;
     store_close_file(store, &pack->file);
 }

@@ -37,7 +37,6 @@ struct packs {
 
 struct pack *pack_add(struct store *store, uint64_t id, uint64_t size);
 struct pack *pack_find(const struct packs *packs, uint64_t id);
-void pack_close_file(struct store *store, struct pack *pack);
 
 /* Gives the block a place in packs->open and returns its position. It is handed to cache_written once it is there. */
 uint64_t packs_place(struct store *store, struct block *block);

@@ -1,14 +1,12 @@
 /* json.c: typed values as JSON, for protocols that have only text. */
 #include <jansson.h>
-#include <sodium/utils.h>
 
+#include "base/base64.h"
 #include "core/format/message.h"
 
 static json_t *base64_of(struct env *env, slice bytes) {
-    size_t size = sodium_base64_encoded_len(bytes.len, sodium_base64_VARIANT_ORIGINAL);
-    char *text = mem_alloc(env, size);
-    json_t *json = json_string(
-        sodium_bin2base64(text, size, (const unsigned char *)bytes.ptr, bytes.len, sodium_base64_VARIANT_ORIGINAL));
+    char *text = mem_alloc(env, base64_room(bytes));
+    json_t *json = json_string(base64_encode(bytes, text).ptr);
     mem_free(env, text);
     return json;
 }

@@ -1,7 +1,6 @@
 #include "core/format/parcel.h"
 
-#include <sodium/utils.h>
-
+#include "base/base64.h"
 #include "base/crc.h"
 #include "core/format/message.h"
 
@@ -36,10 +35,9 @@ void parcel_encode_head(struct env *env, struct buf *out, const struct parcel *p
 }
 
 slice decoded_key(struct arena *arena, ProtobufCBinaryData key, bool is_base64) {
-    slice text = key.len ? slice_of_binary(key) : S(""), bytes = {is_base64 ? arena_alloc(arena, text.len) : NULL};
-    bool decoded = is_base64 && sodium_base642bin((unsigned char *)bytes.ptr, text.len, text.ptr, text.len, NULL,
-                                                  &bytes.len, NULL, sodium_base64_VARIANT_ORIGINAL) == 0;
-    return decoded ? bytes : text;
+    slice text = key.len ? slice_of_binary(key) : S("");
+    slice bytes = is_base64 ? base64_decode(text, NULL, arena_alloc(arena, text.len)) : text;
+    return bytes.ptr ? bytes : text;
 }
 
 slice parcel_key(struct arena *arena, const Pb__Metadata *metadata) {
@@ -58,11 +56,8 @@ struct wrapping {
 /* Pulsar's text must be UTF-8. */
 static ProtobufCBinaryData as_text(struct arena *arena, slice bytes, bool *is_base64) {
     *is_base64 = !is_utf8(bytes);
-    size_t size = *is_base64 ? sodium_base64_encoded_len(bytes.len, sodium_base64_VARIANT_ORIGINAL) : bytes.len;
-    char *text = arena_alloc(arena, size);
-    if (!*is_base64) return binary_of(slice_between(text, slice_copy(text, bytes)));
-    return binary_of(slice_of(
-        sodium_bin2base64(text, size, (const unsigned char *)bytes.ptr, bytes.len, sodium_base64_VARIANT_ORIGINAL)));
+    return binary_of(*is_base64 ? base64_encode(bytes, arena_alloc(arena, base64_room(bytes)))
+                                : arena_join(arena, &bytes, 1));
 }
 
 static void wrap_part(void *context, slice name, slice text) {

@@ -145,7 +145,6 @@ struct taking {
     bool were_pending; /* Then they are taken already, and have only to be collected. */
 };
 
-void taking_add(struct taking *taking, struct dispatcher *dispatcher, const struct delivery *delivery);
 void taking_flush(struct taking *taking);
 
 /* Makes it out, or taken if no acknowledgement will come. Its entry stays good until `taking` is next used.

@@ -18,7 +18,7 @@ void taking_flush(struct taking *taking) {
 }
 
 /* The message must be out, or pending. */
-void taking_add(struct taking *taking, struct dispatcher *dispatcher, const struct delivery *delivery) {
+static void taking_add(struct taking *taking, struct dispatcher *dispatcher, const struct delivery *delivery) {
     if (taking->dispatcher != dispatcher || taking->to != delivery->offset ||
         taking->were_pending != delivery->has_pending) {
         taking_flush(taking);

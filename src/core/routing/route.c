@@ -2,6 +2,7 @@
 #include <math.h>
 #include <xxhash.h>
 
+#include "base/text.h"
 #include "core/queue/queue.h"
 #include "core/routing/post.h"
 
@@ -73,7 +74,7 @@ static bool headers_match(slice wanted, slice headers) {
     slice mode = fields_find(wanted, S("x-match")).bytes;
     bool any = mode.len > 0 && mode.ptr[1] == 'n', with_x = mode.len > strlen("all");
     for (struct field field; fields_next(&wanted, &field);) {
-        bool is_x = field.name.len >= 2 && memcmp(field.name.ptr, "x-", 2) == 0;
+        bool is_x = has_prefix(field.name, S("x-"));
         if (is_x && (!with_x || slice_equal(field.name, S("x-match")))) continue;
         struct value found = fields_find(headers, field.name);
         if ((found.type && (field.value.type == 'V' || values_equal(field.value, found))) == any) return any;

@@ -1,7 +1,6 @@
 /* topics.c: topics, their partitions and subscriptions, and where to find them. */
 #include <inttypes.h>
 #include <stdio.h>
-#include <time.h>
 
 #include "base/number.h"
 #include "core/copies.h"
@@ -173,12 +172,10 @@ static void add_property(void *properties, slice name, slice text) {
 static void show_peeked(struct request *request, const struct entry *entry) {
     struct letter letter = request_letter(request, request->topic, entry);
     json_t *properties = json_object();
-    char when[32];
     slice key = letter_visit_headers(request->env, &letter, add_property, properties);
     char *text = json_dumps(properties, JSON_COMPACT | JSON_ENSURE_ASCII);
-    strftime(when, sizeof when, "%FT%T", gmtime_r(&(time_t){(time_t)(entry->time_ms / 1000)}, &(struct tm){0}));
     reply_header(request, "X-Pulsar-Message-ID", "%" PRIu64 ":%" PRIu64, request->topic->object.id, entry->offset);
-    reply_header(request, "X-Pulsar-publish-time", "%s.%03uZ", when, (unsigned)(entry->time_ms % 1000));
+    reply_header(request, "X-Pulsar-publish-time", "%s", stamp_of(entry->time_ms).text);
     buf_printf(request->env, &request->asked.headers, "X-Pulsar-PROPERTY: %s\r\n", text);
     if (key.len) reply_header(request, "X-Pulsar-partition-key", "%.*s", (int)key.len, key.ptr);
     request->asked.content_type = "application/octet-stream";

@@ -8,11 +8,8 @@ enum { SALT_SIZE = 4, SHA256_SIZE = 32, SHA512_SIZE = 64 };
 static bool is_administrator(const json_t *tags) {
     for (size_t i = 0; i < json_array_size(tags); i++)
         if (slice_equal(slice_of_json(json_array_get(tags, i)), S("administrator"))) return true;
-    for (slice rest = slice_of_json(tags); rest.len > 0;) {
-        slice words = take_part(&rest, ',');
-        while (words.len > 0)
-            if (slice_equal(take_part(&words, ' '), S("administrator"))) return true;
-    }
+    for (slice rest = slice_of_json(tags); rest.len > 0;)
+        if (slice_equal(take_word(&rest, ", "), S("administrator"))) return true;
     return false;
 }
 

@@ -42,10 +42,7 @@ void delete_session(struct request *request) {
 }
 
 /* The others belong to sessions, and end with them. */
-static bool is_stomps(slice name) {
-    slice prefix;
-    return slice_take(&name, STOMP_DURABLE_PREFIX.len, &prefix) && slice_equal(prefix, STOMP_DURABLE_PREFIX);
-}
+static bool is_stomps(slice name) { return has_prefix(name, STOMP_DURABLE_PREFIX); }
 
 static bool rank_durable(struct map_node *node, const void *context, uint64_t *rank) {
     (void)context;

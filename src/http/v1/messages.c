@@ -25,8 +25,9 @@ void out_id(struct writer *out, const char *name, struct message_id id) {
     out_json(out, name, slice_between(text, slice_copy(end, S("\""))));
 }
 
-void out_properties(struct writer *out, const char *name, const struct properties *properties) {
-    if (name) out_object(out, name);
+/* But the headers. */
+static void out_properties(struct writer *out, const struct properties *properties) {
+    out_object(out, "properties");
     for (size_t i = 0; i < PROPERTY_COUNT; i++) {
         slice value = properties->of[i];
         if (!value.ptr || i == HEADERS) continue;
@@ -35,7 +36,7 @@ void out_properties(struct writer *out, const char *name, const struct propertie
         else
             out_text(out, property_names[i], value);
     }
-    if (name) out_end(out);
+    out_end(out);
 }
 
 /* A text is not cut inside a character. */
@@ -56,7 +57,7 @@ void out_letter(struct writer *out, const struct letter *letter, size_t body_max
         properties_parse(letter->properties, &properties);
         struct value key = fields_find(properties.of[HEADERS], KEY_HEADER);
         if (value_is_text(key)) out_text(out, "key", key.bytes);
-        out_properties(out, "properties", &properties);
+        out_properties(out, &properties);
         out_object(out, "headers");
         for (struct field field; properties.of[HEADERS].len > 0 && fields_next(&properties.of[HEADERS], &field);) {
             if (value_is_text(key) && slice_equal(field.name, KEY_HEADER)) continue;

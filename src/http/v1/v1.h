@@ -25,7 +25,6 @@ struct envelope {
 };
 
 void read_properties(const struct form *form, json_t *object, struct properties *properties);
-void out_properties(struct writer *out, const char *name, const struct properties *properties); /* But the headers. */
 slice envelope_encode(struct arena *arena, struct envelope envelope);
 
 /* topics.c */

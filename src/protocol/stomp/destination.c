@@ -22,7 +22,7 @@ static bool has_any_of(slice text, char one, char other) {
 
 /* A name with no prefix is a queue's. */
 static bool parse_target(struct stomp_session *session, slice text, struct target *target, struct fault *fault) {
-    slice name = trimmed(text);
+    slice name = without_spaces(text);
     char room[PATTERN_ROOM];
     *target = (struct target){TARGET_QUEUE};
     if (take_prefix(&name, S("/queue/")) || take_prefix(&name, S("queue://")) ||

@@ -35,8 +35,8 @@ static enum command command_named(slice name) {
                                                 "begin", "commit", "abort", "disconnect", "connect"};
     if (IS(name, "SEND")) return SEND;
     enum command command = 0;
-    while (command < COMMANDS && !slice_is(trimmed(name), names[command])) command++;
-    return command == COMMANDS && slice_is(trimmed(name), "stomp") ? CONNECT : command;
+    while (command < COMMANDS && !slice_is(without_spaces(name), names[command])) command++;
+    return command == COMMANDS && slice_is(without_spaces(name), "stomp") ? CONNECT : command;
 }
 
 /* As in ActiveMQ, a backslash that starts no escape stands for itself. */
@@ -83,7 +83,7 @@ static enum decoded take_line(slice *head, struct line *line) {
 
 static void add_line(struct stomp_decoder *decoder, struct stomp_frame *frame, struct line line, bool has_escapes) {
     slice name = slice_between(line.text.ptr, line.colon), value = slice_after(line.text, name.len + 1);
-    if (!has_escapes) value = trimmed(value);
+    if (!has_escapes) value = without_spaces(value);
     if (has_escapes && line.has_backslash) {
         name = unescaped(&decoder->arena, name);
         value = unescaped(&decoder->arena, value);
@@ -122,7 +122,7 @@ static enum decoded take_body(struct framing *framing, slice rest, struct stomp_
     if (!length.ptr) {
         const char *end = memchr(rest.ptr + framing->searched, '\0', rest.len - framing->searched);
         size = framing->searched = end ? (size_t)(end - rest.ptr) : rest.len;
-    } else if (!parse_u64(length, &size) && !parse_u64(trimmed(length), &size)) {
+    } else if (!parse_u64(length, &size) && !parse_u64(without_spaces(length), &size)) {
         return BAD("content-length must be a whole number, not '%.*s'", SHOWN(length));
     }
     if (size > (body_max ? body_max : HEAD_MAX))

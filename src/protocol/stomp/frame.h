@@ -67,9 +67,3 @@ enum { ESCAPED_MAX = 3 }; /* What one byte can grow to. */
 /* STOMP 1.0 has no escapes, but even there a line's end must not pass. Returns the end. */
 char *put_escaped(char *to, slice text, enum stomp_version version);
 void add_header_line(struct env *env, struct buf *out, enum stomp_version version, slice name, slice value);
-
-static inline slice trimmed(slice text) {
-    while (text.len > 0 && text.ptr[0] == ' ') text = slice_after(text, 1);
-    while (text.len > 0 && text.ptr[text.len - 1] == ' ') text.len--;
-    return text;
-}

@@ -11,7 +11,7 @@ static const char *const version_names[STOMP_VERSIONS] = {"1.0", "1.1", "1.2"};
 static bool choose_version(slice accepted, enum stomp_version *version, struct fault *fault) {
     int best = accepted.ptr ? -1 : STOMP_1_0;
     for (slice rest = accepted; rest.ptr;) {
-        slice name = trimmed(take_item(&rest, ','));
+        slice name = without_spaces(take_item(&rest, ','));
         for (int i = best + 1; i < STOMP_VERSIONS; i++)
             if (slice_is(name, version_names[i])) best = i;
     }
@@ -25,8 +25,8 @@ struct beats {
 
 static bool parse_beats(slice text, struct beats *beats, struct fault *fault) {
     slice rest = text;
-    if (text.ptr &&
-        !(parse_u64(trimmed(take_item(&rest, ',')), &beats->in_ms) && parse_u64(trimmed(rest), &beats->out_ms)))
+    if (text.ptr && !(parse_u64(without_spaces(take_item(&rest, ',')), &beats->in_ms) &&
+                      parse_u64(without_spaces(rest), &beats->out_ms)))
         return fail(fault, "heart-beat must be two numbers of milliseconds, as in 10000,10000, not '%.*s'",
                     SHOWN(text));
     if (beats->in_ms) beats->in_ms = MAX(beats->in_ms, BEAT_MIN_MS);

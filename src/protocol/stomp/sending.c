@@ -49,9 +49,9 @@ static bool parse_terms(const struct stomp_frame *frame, uint64_t now_ms, struct
     uint64_t number = 0, expires_ms = 0;
     if (persistent.ptr && !slice_is(persistent, "true") && !slice_is(persistent, "false"))
         return fail(fault, "persistent must be true or false, not '%.*s'", SHOWN(persistent));
-    if (priority.ptr && !(parse_u64(trimmed(priority), &number) && number <= UINT8_MAX))
+    if (priority.ptr && !(parse_u64(without_spaces(priority), &number) && number <= UINT8_MAX))
         return fail(fault, "priority must be a whole number from 0 to 255, not '%.*s'", SHOWN(priority));
-    if (expires.ptr && !parse_u64(trimmed(expires), &expires_ms))
+    if (expires.ptr && !parse_u64(without_spaces(expires), &expires_ms))
         return fail(fault, "expires must be a time in milliseconds since 1970, or 0, not '%.*s'", SHOWN(expires));
 
     of[DELIVERY_MODE] = (persistent.ptr ? slice_is(persistent, "true") : sending->has_queue) ? S("\2") : S("\1");

@@ -115,17 +115,17 @@ static bool name_durable(struct stomp_session *session, const struct stomp_frame
 static bool parse_number(const struct stomp_frame *frame, slice name, uint64_t lowest, uint64_t *number,
                          struct fault *fault) {
     slice text = header_find(frame, name);
-    return !text.ptr || (parse_u64(trimmed(text), number) && *number >= lowest && *number <= INT32_MAX) ||
+    return !text.ptr || (parse_u64(without_spaces(text), number) && *number >= lowest && *number <= INT32_MAX) ||
            fail(fault, "%.*s must be a whole number from %d to %d, not '%.*s'", SHOWN(name), (int)lowest, INT32_MAX,
                 SHOWN(text));
 }
 
 static bool is_set(const struct stomp_frame *frame, slice name) {
-    return slice_is(trimmed(header_find(frame, name)), "true");
+    return slice_is(without_spaces(header_find(frame, name)), "true");
 }
 
 static bool parse_options(const struct stomp_frame *frame, struct request *request, struct fault *fault) {
-    slice ack = trimmed(frame->of[HEADER_ACK]);
+    slice ack = without_spaces(frame->of[HEADER_ACK]);
     const char *unsupported = is_set(frame, S("browser"))                   ? "browser"
                               : is_set(frame, S("activemq.retroactive"))    ? "activemq.retroactive"
                               : header_find(frame, S("transformation")).ptr ? "transformation"
@@ -136,7 +136,7 @@ static bool parse_options(const struct stomp_frame *frame, struct request *reque
                                                              : ACK_AUTO;
     if (request->ack_mode == ACK_AUTO && ack.ptr && !slice_is(ack, "auto"))
         return fail(fault, "ack must be auto, client or client-individual, not '%.*s'", SHOWN(ack));
-    request->selector = trimmed(header_find(frame, S("selector")));
+    request->selector = without_spaces(header_find(frame, S("selector")));
     request->is_exclusive = is_set(frame, S("activemq.exclusive"));
     request->skips_own = is_set(frame, S("activemq.noLocal"));
     request->prefetch = DEFAULT_PREFETCH;
@@ -206,7 +206,7 @@ static bool parse_request(struct stomp_session *session, const struct stomp_fram
 /* As in JMS, a durable subscription starts afresh if its destination or its selector changes. */
 static struct queue *open_own_queue(struct stomp_session *session, const struct request *request) {
     struct buf arguments = {0};
-    add_text_field(session->env, &arguments, S("destination"), trimmed(request->destination));
+    add_text_field(session->env, &arguments, S("destination"), without_spaces(request->destination));
     add_text_field(session->env, &arguments, SELECTOR_ARGUMENT, request->selector);
     add_field(session->env, &arguments, RULED_ARGUMENT, (struct value){'V'});
     struct queue *queue = durable_find(session->space, request->durable_name);
