@@ -63,3 +63,6 @@ bool config_read(struct config *config, const char *path, struct fault *fault);
 
 bool config_names_cluster(const struct config *config);                    /* Whether any cluster.* is set. */
 const struct given *config_given(const struct config *config, slice name); /* The last of that name, or NULL. */
+
+/* For config_set, which tries it last. The value must last as long as the config. */
+bool config_set_rule(struct config *config, slice name, slice value, struct fault *fault);
