@@ -22,8 +22,8 @@ struct download {
 
 static bool save_bytes(void *context, slice bytes) {
     struct download *download = context;
-    if (stop_is_asked()) return fail(&download->output.cli->fault, "interrupted");
-    return unpacker_take(&download->unpacker, bytes) && output_write(&download->output, bytes);
+    return cli_may_go_on(download->output.cli) && unpacker_take(&download->unpacker, bytes) &&
+           output_write(&download->output, bytes);
 }
 
 static bool may_replace(struct cli *cli, const char *path) {

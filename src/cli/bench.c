@@ -18,14 +18,12 @@ struct bench {
 static bool send_some(struct bench *bench, uint64_t count) {
     struct api *api = api_at(bench->taker.cli, "/v1/topics/%s/messages", bench->taker.topic);
     api_query(api, "format", "lines");
-    return stop_is_asked() ? fail(&api->cli->fault, "interrupted")
-                           : api_send(api, "POST", (slice){bench->lines.data, count * (bench->size + 1)});
+    return cli_may_go_on(api->cli) && api_send(api, "POST", (slice){bench->lines.data, count * (bench->size + 1)});
 }
 
 static bool take_some(struct bench *bench, uint64_t count, struct lease *lease) {
     struct cli *cli = bench->taker.cli;
-    if (stop_is_asked()) return fail(&cli->fault, "interrupted");
-    if (!taker_fetch(&bench->taker, "lines", count, 0, lease)) return false;
+    if (!cli_may_go_on(cli) || !taker_fetch(&bench->taker, "lines", count, 0, lease)) return false;
     return (lease->count > 0 && buf_len(&cli->api->reply) == lease->count * (bench->size + 1)) ||
            fail(&cli->fault, "what was published did not come back; does a policy limit %s?", bench->taker.topic);
 }

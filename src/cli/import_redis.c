@@ -37,8 +37,6 @@ static struct start start_after(const redisReply *page) {
     return start;
 }
 
-static bool goes_on(const struct copy *copy) { return !stop_is_asked() || fail(&copy->cli->fault, "interrupted"); }
-
 /* Returns about how many bytes it took. */
 static size_t add_entry(struct copy *copy, const redisReply *entry, struct buf *words) {
     const redisReply *fields = redis_item(entry, 1);
@@ -66,7 +64,7 @@ static bool copy_entries(struct copy *copy, slice last_id) {
         if (got > 0) start = start_after(page);
         has_more = got == (size_t)count && !slice_equal(slice_of(start.text + 1), last_id);
         count = (int)MIN(got * PAGE_BYTES / bytes + 1, PAGE_ENTRIES);
-        done = page && redis_settle(&copy->to, NULL) && goes_on(copy);
+        done = page && redis_settle(&copy->to, NULL) && cli_may_go_on(copy->cli);
         progress_show(&copy->progress, (uint64_t)(copy->counts.entries += (json_int_t)got));
         freeReplyObject(page);
     }
@@ -96,7 +94,7 @@ static bool copy_pending(struct copy *copy, slice group, slice last_id) {
         got = page ? page->elements : 0;
         for (size_t i = 0; i < got; i++) add_pending(copy, group, page->element[i]);
         if (got > 0) start = start_after(page);
-        done = page && redis_settle(&copy->to, &orphans) && goes_on(copy);
+        done = page && redis_settle(&copy->to, &orphans) && cli_may_go_on(copy->cli);
         copy->counts.pending += (json_int_t)got;
         freeReplyObject(page);
     }
@@ -195,7 +193,7 @@ static bool copy_streams(struct copy *copy) {
         redisReply *page =
             redis_ask(&copy->from, "SCAN %s MATCH %s COUNT 1000 TYPE stream", cursor, pattern ? pattern : "*");
         const redisReply *keys = redis_item(page, 1);
-        done = page && goes_on(copy);
+        done = page && cli_may_go_on(copy->cli);
         for (size_t i = 0; done && i < keys->elements; i++) done = copy_stream(copy, redis_text(keys->element[i]));
         snprintf(cursor, sizeof cursor, "%s", redis_item(page, 0)->str ? redis_item(page, 0)->str : "0");
         freeReplyObject(page);

@@ -42,13 +42,7 @@ static bool run_topics(struct cli *cli) {
 static bool run_purge(struct cli *cli) {
     struct api *api = api_at(cli, "/v1/topics/%s/purge", cli->args[0]);
     api_query(api, "subscription", cli_text(cli, "subscription"));
-    if (!api_call(api, "POST", NO_BODY)) return false;
-    uint64_t count = number_at(api->json, "purged");
-    if (cli_flag(cli, "json"))
-        show_json(api->json);
-    else
-        show_line("purged %s message%s", phrase_count(count).text, plural(count));
-    return true;
+    return show_count_of_post(api, "purged");
 }
 
 static const struct cli_option topics_options[] = {

@@ -122,12 +122,7 @@ static bool add_user(void *context, json_t *user) {
 
 static bool run_list(struct cli *cli) {
     struct sheet sheet = {cli, grant_columns};
-    bool is_whole = api_each(api_at_broker(cli, "/v1/users"), UINT64_MAX, add_user, &sheet);
-    if (is_whole)
-        sheet_show(&sheet);
-    else
-        buf_free(cli->env, &sheet.cells);
-    return is_whole;
+    return sheet_end(&sheet, api_each(api_at_broker(cli, "/v1/users"), UINT64_MAX, add_user, &sheet));
 }
 
 static bool run_token(struct cli *cli) {
