@@ -1,4 +1,5 @@
-add_executable(load load/main.c load/conn.c load/tunnel.c load/run.c load/resp.c load/amqp.c load/pulsar.c load/stomp.c load/mqtt.c)
+file(GLOB load_sources CONFIGURE_DEPENDS load/*.c)
+add_executable(load ${load_sources})
 target_link_libraries(load PRIVATE broker)
 
 add_executable(inbox_bench inbox.c)

@@ -7,13 +7,12 @@ import http.client
 import json
 import multiprocessing
 import socket
-import subprocess
 import sys
 import time
 from collections.abc import Callable
 from functools import partial
 
-from servers import HTTP_SHIFT, WEIR, Kind, RabbitServer, Server, fresh_server
+from servers import HTTP_SHIFT, MANAGED_RABBITMQ, WEIR, Server, fresh_server
 
 TOPICS = 100_000
 LOGIN = {"Authorization": "Basic Z3Vlc3Q6Z3Vlc3Q=", "Content-Type": "application/json"}  # RabbitMQ's guest.
@@ -108,35 +107,17 @@ def stalls(server: Server) -> None:
     ping_during(server, "a policy for all", partial(client.ask, "PUT", "/v1/policies/p", policy))
 
 
-class ManagedRabbit(RabbitServer):
-    def spawn(self) -> None:
-        self.more_settings = f"management.tcp.ip = 127.0.0.1\nmanagement.tcp.port = {self.port + HTTP_SHIFT}\n"
-        super().spawn()
-
-    def start(self, command: list[str], environment: dict[str, str] | None = None) -> subprocess.Popen[bytes]:
-        (self.folder / "plugins").write_text("[rabbitmq_management].")
-        return super().start(command, environment)
-
-
-MANAGED = Kind("RabbitMQ", lambda _: ["rabbitmq-server"], runner=ManagedRabbit)
-
-
 def beside_rabbitmq(server: Server) -> None:
     client, name = Client(server), server.kind.name
     report(f"{name}: queues imported", 500, partial(define_queues, client, 500))
     report(f"{name}: queues listed", 2500, lambda: [client.ask("GET", "/api/queues") for _ in range(5)])
-    message = {"routing_key": "orders.0", "payload": "x" * 100, "payload_encoding": "string"}
-    path, body = "/api/exchanges/%2F/amq.default/publish", json.dumps(message | {"properties": {"delivery_mode": 2}})
-    if server.kind is WEIR:
-        path, body = "/v1/topics/orders.0/messages", "x" * 100
-    report(f"{name}: in, one a request", 500, partial(repeat, client, 500, path, body.encode()))
 
 
 def main() -> None:
     jobs = {"rates": rates, "stalls": stalls, "rabbitmq": beside_rabbitmq}
     if len(sys.argv) != 2 or sys.argv[1] not in jobs:
         sys.exit(__doc__)
-    for kind in [WEIR, MANAGED] if sys.argv[1] == "rabbitmq" else [WEIR]:
+    for kind in [WEIR, MANAGED_RABBITMQ] if sys.argv[1] == "rabbitmq" else [WEIR]:
         with fresh_server(kind) as server:
             jobs[sys.argv[1]](server)
 

@@ -8,14 +8,11 @@ from collections.abc import Iterator
 from contextlib import ExitStack, contextmanager, suppress
 from dataclasses import replace
 
-from rows import RATE, Baseline, Figure, Measure, Row, Settings
-from servers import ACTIVEMQ, DEFAULT_PORT, STOMP_SHIFT, BenchError, Kind, Server, wait_until
-from stomp_rows import JAVA_WARMING_MS
+from rows import Baseline, Figure, Measure, Row, Settings, rate_in, timed
+from servers import ACTIVEMQ, NETWORK_SHIFT, STOMP_SHIFT, BenchError, Kind, Server, wait_until
 
-NETWORK_SHIFT = 7401 - DEFAULT_PORT
 ROUND_TRIP_MS = 50
 LONG_WINDOW_BYTES = 32 << 20  # What the generator keeps in flight, so that it is not what a round trip slows down.
-SLOW_WINDOW = 512  # About a second's worth for ActiveMQ, which would take long to finish more.
 
 
 def delay(source: socket.socket, sink: socket.socket, seconds: float) -> None:
@@ -82,7 +79,7 @@ def await_link(near: Server, far: Server) -> None:
 @contextmanager
 def caller_of(far: Server, round_trip_ms: int) -> Iterator[Server]:
     port = far.port + (0 if far.kind is ACTIVEMQ else NETWORK_SHIFT)
-    folder = far.folder / "near"
+    folder = far.folder / f"near{far.suffix}"
     folder.mkdir()
     with ExitStack() as stack:
         if round_trip_ms:
@@ -94,21 +91,16 @@ def caller_of(far: Server, round_trip_ms: int) -> Iterator[Server]:
         yield near
 
 
-def rate(label: str, workload: str, round_trip_ms: int = 0, **options: int) -> Measure:
+def rate(label: str, workload: str, round_trip_ms: int = 0, sizes: tuple[int, ...] = (), **options: int) -> Measure:
     def measure(far: Server, settings: Settings) -> Iterator[Figure]:
-        common = options | {"size": settings.size, "consumer_port": far.port + STOMP_SHIFT}
+        common = options | {"consumer_port": far.port + STOMP_SHIFT}
         if round_trip_ms:
-            common["window"] = LONG_WINDOW_BYTES // (settings.size + 128) + 2
-        if far.kind is ACTIVEMQ and workload == "stomp-stored":
-            common["window"] = SLOW_WINDOW
-        warming_ms = JAVA_WARMING_MS if far.kind is ACTIVEMQ else settings.time_ms // 5 + 1
+            common |= {"window": LONG_WINDOW_BYTES // (settings.size + 128) + 2, "time_ms": 3 * settings.time_ms}
         with caller_of(far, round_trip_ms) as near:
-            near.load(workload, name="warm", time_ms=warming_ms, **common)
-            yield Figure(
-                label,
-                near.load(workload, time_ms=settings.time_ms * (3 if round_trip_ms else 1), **common)["rate"],
-                RATE,
-            )
+            for size in sizes or [settings.size]:
+                near.suffix = f"{far.suffix}-{size}"
+                report = timed(near, settings, workload, size=size, **common)
+                yield rate_in(report, f"{label}, {size:,} bytes" if sizes else label)
 
     return measure
 

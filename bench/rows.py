@@ -4,10 +4,12 @@ import time
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass
 
-from servers import DURABLE, VOLATILE, WEIR, BenchError, Kind, Report, Server, proc_mib, wait_until
+from servers import ACTIVEMQ, DURABLE, VOLATILE, WEIR, BenchError, Kind, Report, Server, proc_mib, wait_until
 
 RATE = "msg/s"  # The one unit of which more is better.
 RECLAIM_S = 10
+JAVA_WARMING_MS = 5000  # Until then it is still compiling, and several times slower.
+SLOW_WINDOW = 512  # Of stored messages in ActiveMQ, which would take seconds to finish the usual one.
 
 
 @dataclass(frozen=True)
@@ -29,6 +31,7 @@ class Figure:
     label: str
     value: float
     unit: str = ""
+    generator_load: float = 0  # Of one core. Near 1, the generator was the limit and not the server.
 
 
 Measure = Callable[[Server, Settings], Iterator[Figure]]
@@ -36,10 +39,11 @@ Measure = Callable[[Server, Settings], Iterator[Figure]]
 
 @dataclass(frozen=True)
 class Baseline:
-    """Another row, measured on weir in turn with the row that it is the yardstick for."""
+    """Other work, measured in turn with the row that it is the yardstick for."""
 
     name: str
     measure: Measure
+    kind: Kind = WEIR
 
 
 @dataclass(frozen=True)
@@ -47,7 +51,7 @@ class Row:
     measure: Measure
     peer: Kind | None
     held: int = 0  # Messages that the peer must keep in memory, before scaling.
-    baseline: Baseline | None = None  # In place of a peer. Both must yield one figure, in the same unit.
+    baseline: Baseline | None = None  # In place of a peer. Its figures are paired with the row's in order.
     tls: bool = False
     own: Kind = WEIR
 
@@ -56,22 +60,39 @@ class Row:
         return 2 * self.held * settings.scale * (settings.size + 32) / 2**20 < proc_mib("meminfo", "MemAvailable")
 
 
-def timed(server: Server, settings: Settings, workload: str, **options: int) -> Report:
-    server.load(workload, name="warm", size=settings.size, time_ms=settings.time_ms // 5 + 1, **options)
-    return server.load(workload, size=settings.size, time_ms=settings.time_ms, **options)
+def timed(server: Server, settings: Settings, workload: str, **options: int | str) -> Report:
+    """After a warm-up, but for work that has a thousand connections: setting that up is enough."""
+    options = {"size": settings.size, "time_ms": settings.time_ms, **options}
+    is_java = server.kind.name == ACTIVEMQ.name
+    if is_java and workload in ("stomp-stored", "stomp-single-acks") and int(options["size"]) <= 1024:
+        options.setdefault("window", SLOW_WINDOW)
+    if is_java and workload not in server.warmed:
+        ports = {name: value for name, value in options.items() if name == "consumer_port"}
+        server.load(workload, name="first", window=SLOW_WINDOW, time_ms=JAVA_WARMING_MS, **ports)
+        server.warmed.add(workload)
+    if all(int(options.get(many, 0)) < 1000 for many in ("producers", "subscribers")):
+        server.load(workload, **dict(options, name="warm", time_ms=settings.time_ms // 5 + 1))
+    return server.load(workload, **options)
 
 
-def rate(label: str, workload: str, **options: int) -> Measure:
+def rate_in(report: Report, label: str) -> Figure:
+    return Figure(label, report["rate"], RATE, report["busy"])
+
+
+def rate(label: str, workload: str, **options: int | str) -> Measure:
     def measure(server: Server, settings: Settings) -> Iterator[Figure]:
-        yield Figure(label, timed(server, settings, workload, **options)["rate"], RATE)
+        yield rate_in(timed(server, settings, workload, **options), label)
 
     return measure
 
 
-def latency(label: str, workload: str) -> Measure:
+def latency(label: str, workload: str, per_second: int = 0) -> Measure:
+    """With one message in flight; or at a fixed rate, for long enough that p99.9 is more than a message or two."""
+
     def measure(server: Server, settings: Settings) -> Iterator[Figure]:
-        report = timed(server, settings, workload, window=1)
-        for rank in ("p50", "p99", "max"):
+        options = {"rate": per_second, "time_ms": 4 * settings.time_ms} if per_second else {"window": 1}
+        report = timed(server, settings, workload, **options)
+        for rank in ("p50", "p99", "p99.9") if per_second else ("p50", "p99"):
             yield Figure(f"{label}, {rank}", report[f"{rank}_us"], "µs")
 
     return measure
@@ -136,10 +157,10 @@ def drain(server: Server, settings: Settings) -> Iterator[Figure]:
     yield Figure("live stream alone, p99", alone["p99_us"], "µs")
 
     def fill(name: str, topics: int) -> dict[str, int | str]:
-        options: dict[str, int | str] = {"name": f"{name}{topics}", "size": size, "topics": topics, "count": count}
-        server.load("append", **options)
+        options: dict[str, int | str] = {"name": f"{name}{topics}", "size": size, "topics": topics}
+        server.load("append", count=count, **options)
         server.restart(cold=True)
-        return options
+        return options | {"held": count}
 
     rates = []
     for topics, shape in ((1, "one stream"), (1000, "1,000 streams")):
@@ -159,7 +180,7 @@ def reclaim(server: Server, settings: Settings) -> Iterator[Figure]:
     kept = server.call("XRANGE forgotten:000000 - +")
     yield Figure("messages in the forgotten stream", forgotten["messages"])
     yield Figure(f"disk with {count:,} messages in 1,000 streams", server.disk_mib(), "MiB")
-    server.load("drain", size=size, topics=1000, count=count)
+    server.load("drain", size=size, topics=1000, held=count)
     time.sleep(RECLAIM_S)
     yield Figure(f"disk {RECLAIM_S} s after the drain", server.disk_mib(), "MiB")
     if server.call("XRANGE forgotten:000000 - +") != kept:

@@ -1,14 +1,15 @@
 """Measures weir, beside the peers that are installed, and prints the medians as a Markdown table."""
 
 import argparse
+import fnmatch
 import math
 import os
 import shutil
 import signal
-import statistics
 import sys
 from collections import defaultdict
 from collections.abc import Iterator
+from itertools import zip_longest
 from pathlib import Path
 
 import access_rows
@@ -25,8 +26,21 @@ import stomp_rows
 import tls_rows
 import websocket_rows
 from library_rows import ProgramRow, Run
-from rows import RATE, Figure, Measure, Row, Settings
-from servers import ACTIVEMQ, MOSQUITTO_PATH, RABBITMQ, REDIS, WEIR, BenchError, Kind, fresh_server
+from results import TABLE_HEAD, Result, ranked, save
+from rows import Figure, Measure, Row, Settings
+from servers import (
+    ACTIVEMQ,
+    MOSQUITTO_PATH,
+    RABBITMQ,
+    REDIS,
+    WEIR,
+    BenchError,
+    Keeper,
+    Kind,
+    allow_many_files,
+    fresh_server,
+)
+from wide_rows import WIDE
 
 SPEED: dict[str, Row | ProgramRow] = {
     **rows.SPEED,
@@ -51,20 +65,9 @@ STORAGE: dict[str, Row | ProgramRow] = {
     **library_rows.STORAGE,
     **cluster_rows.STORAGE,
 }
-ROWS = SPEED | STORAGE
+ROWS = SPEED | STORAGE | WIDE
 
-Samples = dict[tuple[str, str], list[float]]  # By label and unit.
-
-
-def shown(value: float) -> str:
-    return f"{value:,.0f}" if value >= 100 else f"{value:.3g}"
-
-
-def cell(values: list[float], unit: str) -> str:
-    """The median, and how far the rounds lay apart: a wide spread means that the machine was busy."""
-    median = statistics.median(values)
-    spread = f" ±{(max(values) - min(values)) / median / 2:.0%}" if len(values) > 1 and median else ""
-    return f"{shown(median)} {unit}".strip() + spread
+Samples = dict[tuple[str, str], list[Figure]]  # By label and unit.
 
 
 def served(kind: Kind, measure: Measure, *, tls: bool) -> Run:
@@ -75,45 +78,52 @@ def served(kind: Kind, measure: Measure, *, tls: bool) -> Run:
     return run
 
 
-def has_baseline(row: Row | ProgramRow) -> bool:
-    return isinstance(row, Row) and row.baseline is not None
+class Bench:
+    def __init__(self, settings: Settings, keeper: Keeper, *, alone: bool) -> None:
+        self.settings, self.keeper, self.alone = settings, keeper, alone
+        self.taken: dict[tuple[Kind, Measure], list[Figure]] = {}
 
+    def kept(self, kind: Kind, measure: Measure, *, tls: bool) -> Run:
+        """Measures once, however many rounds and rows ask for it."""
 
-def sides_of(row: Row | ProgramRow, settings: Settings) -> dict[str, Run]:
-    """By name: weir, and then what it is compared with, if anything."""
-    if isinstance(row, ProgramRow):
-        return {WEIR.name: row.run} | ({row.peer_name: row.peer} if row.peer else {})
-    sides = {WEIR.name: served(row.own, row.measure, tls=row.tls)}
-    if row.baseline:
-        sides[f"weir's own {row.baseline.name}"] = served(WEIR, row.baseline.measure, tls=row.tls)
-    elif row.peer and row.peer.installed() and row.peer_fits(settings):
-        sides[row.peer.name] = served(row.peer, row.measure, tls=row.tls)
-    return sides
+        def run(settings: Settings) -> Iterator[Figure]:
+            if (kind, measure) not in self.taken:
+                with self.keeper.server(kind, tls=tls) as server:
+                    self.taken[kind, measure] = list(measure(server, settings))
+            yield from self.taken[kind, measure]
 
+        return run
 
-def sample(sides: dict[str, Run], settings: Settings, rounds: int) -> dict[str, Samples]:
-    samples: dict[str, Samples] = {name: defaultdict(list) for name in sides}
-    for number in range(rounds):
-        for name in reversed(sides) if number % 2 else sides:  # So that neither always goes first.
-            try:
-                for figure in sides[name](settings):
-                    samples[name][figure.label, figure.unit].append(figure.value)
-            except (BenchError, OSError) as error:
-                raise BenchError(f"{name}: {error}") from error
-    return samples
+    def sides_of(self, name: str) -> dict[str, Run]:
+        """By name: weir, and then what it is compared with, if anything."""
+        row = ROWS[name]
+        if isinstance(row, ProgramRow):
+            return {WEIR.name: row.run} | ({row.peer_name: row.peer} if row.peer and not self.alone else {})
+        sides = {WEIR.name: served(row.own, row.measure, tls=row.tls)}
+        kind, measure = (row.baseline.kind, row.baseline.measure) if row.baseline else (row.peer, row.measure)
+        if kind and kind.installed() and row.peer_fits(self.settings) and not self.alone:
+            title = f"weir's own {row.baseline.name}" if row.baseline and kind is WEIR else kind.name
+            sides[title] = (self.kept if kind.is_slow_to_start and name in WIDE else served)(kind, measure, tls=row.tls)
+        return sides
 
+    def sample(self, sides: dict[str, Run], rounds: int) -> dict[str, Samples]:
+        samples: dict[str, Samples] = {name: defaultdict(list) for name in sides}
+        for number in range(rounds):
+            for name in reversed(sides) if number % 2 else sides:  # So that neither always goes first.
+                try:
+                    for figure in sides[name](self.settings):
+                        samples[name][figure.label, figure.unit].append(figure)
+                except (BenchError, OSError) as error:
+                    raise BenchError(f"{name}: {error}") from error
+        return samples
 
-def lines(row: Row | ProgramRow, settings: Settings, rounds: int) -> Iterator[list[str]]:
-    samples = sample(sides_of(row, settings), settings, rounds)
-    own = samples.pop(WEIR.name)
-    other_name, other = samples.popitem() if samples else ("", {})
-    for (label, unit), ours in own.items():
-        if theirs := next(iter(other.values())) if has_baseline(row) else other.get((label, unit)):
-            ratio = statistics.median(ours) / statistics.median(theirs)
-            lead = ratio if unit == RATE else 1 / ratio
-            yield [label, cell(ours, unit), cell(theirs, unit), f"{shown(lead)}x", other_name]
-        else:
-            yield [label, cell(ours, unit), "", "", ""]
+    def results(self, name: str, rounds: int) -> Iterator[Result]:
+        samples = self.sample(self.sides_of(name), rounds)
+        own = samples.pop(WEIR.name)
+        peer, other = samples.popitem() if samples else ("", {})
+        is_paired = isinstance(row := ROWS[name], Row) and row.baseline
+        for (key, ours), paired in zip_longest(own.items(), other.values() if is_paired else []):
+            yield Result.of(name, ours, paired or other.get(key, []), peer)
 
 
 def positive(text: str) -> float:
@@ -130,33 +140,38 @@ def rabbitmq_path(folder: str) -> str:
 
 
 def parse_arguments() -> argparse.Namespace:
-    listing = f"speed rows: {' '.join(SPEED)}\nstorage rows: {' '.join(STORAGE)}"
+    axes = dict.fromkeys(name.partition("/")[0] + "/*" for name in WIDE)
+    listing = f"speed rows: {' '.join(SPEED)}\nstorage rows: {' '.join(STORAGE)}\nwide rows: {' '.join(axes)}"
     parser = argparse.ArgumentParser(description=__doc__, epilog=listing)
-    parser.add_argument("rows", nargs="*", metavar="ROW", help="what to measure (all speed rows)")
+    parser.add_argument("rows", nargs="*", metavar="ROW", help="what to measure; it may have a * (all speed rows)")
+    parser.add_argument("--wide", action="store_true", help="the wide sweep, and a ranking by ratio at the end")
     parser.add_argument("--storage", action="store_true", help="the storage rows, which write tens of GiB")
     parser.add_argument("--size", type=int, default=128, help="bytes in a message (128)")
     parser.add_argument("--seconds", type=positive, default=1, help="length of a timed run (1)")
-    parser.add_argument("--rounds", type=int, help="runs on each server (5, or 1 for a storage row)")
+    parser.add_argument("--rounds", type=int, help="runs on each server (5, or 1 for a wide or storage row)")
     parser.add_argument("--scale", type=positive, default=1, help="multiplies the storage rows' backlogs (1)")
+    parser.add_argument("--alone", action="store_true", help="measure no peer")
+    parser.add_argument("--save", type=Path, metavar="CSV", help="put the results there, in place of those rows' last")
     parser.add_argument("--rabbitmq", type=rabbitmq_path, metavar="DIR", help="where RabbitMQ is, if not on PATH")
     arguments = parser.parse_intermixed_args()
-    if unknown := [name for name in arguments.rows if name not in ROWS]:
+    if unknown := [pattern for pattern in arguments.rows if not fnmatch.filter(ROWS, pattern)]:
         parser.error(f"no row is called {unknown[0]}\n{listing}")
     if arguments.size < 0 or (arguments.rounds is not None and arguments.rounds < 1):
         parser.error("--size cannot be negative, and --rounds must be at least 1")
     return arguments
 
 
-def main() -> int:
-    arguments = parse_arguments()
-    if arguments.rabbitmq:
-        os.environ["PATH"] = os.pathsep.join([arguments.rabbitmq, *os.get_exec_path()])
-    settings = Settings(arguments.size, arguments.seconds, arguments.scale)
-    names = dict.fromkeys([*arguments.rows, *(STORAGE if arguments.storage else [])]) or SPEED
+def chosen_rows(arguments: argparse.Namespace) -> list[str]:
+    names = [name for name in ROWS if any(fnmatch.fnmatch(name, pattern) for pattern in arguments.rows)]
+    sets = [*(WIDE if arguments.wide else []), *(STORAGE if arguments.storage else [])]
+    return list(dict.fromkeys(names + sets) or SPEED)
+
+
+def introduce(settings: Settings, names: list[str]) -> None:
     print(f"{settings.size}-byte messages; weir has its default settings, and syncs before it acknowledges.")
     print("A ratio above 1 is in weir's favour.")
-    if any(has_baseline(ROWS[name]) and "pulsar" in name for name in names):
-        print("No Pulsar server is measured: a Pulsar row's ratio is to another row of weir's own, in the same run.")
+    if any("pulsar" in name for name in names):
+        print("No Pulsar server is measured: a Pulsar row's ratio is to the same work over AMQP.")
     for program, found in (
         ("redis-server", REDIS),
         ("rabbitmq-server", RABBITMQ.installed()),
@@ -166,15 +181,32 @@ def main() -> int:
     ):
         if not found:
             print(f"No {program} was found to compare with.")
-    print("\n| Row | Measure | weir | Peer | Ratio | Which peer |\n|---|---|--:|--:|--:|---|", flush=True)
-    status = 0
-    for name in names:
-        try:
-            table = list(lines(ROWS[name], settings, arguments.rounds or (1 if name in STORAGE else 5)))
-        except BenchError as error:
-            table, status = [["FAILED: " + " ".join(str(error).split()), "", "", "", ""]], 1
-        for cells in table:
-            print("|", " | ".join([name, *cells]), "|", flush=True)
+
+
+def main() -> int:
+    arguments = parse_arguments()
+    if arguments.rabbitmq:
+        os.environ["PATH"] = os.pathsep.join([arguments.rabbitmq, *os.get_exec_path()])
+    allow_many_files()
+    settings, names = Settings(arguments.size, arguments.seconds, arguments.scale), chosen_rows(arguments)
+    introduce(settings, names)
+    print(TABLE_HEAD, flush=True)
+    status, everything = 0, []
+    with Keeper() as keeper:
+        bench = Bench(settings, keeper, alone=arguments.alone)
+        for name in names:
+            try:
+                results = list(bench.results(name, arguments.rounds or (5 if name in SPEED else 1)))
+            except BenchError as error:
+                print(f"| {name} | FAILED: {' '.join(str(error).split())} | | | | |", flush=True)
+                status = 1
+                continue
+            print(*results, sep="\n", flush=True)
+            everything += results
+            if arguments.save:
+                save(arguments.save, results)
+    if arguments.wide:
+        print("\nThe worst first:", TABLE_HEAD, *ranked(everything), sep="\n")
     return status
 
 

@@ -4,6 +4,7 @@ import ctypes
 import json
 import os
 import random
+import resource
 import shutil
 import signal
 import socket
@@ -12,11 +13,11 @@ import sys
 import tempfile
 import time
 from collections.abc import Callable, Iterator
-from contextlib import contextmanager, suppress
-from dataclasses import dataclass
+from contextlib import ExitStack, contextmanager, suppress
+from dataclasses import dataclass, replace
 from pathlib import Path
 
-BUILD = Path(__file__).resolve().parent.parent / "build"
+BUILD = Path(__file__).resolve().parent.parent / os.environ.get("WEIR_BUILD", "build")
 DATA = BUILD / "bench-data"  # Not the temporary folder, which is often in memory.
 REDIS = shutil.which("redis-server", path=Path(sys.executable).parent) or shutil.which("redis-server")
 ACTIVEMQ_JAR = Path("/usr/share/activemq/bin/activemq.jar")  # Debian's.
@@ -27,7 +28,8 @@ PULSAR_SHIFT = 6650 - DEFAULT_PORT
 STOMP_SHIFT = 61613 - DEFAULT_PORT
 MQTT_SHIFT = 1883 - DEFAULT_PORT
 HTTP_SHIFT = 8080 - DEFAULT_PORT
-SHIFTS = {"amqp": AMQP_SHIFT, "pulsar": PULSAR_SHIFT, "stomp": STOMP_SHIFT, "mqtt": MQTT_SHIFT}
+NETWORK_SHIFT = 7401 - DEFAULT_PORT
+SHIFTS = {"amqp": AMQP_SHIFT, "pulsar": PULSAR_SHIFT, "stomp": STOMP_SHIFT, "mqtt": MQTT_SHIFT, "http": HTTP_SHIFT}
 TLS_SHIFTS = {"amqp": -1, "mqtt": 7000, "pulsar": 1, "redis": 1, "stomp": 1}  # From a protocol's port to its TLS port.
 PR_SET_PDEATHSIG = 1
 
@@ -47,6 +49,7 @@ class Kind:
     installed: Callable[[], object] = lambda: True
     tls_options: Callable[[int], list[str]] = lambda _: []  # To serve TLS too, with the files of make_certificate.
     runner: "type[Server] | None" = None
+    is_slow_to_start: bool = False
 
 
 def weir_command(port: int) -> list[str]:
@@ -71,7 +74,7 @@ def make_certificate(folder: Path) -> None:
 
 
 def redis(name: str, *settings: str) -> Kind:
-    common = ["--bind", "127.0.0.1", "--dir", "data", "--save", ""]
+    common = ["--bind", "127.0.0.1", "--dir", "data", "--save", "", "--maxclients", "11000"]
     return Kind(
         f"Redis, {name}", lambda port: [str(REDIS), "--port", str(port), *common, *settings], lambda: REDIS, redis_tls
     )
@@ -80,8 +83,10 @@ def redis(name: str, *settings: str) -> Kind:
 WEIR = Kind("weir", weir_command, tls_options=lambda _: ["--set=tls.certificate=tls.pem", "--set=tls.key=tls.key"])
 VOLATILE = redis("no persistence")
 DURABLE = redis("appendfsync always", "--appendonly", "yes", "--appendfsync", "always")
-RABBITMQ = Kind("RabbitMQ", lambda _: ["rabbitmq-server"], lambda: shutil.which("rabbitmq-server"))
-ACTIVEMQ = Kind("ActiveMQ", activemq_command, ACTIVEMQ_JAR.exists)
+RABBITMQ = Kind(
+    "RabbitMQ", lambda _: ["rabbitmq-server"], lambda: shutil.which("rabbitmq-server"), is_slow_to_start=True
+)
+ACTIVEMQ = Kind("ActiveMQ", activemq_command, ACTIVEMQ_JAR.exists, is_slow_to_start=True)
 MOSQUITTO = Kind("Mosquitto", lambda _: [str(MOSQUITTO_PATH), "-c", "mosquitto.conf"], lambda: MOSQUITTO_PATH)
 
 
@@ -89,17 +94,18 @@ def die_with_parent() -> None:
     libc.prctl(PR_SET_PDEATHSIG, signal.SIGKILL)
 
 
+def allow_many_files() -> None:
+    most = resource.getrlimit(resource.RLIMIT_NOFILE)[1]
+    resource.setrlimit(resource.RLIMIT_NOFILE, (most, most))
+
+
 def free_port() -> int:
     """Near the default, so that the same offset suits weir's other ports."""
     while True:
-        with (
-            suppress(OSError),
-            socket.create_server(("127.0.0.1", port := DEFAULT_PORT + random.randrange(2000, 3900))),
-            socket.create_server(("127.0.0.1", port + AMQP_SHIFT)),
-            socket.create_server(("127.0.0.1", port + PULSAR_SHIFT)),
-            socket.create_server(("127.0.0.1", port + STOMP_SHIFT)),
-            socket.create_server(("127.0.0.1", port + MQTT_SHIFT)),
-        ):
+        port = DEFAULT_PORT + random.randrange(2000, 3900)
+        with suppress(OSError):
+            for shift in (0, NETWORK_SHIFT, *SHIFTS.values()):
+                socket.create_server(("127.0.0.1", port + shift)).close()
             return port
 
 
@@ -123,6 +129,8 @@ class Server:
             make_certificate(folder)
         self.data = folder / "data"
         self.data.mkdir()
+        self.suffix = ""  # Of topics' names, so that rows which share a server share nothing else.
+        self.warmed: set[str] = set()  # Workloads.
         self.spawn()
 
     def spawn(self) -> None:
@@ -164,6 +172,8 @@ class Server:
             with path.open("rb") as file:
                 os.fsync(file.fileno())
                 os.posix_fadvise(file.fileno(), 0, 0, os.POSIX_FADV_DONTNEED)
+        (self.folder / "log").write_text("")
+        self.warmed.clear()
         self.spawn()
         wait_until(self.is_ready, "the restart")
 
@@ -200,6 +210,7 @@ class Server:
             port += TLS_SHIFTS.get(workload.partition("-")[0], TLS_SHIFTS["redis"])
             flags += ("--tls",)
         command = [str(BUILD / "bench/load"), workload, "--port", str(port), *flags]
+        options["name"] = f"{options.get('name', 'bench')}{self.suffix}"
         for name, value in options.items():
             command += [f"--{name.replace('_', '-')}", str(value)]
         report: Report = {}
@@ -222,7 +233,7 @@ class Server:
 class RabbitServer(Server):
     """Has a port mapper of its own: the one that Erlang would start is a daemon, and listens on every interface."""
 
-    node, more_settings = "bench", ""
+    node, plugins, more_settings = "bench", "", ""
     mapper_port = 0
     home: Path | None = None
 
@@ -230,7 +241,7 @@ class RabbitServer(Server):
         node_port = free_port()
         while node_port in (self.port, self.port + AMQP_SHIFT):
             node_port = free_port()
-        (self.folder / "plugins").write_text("[].")
+        (self.folder / "plugins").write_text(f"[{self.plugins}].")
         secure = (
             f"listeners.ssl.default = 127.0.0.1:{self.port + AMQP_SHIFT + TLS_SHIFTS['amqp']}\n"
             f"ssl_options.certfile = {self.folder}/tls.pem\nssl_options.keyfile = {self.folder}/tls.key\n"
@@ -275,6 +286,17 @@ class RabbitServer(Server):
         return b"Server startup complete" in (self.folder / "log").read_bytes()
 
 
+class ManagedRabbitServer(RabbitServer):
+    plugins = "rabbitmq_management"
+
+    def spawn(self) -> None:
+        self.more_settings = f"management.tcp.ip = 127.0.0.1\nmanagement.tcp.port = {self.port + HTTP_SHIFT}\n"
+        super().spawn()
+
+
+MANAGED_RABBITMQ = replace(RABBITMQ, name="RabbitMQ's HTTP API", runner=ManagedRabbitServer)
+
+
 class ActiveMqServer(Server):
     def is_serving(self) -> bool:
         time.sleep(0.05)
@@ -287,15 +309,29 @@ class ActiveMqServer(Server):
 class MosquittoServer(Server):
     """Without the limits at which it would drop messages or hold them back. Changing user would let it outlive us."""
 
+    more_settings = ""
+
     def spawn(self) -> None:
+        secure = (
+            f"listener {self.port + MQTT_SHIFT + TLS_SHIFTS['mqtt']} 127.0.0.1\ncertfile tls.pem\nkeyfile tls.key\n"
+        )
         (self.folder / "mosquitto.conf").write_text(
             f"listener {self.port + MQTT_SHIFT} 127.0.0.1\nallow_anonymous true\nuser root\n"
-            "max_queued_messages 0\nmax_inflight_messages 0\n"
+            "max_queued_messages 0\nmax_inflight_messages 0\n" + self.more_settings + (secure if self.tls else "")
         )
         super().spawn()
 
     def is_serving(self) -> bool:
         return b" running" in (self.folder / "log").read_bytes()
+
+
+class PromptMosquittoServer(MosquittoServer):
+    """For latency. It costs Mosquitto half of its throughput."""
+
+    more_settings = "set_tcp_nodelay true\n"
+
+
+PROMPT_MOSQUITTO = replace(MOSQUITTO, runner=PromptMosquittoServer)
 
 
 @contextmanager
@@ -310,3 +346,20 @@ def fresh_server(kind: Kind, *, tls: bool = False) -> Iterator[Server]:
         finally:
             server.kill()
     os.sync()  # Or the next server's first syncs would pay for freeing these files.
+
+
+class Keeper(ExitStack):
+    """Keeps a server that is slow to start for the next row, unless that wants another."""
+
+    held: tuple[Kind, bool] | None = None
+    uses = 0
+
+    @contextmanager
+    def server(self, kind: Kind, *, tls: bool) -> Iterator[Server]:
+        if self.held != (kind, tls):
+            self.close()
+            self.kept = self.enter_context(fresh_server(kind, tls=tls))
+        self.held, self.uses = None, self.uses + 1  # One that has failed a row is not used again.
+        self.kept.suffix = f"-{self.uses}"
+        yield self.kept
+        self.held = kind, tls

@@ -1,21 +1,8 @@
 """The rows for WebSocket, beside the same protocol over plain TCP. The generator masks each frame in a message."""
 
-from collections.abc import Iterator
-
-from rows import RATE, Baseline, Figure, Measure, Row, Settings
-from servers import Server
+from rows import Baseline, Row, rate
 
 SUBPROTOCOLS = {"stomp": "v12.stomp", "mqtt": "mqtt"}
-
-
-def rate(label: str, workload: str, **options: int | str) -> Measure:
-    def measure(server: Server, settings: Settings) -> Iterator[Figure]:
-        server.load(workload, name="warm", size=settings.size, time_ms=settings.time_ms // 5 + 1, **options)
-        yield Figure(
-            label, server.load(workload, size=settings.size, time_ms=settings.time_ms, **options)["rate"], RATE
-        )
-
-    return measure
 
 
 def beside_tcp(label: str, workload: str, **options: int) -> Row:

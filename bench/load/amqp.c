@@ -1,11 +1,13 @@
 /* amqp.c: workloads for AMQP 0-9-1. Each connection has one channel. */
 #include <inttypes.h>
+#include <unistd.h>
 
 #include "core/format/fields.h"
 #include "load.h"
 #include "protocol/amqp/wire.h"
 
 enum { CHANNEL = 1, HOUR_MS = 3600000, PRIORITY_MAX = 9, EARLY_MAX_NS = 50000000 };
+enum { RECOUNT_US = 100000, RECOUNTS_MAX = 50 };
 enum { HAS_HEADERS = 0x2000, HAS_MODE = 0x1000, HAS_PRIORITY = 0x800, HAS_EXPIRATION = 0x100, PERSISTENT = 2 };
 enum { PASSIVE = 1, DURABLE = 2, NO_ACK = 2, MULTIPLE = 1 }; /* Bits of several methods. */
 
@@ -23,7 +25,6 @@ struct amqp {
     struct plan plan;
     struct conn *admin, *consumer;
     char exchange[TEXT_MAX], key[TEXT_MAX];
-    uint64_t random;
 };
 
 struct link {
@@ -81,14 +82,8 @@ static void add_method(struct env *env, struct buf *to, enum method method, cons
 static uint64_t await_answers(struct conn *conn) {
     struct link *link = conn->state;
     link->messages = 0;
-    while (link->answers < link->questions) conns_turn(conn->run);
+    while (link->answers < link->questions) conn_turn(conn);
     return link->messages;
-}
-
-/* Knuth's MMIX generator, of which only the high bits are good. */
-static uint64_t draw(struct amqp *amqp, uint64_t lowest, uint64_t highest) {
-    amqp->random = amqp->random * 6364136223846793005U + 1442695040888963407U;
-    return lowest + (amqp->random >> 32) % (highest - lowest + 1);
 }
 
 /* Returns the delay or expiration that it chose. */
@@ -97,7 +92,7 @@ static uint64_t add_properties(struct run *run, struct buf *to) {
         [DELAYED] = HAS_HEADERS, [EXPIRING] = HAS_EXPIRATION, [PRIORITISED] = HAS_PRIORITY};
     struct env *env = &run->env;
     const struct plan *plan = plan_of(run);
-    uint64_t wait_ms = draw(run->state, plan->shortest_ms, plan->longest_ms);
+    uint64_t wait_ms = draw(run, plan->shortest_ms, plan->longest_ms);
     add_be(env, to, HAS_MODE | flags[plan->messages], 2);
     if (plan->messages == DELAYED) {
         size_t table = open_sized(env, to);
@@ -105,17 +100,16 @@ static uint64_t add_properties(struct run *run, struct buf *to) {
         close_sized(to, table);
     }
     add_be(env, to, plan->durable ? PERSISTENT : 1, 1);
-    if (plan->messages == PRIORITISED) add_be(env, to, draw(run->state, 0, PRIORITY_MAX), 1);
+    if (plan->messages == PRIORITISED) add_be(env, to, draw(run, 0, PRIORITY_MAX), 1);
     if (plan->messages == EXPIRING) add_sized(env, to, TEXT("%" PRIu64, wait_ms), 1);
     return wait_ms;
 }
 
 static void add_message(struct run *run, struct buf *to, uint64_t topic) {
-    (void)topic;
     struct env *env = &run->env;
     const struct amqp *amqp = run->state;
-    add_method(env, to, BASIC_PUBLISH,
-               ARGUMENTS(RESERVED, SHORT(slice_of(amqp->exchange)), SHORT(slice_of(amqp->key)), NUMBER(1, 0)));
+    slice key = topic ? TOPIC(run, topic) : slice_of(amqp->key);
+    add_method(env, to, BASIC_PUBLISH, ARGUMENTS(RESERVED, SHORT(slice_of(amqp->exchange)), SHORT(key), NUMBER(1, 0)));
     size_t frame = open_frame(env, to, FRAME_HEADER, CHANNEL);
     add_be(env, to, METHOD(CLASS_BASIC, 0), 4);
     add_be(env, to, run->body.len, 8);
@@ -219,7 +213,10 @@ static void read_frames(struct conn *conn, slice *in) {
         if ((type != FRAME_HEADER && type != FRAME_BODY) || link->body_left) continue;
         delivered = true;
         conn->done++;
-        if (plan->single_acks) SEND(conn, BASIC_ACK, NUMBER(8, conn->done), NUMBER(1, 0));
+        if (!plan->single_acks) continue;
+        size_t start = buf_len(&conn->out);
+        SEND(conn, BASIC_ACK, NUMBER(8, conn->done), NUMBER(1, 0));
+        conn_shuffle(conn, start);
     }
     if (!delivered || plan->single_acks) return;
     if (plan->durable)
@@ -280,10 +277,13 @@ static void declare_queue(struct run *run, uint64_t queue) {
 
 static void expect_held(struct run *run, uint64_t wanted) {
     const struct amqp *amqp = run->state;
-    ASK(amqp->admin, QUEUE_DECLARE, RESERVED, SHORT(TOPIC(run, 0)), NUMBER(1, PASSIVE), NO_TABLE);
-    uint64_t found = await_answers(amqp->admin);
     if (amqp->plan.messages == DELAYED) wanted = 0; /* They are not in the queue yet. */
-    if (found != wanted) die("the queue holds %" PRIu64 " messages instead of %" PRIu64, found, wanted);
+    for (int tries = 0;; usleep(RECOUNT_US)) {      /* RabbitMQ answers while it is still recovering. */
+        ASK(amqp->admin, QUEUE_DECLARE, RESERVED, SHORT(TOPIC(run, 0)), NUMBER(1, PASSIVE), NO_TABLE);
+        uint64_t found = await_answers(amqp->admin);
+        if (found == wanted) return;
+        if (++tries == RECOUNTS_MAX) die("the queue holds %" PRIu64 " messages instead of %" PRIu64, found, wanted);
+    }
 }
 
 static struct amqp *begin(struct run *run, struct plan plan) {
@@ -291,7 +291,7 @@ static struct amqp *begin(struct run *run, struct plan plan) {
     *amqp = (struct amqp){.plan = plan};
     amqp->admin = open_link(run, NULL);
     slice key = print(amqp->key, "%s", TOPIC(run, 0).ptr);
-    declare_queue(run, 0);
+    for (uint64_t queue = 0; queue < run->options.topics; queue++) declare_queue(run, queue);
     if (plan.exchange_type) {
         declare_exchange(run);
         bind_queue(run, 0, key);
@@ -322,8 +322,9 @@ static struct conn *open_consumer(struct run *run, struct conns *role, uint64_t 
     await_answers(amqp->admin);
     struct conn *conn = amqp->consumer = open_link(run, role);
     if (amqp->plan.durable) ASK(conn, BASIC_QOS, NUMBER(4, 0), NUMBER(2, run->options.prefetch), NUMBER(1, 0));
-    ASK(conn, BASIC_CONSUME, RESERVED, SHORT(TOPIC(run, queue)), SHORT(S("c")),
-        NUMBER(1, amqp->plan.durable ? 0 : NO_ACK), NO_TABLE);
+    for (uint64_t i = 0; i < run->options.topics; i++)
+        ASK(conn, BASIC_CONSUME, RESERVED, SHORT(TOPIC(run, queue + i)), SHORT(TEXT("c%" PRIu64, i)),
+            NUMBER(1, amqp->plan.durable ? 0 : NO_ACK), NO_TABLE);
     return conn;
 }
 
@@ -341,6 +342,11 @@ static void open_transient(struct run *run) {
 
 static void open_durable(struct run *run) {
     begin(run, (struct plan){.durable = true, .queue = QUORUM});
+    open_both_ends(run);
+}
+
+static void open_classic(struct run *run) {
+    begin(run, (struct plan){.durable = true});
     open_both_ends(run);
 }
 
@@ -420,8 +426,6 @@ BACKLOG(open_priorities, .queue = PRIORITIES, .messages = PRIORITISED)
 static void check_held(struct run *run) { expect_held(run, run->options.held + run->sent); }
 
 static void drain(struct run *run, struct plan plan) {
-    if (!run->options.held) die("a drain needs --held");
-    run->sent = run->options.count = run->options.held;
     begin(run, plan);
     open_consumer(run, &run->consumers, 0);
 }
@@ -434,14 +438,15 @@ const struct workload amqp_workloads[] = {
     {"amqp-transient", open_transient, check_empty, ONE_TOPIC | ONE_PRODUCER, "a transient queue, without acks"},
     {"amqp-durable", open_durable, check_empty, ONE_TOPIC, "a quorum queue, with confirms and cumulative acks"},
     {"amqp-single-acks", open_single_acks, check_empty, ONE_TOPIC, "the same, with an ack for each message"},
+    {"amqp-classic", open_classic, check_empty, 0, "durable classic queues, with confirms and cumulative acks"},
     {"amqp-topic", open_topic, check_empty, ONE_TOPIC | ONE_PRODUCER, "transient, past --patterns idle bindings"},
     {"amqp-fanout", open_fanout, purge_fanout, ONE_TOPIC, "confirmed, to --subscribers durable queues"},
     {"amqp-dead-letters", open_dead_letters, check_dead_letters, ONE_TOPIC, "lateness of expirations of 1 to 10 s"},
     {"amqp-fill", open_fill, check_held, ONE_TOPIC, "fills a quorum queue"},
-    {"amqp-drain", open_drain, check_empty, ONE_TOPIC, "consumes what amqp-fill left"},
+    {"amqp-drain", open_drain, check_empty, ONE_TOPIC | DRAINS, "consumes what amqp-fill left"},
     {"amqp-delayed", open_delayed, check_held, ONE_TOPIC, "fills with delays of 1 to 2 hours"},
     {"amqp-expiring", open_expiring, check_held, ONE_TOPIC, "fills with expirations of 1 to 2 hours"},
     {"amqp-priorities", open_priorities, check_held, ONE_TOPIC, "fills with priorities of 0 to 9"},
-    {"amqp-ranked-drain", open_ranked_drain, check_empty, ONE_TOPIC, "consumes those, and checks their order"},
+    {"amqp-ranked-drain", open_ranked_drain, check_empty, ONE_TOPIC | DRAINS, "consumes those, and checks their order"},
     {0},
 };

@@ -4,15 +4,17 @@
 #include <netinet/tcp.h>
 #include <sys/epoll.h>
 #include <sys/socket.h>
+#include <unistd.h>
 
 #include "load.h"
 
-enum { CHUNK = 256 * KIB, EVENTS_MAX = 256, PATIENCE_S = 30 };
+enum { CHUNK = 256 * KIB, EVENTS_MAX = 4096, PATIENCE_S = 30 };
 
 const struct cycle *cycle_new(struct run *run, void (*encode)(struct run *run, struct buf *to, uint64_t topic)) {
     struct cycle *cycle = mem_zalloc(&run->env, sizeof *cycle);
-    for (uint64_t i = 0; i % run->options.topics || buf_len(&cycle->bytes) < CHUNK; i++) {
-        encode(run, &cycle->bytes, i % run->options.topics);
+    uint64_t period = MAX(run->options.topics, run->options.keys);
+    for (uint64_t i = 0; i % period || buf_len(&cycle->bytes) < CHUNK; i++) {
+        encode(run, &cycle->bytes, i % period);
         if (i == 0) cycle->frame_size = buf_len(&cycle->bytes);
         assert(buf_len(&cycle->bytes) == (i + 1) * cycle->frame_size);
     }
@@ -78,7 +80,27 @@ static size_t transmit(struct conn *conn, slice bytes, size_t frame_size) {
     return bytes.len;
 }
 
+void conn_shuffle(struct conn *conn, size_t start) {
+    struct run *run = conn->run;
+    if (!run->options.shuffle || run->has_sent_all) return;
+    if (!conn->withheld) conn->withheld = mem_zalloc(&run->env, (run->options.shuffle + 1) * sizeof(struct buf));
+    struct buf *spare = conn->withheld, *slot = spare + draw(run, 1, run->options.shuffle), earlier = *slot;
+    buf_add(&run->env, spare, slice_after(buf_slice(&conn->out), start));
+    conn->out.tail = conn->out.head + start;
+    buf_add(&run->env, &conn->out, buf_slice(&earlier));
+    buf_clear(&earlier);
+    *slot = *spare;
+    *spare = earlier;
+}
+
+static void release_withheld(struct conn *conn) {
+    for (uint64_t i = 1; i <= conn->run->options.shuffle; i++)
+        buf_add(&conn->run->env, &conn->out, buf_slice(&conn->withheld[i]));
+    conn->withheld = NULL;
+}
+
 static void flush(struct conn *conn) {
+    if (conn->withheld && conn->run->has_sent_all) release_withheld(conn);
     if (!conn->congested && buf_len(&conn->wire)) buf_consume(&conn->wire, send_some(conn, buf_slice(&conn->wire)));
     for (; conn->compose && conn->composed < conn->asked; conn->composed++) conn->compose(conn);
     if (!conn->congested && buf_len(&conn->out))
@@ -89,38 +111,42 @@ static void flush(struct conn *conn) {
             transmit(conn, cycle_span(conn->requests, conn->written, end - conn->written), conn->requests->frame_size);
 }
 
-static void flush_all(struct run *run) {
-    /* Consumers first, so that they are waiting when the message arrives. */
-    for (size_t i = 0; i < run->consumers.count; i++) flush(run->consumers.at[i]);
-    for (size_t i = 0; i < run->all.count; i++) flush(run->all.at[i]);
-}
-
 /* Into a buffer that all connections share, so that it stays in the cache; only a cut frame is kept in conn->in. */
 static void receive(struct conn *conn) {
+    struct env *env = &conn->run->env;
     char chunk[CHUNK];
-    ssize_t count = recv(conn->fd, chunk, sizeof chunk, MSG_DONTWAIT);
+    bool is_in_place = !conn->tunnel && buf_len(&conn->in) > CHUNK / 16; /* A large frame is copied no more. */
+    char *to = is_in_place ? buf_reserve(env, &conn->in, CHUNK) : chunk;
+    ssize_t count = recv(conn->fd, to, CHUNK, MSG_DONTWAIT);
     if (count < 0 && errno == EAGAIN) return;
     if (count <= 0) die("recv: %s", count ? strerror(errno) : "the server closed a connection");
-    slice in = {chunk, (size_t)count};
-    if (conn->tunnel || buf_len(&conn->in)) {
-        if (conn->tunnel)
-            tunnel_unwrap(conn, in);
-        else
-            buf_add(&conn->run->env, &conn->in, in);
-        in = buf_slice(&conn->in);
+    slice in = {to, (size_t)count};
+    if (!conn->tunnel && !buf_len(&conn->in)) {
         conn->read(conn, &in);
-        buf_consume(&conn->in, buf_len(&conn->in) - in.len);
-    } else {
-        conn->read(conn, &in);
-        buf_add(&conn->run->env, &conn->in, in);
+        buf_add(env, &conn->in, in);
+        return;
     }
+    if (conn->tunnel)
+        tunnel_unwrap(conn, in);
+    else if (is_in_place)
+        buf_commit(&conn->in, to + count);
+    else
+        buf_add(env, &conn->in, in);
+    in = buf_slice(&conn->in);
+    conn->read(conn, &in);
+    buf_consume(&conn->in, buf_len(&conn->in) - in.len);
 }
 
-void conns_turn(struct run *run) {
-    flush_all(run);
+static void take_events(struct run *run, uint64_t due_ns) {
     struct epoll_event events[EVENTS_MAX];
-    int count = epoll_wait(run->epoll, events, EVENTS_MAX, PATIENCE_S * 1000);
-    if (count == 0) die("replies or messages are missing after %d s", PATIENCE_S);
+    struct timespec wait = {PATIENCE_S};
+    if (due_ns != UINT64_MAX) {
+        uint64_t at_ns = now_ns(), wait_ns = due_ns - MIN(due_ns, at_ns);
+        wait = (struct timespec){(time_t)(wait_ns / SECOND_NS), (long)(wait_ns % SECOND_NS)};
+    }
+    int count = epoll_pwait2(run->epoll, events, EVENTS_MAX, &wait, NULL);
+    if (count < 0 && errno != EINTR) die("epoll: %s", strerror(errno));
+    if (count == 0 && due_ns == UINT64_MAX) die("replies or messages are missing after %d s", PATIENCE_S);
     for (int i = 0; i < count; i++) {
         struct conn *conn = events[i].data.ptr;
         if (events[i].events & EPOLLOUT) {
@@ -131,6 +157,27 @@ void conns_turn(struct run *run) {
     }
 }
 
+void conns_turn_until(struct run *run, uint64_t due_ns) {
+    /* Consumers first, so that they are waiting when the message arrives. */
+    for (size_t i = 0; i < run->consumers.count; i++) flush(run->consumers.at[i]);
+    for (size_t i = 0; i < run->all.count; i++) flush(run->all.at[i]);
+    take_events(run, due_ns);
+}
+
+void conns_turn(struct run *run) { conns_turn_until(run, UINT64_MAX); }
+
+void conn_turn(struct conn *conn) {
+    flush(conn);
+    take_events(conn->run, UINT64_MAX);
+}
+
 void conn_await(struct conn *conn, uint64_t count) {
-    for (uint64_t goal = conn->done + count; conn->done < goal;) conns_turn(conn->run);
+    for (uint64_t goal = conn->done + count; conn->done < goal;) conn_turn(conn);
+}
+
+void conn_close(struct conn *conn) {
+    flush(conn);
+    for (char ignored[KIB]; recv(conn->fd, ignored, sizeof ignored, 0) > 0;) {
+    }
+    close(conn->fd);
 }

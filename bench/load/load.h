@@ -10,14 +10,14 @@
 #include "base/buf.h"
 #include "base/number.h"
 
-enum { NAME_LENGTH_MAX = 40, TEXT_MAX = NAME_LENGTH_MAX + 2 * DECIMAL_MAX };
+enum { NAME_LENGTH_MAX = 40, TEXT_MAX = NAME_LENGTH_MAX + 2 * DECIMAL_MAX, SECOND_NS = 1000000000 };
 
 struct options {
     const char *name;
     uint64_t port, size, topics, producers, window, subscribers, patterns, batch, reads, count, time_ms, pause_ms;
     uint64_t logs_in;
     uint64_t consumer_port; /* Or 0. */
-    uint64_t prefetch, held, keys;
+    uint64_t prefetch, held, keys, rate, shuffle;
     const char *websocket; /* A subprotocol, or NULL. */
     const char *commands;
     uint64_t in_order;
@@ -46,7 +46,9 @@ struct conn {
     uint64_t asked, done;      /* In messages. Raising `asked` sends more of `requests`. */
     uint64_t written, matched; /* In bytes of the two cycles. */
     uint64_t composed;
-    void *state; /* The workload's. */
+    size_t searched;      /* Of a cut frame whose end has to be looked for. */
+    struct buf *withheld; /* See conn_shuffle. */
+    void *state;          /* The workload's. */
 };
 
 struct conns {
@@ -61,13 +63,14 @@ struct run {
     slice body;
     int epoll;
     struct conns all, producers, consumers;
-    uint64_t sent, elapsed_ns;
+    uint64_t sent, elapsed_ns, dice;
+    bool has_sent_all;
     double cpu_s;
-    struct buf latencies_ns; /* Of uint64_t; kept when one message is in flight at a time, or by the workload. */
+    struct buf latencies_ns; /* Of uint64_t; kept at a fixed rate, with one message in flight, or by the workload. */
     void *state;             /* The workload's. */
 };
 
-enum workload_limit { ONE_TOPIC = 1, ONE_PRODUCER = 2 };
+enum workload_limit { ONE_TOPIC = 1, ONE_PRODUCER = 2, DRAINS = 4 /* It consumes the --held messages. */ };
 
 struct workload {
     const char *name;
@@ -78,7 +81,7 @@ struct workload {
 };
 
 extern const struct workload resp_workloads[], amqp_workloads[], pulsar_workloads[], stomp_workloads[],
-    mqtt_workloads[]; /* Each up to a nameless one. */
+    mqtt_workloads[], http_workloads[]; /* Each up to a nameless one. */
 
 #define die(...) errx(1, __VA_ARGS__)
 
@@ -87,15 +90,24 @@ slice print(char *to, const char *format, ...) PRINTF_LIKE(2); /* `to` holds TEX
 #define TOPIC(run, number) TEXT("%s:%06" PRIu64, (run)->options.name, (uint64_t)(number)) /* All of one length. */
 
 uint64_t now_ns(void);
+uint64_t draw(struct run *run, uint64_t lowest, uint64_t highest); /* The same in every run; at most 2^32 choices. */
 
-/* Has `encode` add one frame for each topic in turn. */
+/* Has `encode` add one frame for each topic, or key, in turn. */
 const struct cycle *cycle_new(struct run *run, void (*encode)(struct run *run, struct buf *to, uint64_t topic));
 
 /* Also adds it to `role`, if that is not NULL. */
 struct conn *conn_open(struct run *run, struct conns *role, void (*read)(struct conn *conn, slice *in));
 void conn_read_expected(struct conn *conn, slice *in);
-void conn_await(struct conn *conn, uint64_t count); /* Runs every connection until this one has done `count` more. */
-void conns_turn(struct run *run);                   /* Sends what is due, waits, and reads what came. */
+
+/* With --shuffle, swaps the acknowledgement that ends conn->out, from `start` on, for a random earlier one. */
+void conn_shuffle(struct conn *conn, size_t start);
+
+/* A turn sends what is due, waits, and reads what came. */
+void conns_turn(struct run *run);
+void conns_turn_until(struct run *run, uint64_t due_ns);
+void conn_turn(struct conn *conn);                  /* Only this one sends, so that opening many is not quadratic. */
+void conn_await(struct conn *conn, uint64_t count); /* Takes such turns until it has done `count` more. */
+void conn_close(struct conn *conn);                 /* Sends its last words, and waits for the server to hang up. */
 
 void tunnel_open(struct conn *conn);
 void tunnel_wrap(struct conn *conn, slice bytes, size_t frame_size); /* Into conn->wire; a message for each frame. */

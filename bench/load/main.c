@@ -18,7 +18,7 @@ static const struct number_option {
     {"--port", AT(port), 1, 65535, "of a server on 127.0.0.1"},
     {"--consumer-port", AT(consumer_port), 1, 65535, "for STOMP: of a linked server, which the consumers use"},
     {"--size", AT(size), 0, 64 * MIB, "bytes in a body (128)"},
-    {"--topics", AT(topics), 1, 1000000, "streams, channels or keys, taken in turn (1)"},
+    {"--topics", AT(topics), 1, 1000000, "streams, queues, channels or keys, taken in turn (1)"},
     {"--producers", AT(producers), 1, 10000, "connections that send (1)"},
     {"--window", AT(window), 1, GIB, "in flight for each (1 MiB's worth, up to 8192); one in all reports latency"},
     {"--subscribers", AT(subscribers), 0, 10000,
@@ -26,10 +26,12 @@ static const struct number_option {
     {"--patterns", AT(patterns), 0, 1000000, "for publish and amqp-topic: patterns that match nothing (0)"},
     {"--batch", AT(batch), 1, 1000000, "messages that one read of a stream asks for, or in a Pulsar batch (1000)"},
     {"--reads", AT(reads), 1, 1000, "reads in flight for a group (4)"},
-    {"--prefetch", AT(prefetch), 1, 65535,
-     "an AMQP or STOMP consumer's prefetch, or a Pulsar consumer's permits (1000)"},
-    {"--held", AT(held), 0, INT64_MAX, "messages that an AMQP queue must hold at the start (0)"},
-    {"--keys", AT(keys), 0, 10000000, "that Pulsar messages carry, taken in turn (0)"},
+    {"--prefetch", AT(prefetch), 0, 65535,
+     "an AMQP or STOMP prefetch, or Pulsar's permits; in AMQP 0 is no limit (1000)"},
+    {"--shuffle", AT(shuffle), 0, 65535, "single acks that are held back, and sent in random order (0)"},
+    {"--held", AT(held), 0, INT64_MAX, "messages that a backlog must hold at the start (0)"},
+    {"--keys", AT(keys), 0, 10000000, "that Pulsar or STOMP messages carry, taken in turn (0)"},
+    {"--rate", AT(rate), 1, 100000000, "messages a second; latency counts from when each was due"},
     {"--logs-in", AT(logs_in), 0, 1, "as guest, with the password guest, as AMQP always does (0)"},
     {"--in-order", AT(in_order), 0, 1, "for commands: ranks count up, and are not random (0)"},
     {"--count", AT(count), 1, INT64_MAX, "stop after this many messages"},
@@ -37,8 +39,8 @@ static const struct number_option {
     {"--pause-ms", AT(pause_ms), 0, 60000, "between messages, when one is in flight (0)"},
 };
 
-static const struct workload *const protocols[] = {resp_workloads, amqp_workloads, pulsar_workloads, stomp_workloads,
-                                                   mqtt_workloads};
+static const struct workload *const protocols[] = {resp_workloads,  amqp_workloads, pulsar_workloads,
+                                                   stomp_workloads, mqtt_workloads, http_workloads};
 
 static _Noreturn void usage(void) {
     puts("usage: load WORKLOAD --port N [OPTION]...\nPrints one line of JSON, or fails.\n");
@@ -93,6 +95,7 @@ static struct options parse_options(char **args) {
     }
     if (!options.port) die("--port is needed");
     if (strlen(options.name) > NAME_LENGTH_MAX) die("--name is too long");
+    if (options.keys && options.topics > 1) die("--keys takes one topic");
     if (!options.window) options.window = MAX(2, MIB / MAX(options.size, 128));
     if (!options.time_ms) options.time_ms = options.count || options.until_eof ? UINT64_MAX : 1000;
     if (!options.count) options.count = UINT64_MAX;
@@ -113,6 +116,8 @@ int main(int argc, char **argv) {
     run.options = parse_options(argv + 2);
     if (workload->limits & ONE_TOPIC && run.options.topics > 1) die("%s takes one topic", workload->name);
     if (workload->limits & ONE_PRODUCER && run.options.producers > 1) die("%s takes one producer", workload->name);
+    if (workload->limits & DRAINS && !run.options.held) die("%s needs --held", workload->name);
+    if (workload->limits & DRAINS) run.sent = run.options.count = run.options.held;
     env_init(&run.env);
     run.epoll = epoll_create1(0);
     char *body = mem_alloc(&run.env, run.options.size);

@@ -79,34 +79,43 @@ static void await_answer(struct conn *conn, void (*read)(struct conn *conn, slic
     conn->done = 0;
 }
 
-static struct conn *log_in(struct run *run, struct conns *role, bool lasts) {
+static struct conn *connect_as(struct run *run, struct conns *role, bool lasts) {
     struct conn *conn = conn_open(run, role, NULL);
     char name[TEXT_MAX + 16], *end = put_sized(name, TEXT("%s-%zu", run->options.name, run->all.count), 2);
     char head[] = {0, 4, 'M', 'Q', 'T', 'T', 4, (char)((lasts ? 0 : 2) | (run->options.logs_in ? 0xC0 : 0)), 0, 0};
     if (run->options.logs_in) end = put_sized(put_sized(end, S("guest"), 2), S("guest"), 2);
     add_packet(run, &conn->out, CONNECT, 0, (slice){head, sizeof head}, slice_between(name, end));
+    return conn;
+}
+
+static struct conn *subscribe(struct run *run, struct conns *role, unsigned qos, bool lasts) {
+    slice filter = run->options.topics > 1 ? TEXT("%s/+", run->options.name) : topic_name(run, (char[TEXT_MAX]){""}, 0);
+    char request[TEXT_MAX + 3], *end = put_be(put_sized(request, filter, 2), qos, 1);
+    struct conn *conn = connect_as(run, role, lasts);
     await_answer(conn, read_connack);
+    add_packet(run, &conn->out, SUBSCRIBE, 2, S("\0\1"), slice_between(request, end));
+    await_answer(conn, read_suback);
     return conn;
 }
 
 static void open_clients(struct run *run, unsigned qos, bool lasts) {
     const struct cycle *cycle = cycle_new(run, qos ? at_least_once : at_most_once);
-    slice filter = run->options.topics > 1 ? TEXT("%s/+", run->options.name) : topic_name(run, (char[TEXT_MAX]){""}, 0);
-    char request[TEXT_MAX + 3], *end = put_be(put_sized(request, filter, 2), qos, 1);
     if (!qos && !run->options.subscribers) die("at QoS 0 only a subscriber can tell that a message arrived");
     if (run->options.window >= PACKET_ID_MAX) die("--window is larger than there are packet identifiers");
+    if (run->options.producers > 1 && run->options.topics > 1) die("many producers take one topic");
     for (uint64_t i = 0; i < run->options.subscribers; i++) {
-        struct conn *conn = log_in(run, &run->consumers, lasts);
-        add_packet(run, &conn->out, SUBSCRIBE, 2, S("\0\1"), slice_between(request, end));
-        await_answer(conn, read_suback);
+        struct conn *conn = subscribe(run, &run->consumers, qos, lasts);
         conn->expected = cycle;
         conn->read = qos ? read_and_acknowledge : conn_read_expected;
     }
-    struct conn *producer = log_in(run, &run->producers, false);
-    producer->read = read_pubacks;
-    producer->expected = cycle;
-    producer->compose = qos ? compose_publish : NULL;
-    producer->requests = qos ? NULL : cycle;
+    for (uint64_t i = 0; i < run->options.producers; i++) {
+        struct conn *conn = connect_as(run, &run->producers, false);
+        await_answer(conn, read_connack);
+        conn->read = read_pubacks;
+        conn->expected = cycle;
+        conn->compose = qos ? compose_publish : NULL;
+        conn->requests = qos ? NULL : cycle;
+    }
 }
 
 /* Nothing answers a publish at QoS 0, so the first subscriber's receipt stands for that. */
@@ -124,9 +133,32 @@ static void open_qos1(struct run *run) { open_clients(run, 1, false); }
 
 static void open_lasting(struct run *run) { open_clients(run, 1, true); }
 
+static void open_fill(struct run *run) {
+    struct conn *absentee = subscribe(run, NULL, 1, true);
+    add_packet(run, &absentee->out, DISCONNECT, 0, S(""), S(""));
+    conn_close(absentee);
+    run->options.subscribers = 0;
+    open_clients(run, 1, false);
+}
+
+static void read_return(struct conn *conn, slice *in) {
+    slice rest;
+    if (!take_packet(in, CONNACK, &rest)) return;
+    if (!slice_equal(rest, S("\1\0"))) die("the session is gone");
+    (conn->read = read_and_acknowledge)(conn, in);
+}
+
+static void open_drain(struct run *run) {
+    struct conn *conn = connect_as(run, &run->consumers, true);
+    conn->expected = cycle_new(run, at_least_once);
+    conn->read = read_return;
+}
+
 const struct workload mqtt_workloads[] = {
     {"mqtt-qos0", open_qos0, NULL, ONE_PRODUCER, "PUBLISH at QoS 0, to subscribers"},
-    {"mqtt-qos1", open_qos1, NULL, ONE_PRODUCER, "PUBLISH at QoS 1, to subscribers with clean sessions"},
-    {"mqtt-lasting", open_lasting, NULL, ONE_PRODUCER, "the same, to lasting sessions"},
+    {"mqtt-qos1", open_qos1, NULL, 0, "PUBLISH at QoS 1, to subscribers with clean sessions"},
+    {"mqtt-lasting", open_lasting, NULL, 0, "the same, to lasting sessions"},
+    {"mqtt-fill", open_fill, NULL, 0, "the same, to a session whose client is away"},
+    {"mqtt-drain", open_drain, NULL, ONE_TOPIC | DRAINS, "comes back for what mqtt-fill left"},
     {0},
 };

@@ -1,4 +1,4 @@
-/* pulsar.c: workloads for Pulsar's binary protocol. Each connection has one producer or one consumer.
+/* pulsar.c: workloads for Pulsar's binary protocol. A connection has a producer, or a consumer, for each topic.
  * Protobuf is written and read by hand, since a library would make the generator slower than the server. */
 #include <time.h>
 
@@ -14,7 +14,6 @@ enum { HEAD_MAX = 512, MEMBER_HEAD_MAX = 32, KEY_DIGITS = 7, FIELDS_MAX = 16 };
 struct pulsar {
     uint64_t sharing, batch; /* A batch of 0 has no batch's framing. */
     struct conns consumers;  /* The first counts for all, since they share the messages. */
-    char topic[TEXT_MAX];
     struct key {
         const struct conn *owner;
         uint64_t turns;
@@ -22,10 +21,11 @@ struct pulsar {
 };
 
 struct link {
-    bool answered;
+    uint64_t unanswered;
     char name[TEXT_MAX];
     uint64_t framed, publish_ms; /* A producer's. */
-    uint64_t spent, ids, backlog;
+    uint64_t *spent;             /* Permits, by topic. */
+    uint64_t ids, acked_topic, backlog;
     struct buf acks;
 };
 
@@ -57,9 +57,12 @@ static void tell(struct conn *conn, uint64_t type, slice command) {
 }
 
 static void ask(struct conn *conn, uint64_t type, slice command) {
-    struct link *link = conn->state;
+    ((struct link *)conn->state)->unanswered++;
     tell(conn, type, command);
-    for (link->answered = false; !link->answered;) conns_turn(conn->run);
+}
+
+static void await_answers(struct conn *conn) {
+    while (((struct link *)conn->state)->unanswered) conn_turn(conn);
 }
 
 static char *put_key(char *to, uint64_t key) {
@@ -84,7 +87,7 @@ static void add_send(struct conn *conn, uint64_t first, uint64_t count) {
     struct run *run = conn->run;
     const struct link *link = conn->state;
     bool batched = ((const struct pulsar *)run->state)->batch > 0;
-    char command[HEAD_MAX], *to = put_number(put_number(command, 1, 0), 2, first);
+    char command[HEAD_MAX], *to = put_number(put_number(command, 1, first % run->options.topics), 2, first);
     if (batched) to = put_number(put_number(to, 3, count), 6, first + count - 1);
 
     char *frame = buf_reserve(&run->env, &conn->out, HEAD_MAX + count * (MEMBER_HEAD_MAX + run->body.len));
@@ -115,14 +118,17 @@ static void compose_message(struct conn *conn) {
     link->framed = end;
 }
 
-static void send_flow(struct conn *conn, uint64_t permits) {
+static void send_flow(struct conn *conn, uint64_t topic, uint64_t permits) {
     char command[HEAD_MAX];
-    tell(conn, FLOW, between(command, put_number(put_number(command, 1, 0), 2, permits)));
+    tell(conn, FLOW, between(command, put_number(put_number(command, 1, topic), 2, permits)));
 }
 
 static void send_acks(struct conn *conn) {
     struct link *link = conn->state;
-    if (link->ids) tell(conn, ACK, buf_slice(&link->acks));
+    size_t start = buf_len(&conn->out);
+    if (!link->ids) return;
+    tell(conn, ACK, buf_slice(&link->acks));
+    conn_shuffle(conn, start);
     buf_clear(&link->acks);
     link->ids = 0;
 }
@@ -170,10 +176,24 @@ static void check_key(const struct conn *conn, uint64_t sequence) {
     key->owner = conn;
 }
 
-static void on_message(struct conn *conn, slice id, struct cursor *in) {
+/* Permits are given back once half are spent, as clients do. */
+static void acknowledge(struct conn *conn, uint64_t topic, slice id, uint64_t count) {
+    const struct options *options = &conn->run->options;
+    struct link *link = conn->state;
+    if (topic >= options->topics) die("a message came for an unknown consumer");
+    if (topic != link->acked_topic) send_acks(conn);
+    char *to = buf_reserve(&conn->run->env, &link->acks, HEAD_MAX + id.len);
+    if (link->ids == 0) to = put_number(put_number(to, 1, link->acked_topic = topic), 2, 0); /* Individual. */
+    buf_commit(&link->acks, put_bytes(to, 3, id));
+    if (++link->ids == ACK_IDS_MAX || options->shuffle) send_acks(conn);
+    if ((link->spent[topic] += count) * 2 < options->prefetch) return;
+    send_flow(conn, topic, link->spent[topic]);
+    link->spent[topic] = 0;
+}
+
+static void on_message(struct conn *conn, const struct fields *command, struct cursor *in) {
     struct run *run = conn->run;
     const struct pulsar *pulsar = run->state;
-    struct link *link = conn->state;
     uint64_t magic = take_be(in, 2), checksum = take_be(in, 4);
     if (magic != CHECKSUM_MAGIC || checksum != crc32c(0, in->rest)) die("a message has the wrong checksum");
     struct fields metadata;
@@ -186,12 +206,7 @@ static void on_message(struct conn *conn, slice id, struct cursor *in) {
         check_body(run, in->rest);
     if (pulsar->keys) check_key(conn, metadata.number[2]);
     pulsar->consumers.at[0]->done += MAX(members, 1);
-    link->spent += MAX(members, 1);
-
-    char *to = buf_reserve(&run->env, &link->acks, HEAD_MAX + id.len);
-    if (link->ids == 0) to = put_number(put_number(to, 1, 0), 2, 0); /* Individual. */
-    buf_commit(&link->acks, put_bytes(to, 3, id));
-    if (++link->ids == ACK_IDS_MAX) send_acks(conn);
+    acknowledge(conn, command->number[1], command->bytes, MAX(members, 1));
 }
 
 static void on_frame(struct conn *conn, struct cursor *in) {
@@ -205,32 +220,28 @@ static void on_frame(struct conn *conn, struct cursor *in) {
     parse(fields.bytes, &fields);
     switch (type) {
     case SEND_RECEIPT: on_receipt(conn, &fields); break;
-    case MESSAGE: on_message(conn, fields.bytes, in); break;
+    case MESSAGE: on_message(conn, &fields, in); break;
     case PING: tell(conn, PONG, S("")); break;
     case CONNECTED:
     case SUCCESS:
     case PRODUCER_SUCCESS:
     case STATS:
         link->backlog = fields.number[15];
-        link->answered = true;
+        link->unanswered--;
         break;
     default: die("unexpected command %" PRIu64 ": %.*s", type, (int)fields.bytes.len, fields.bytes.ptr);
     }
     if (in->failed) die("a malformed frame came");
 }
 
-/* One acknowledgement names what one read brought. Permits are given back once half are spent, as clients do. */
+/* One acknowledgement names what one read brought. */
 static void read_frames(struct conn *conn, slice *in) {
-    struct link *link = conn->state;
     for (struct cursor rest = {*in};; *in = rest.rest) {
         struct cursor frame = {take_sized(&rest, 4)};
         if (rest.failed) break;
         on_frame(conn, &frame);
     }
     send_acks(conn);
-    if (link->spent * 2 < conn->run->options.prefetch) return;
-    send_flow(conn, link->spent);
-    link->spent = 0;
 }
 
 /* Setting up */
@@ -241,25 +252,39 @@ static struct conn *open_link(struct run *run, struct conns *role) {
     print(link->name, "%s-%zu", run->options.name, run->all.count);
     char command[HEAD_MAX];
     ask(conn, CONNECT, between(command, put_number(put_bytes(command, 1, S("load")), 4, VERSION)));
+    await_answers(conn);
     return conn;
 }
 
+static char *put_topic(char *to, const struct run *run, uint64_t topic) {
+    return put_bytes(to, 1, TEXT("persistent://public/default/%s-%" PRIu64, run->options.name, topic));
+}
+
+/* The permits are not yet sent, so that a backlog stays whole until the clock starts. */
 static void open_consumer(struct run *run) {
     struct pulsar *pulsar = run->state;
     struct conn *conn = open_link(run, &pulsar->consumers);
-    char command[HEAD_MAX], *to = put_bytes(put_bytes(command, 1, slice_of(pulsar->topic)), 2, S("bench"));
-    to = put_number(put_number(put_number(to, 3, pulsar->sharing), 4, 0), 5, 0);
-    to = put_bytes(to, 6, slice_of(((struct link *)conn->state)->name));
-    if (pulsar->sharing == KEY_SHARED) to = put_bytes(to, 17, S("\x08\0")); /* The server splits the keys. */
-    ask(conn, SUBSCRIBE, between(command, to));
-    send_flow(conn, run->options.prefetch);
+    struct link *link = conn->state;
+    link->spent = mem_zalloc(&run->env, run->options.topics * sizeof *link->spent);
+    for (uint64_t topic = 0; topic < run->options.topics; topic++) {
+        char command[HEAD_MAX], *to = put_bytes(put_topic(command, run, topic), 2, S("bench"));
+        to = put_number(put_number(put_number(to, 3, pulsar->sharing), 4, topic), 5, topic);
+        to = put_bytes(to, 6, slice_of(link->name));
+        if (pulsar->sharing == KEY_SHARED) to = put_bytes(to, 17, S("\x08\0")); /* The server splits the keys. */
+        ask(conn, SUBSCRIBE, between(command, to));
+    }
+    await_answers(conn);
+    for (uint64_t topic = 0; run->options.prefetch && topic < run->options.topics; topic++)
+        send_flow(conn, topic, run->options.prefetch);
 }
 
 static void open_producer(struct run *run) {
-    const struct pulsar *pulsar = run->state;
     struct conn *conn = open_link(run, &run->producers);
-    char command[HEAD_MAX], *to = put_number(put_number(put_bytes(command, 1, slice_of(pulsar->topic)), 2, 0), 3, 0);
-    ask(conn, PRODUCER, between(command, put_bytes(to, 4, slice_of(((struct link *)conn->state)->name))));
+    for (uint64_t topic = 0; topic < run->options.topics; topic++) {
+        char command[HEAD_MAX], *to = put_number(put_number(put_topic(command, run, topic), 2, topic), 3, topic);
+        ask(conn, PRODUCER, between(command, put_bytes(to, 4, slice_of(((struct link *)conn->state)->name))));
+    }
+    await_answers(conn);
     conn->compose = compose_message;
 }
 
@@ -267,14 +292,18 @@ static void begin(struct run *run, uint64_t sharing, uint64_t batch) {
     if (!run->options.subscribers) die("--subscribers must be at least 1");
     struct pulsar *pulsar = run->state = mem_alloc(&run->env, sizeof *pulsar);
     *pulsar = (struct pulsar){sharing, batch};
-    print(pulsar->topic, "persistent://public/default/%s", run->options.name);
     if (sharing == KEY_SHARED) pulsar->keys = mem_zalloc(&run->env, run->options.keys * sizeof *pulsar->keys);
     for (uint64_t i = 0; i < run->options.subscribers; i++) open_consumer(run);
-    run->consumers = (struct conns){pulsar->consumers.at, 1};
-    for (uint64_t i = 0; i < run->options.producers; i++) open_producer(run);
+    if (run->options.prefetch) run->consumers = (struct conns){pulsar->consumers.at, 1};
+    for (uint64_t i = 0; !run->options.held && i < run->options.producers; i++) open_producer(run);
 }
 
 static void open_shared(struct run *run) { begin(run, SHARED, 0); }
+
+static void open_fill(struct run *run) {
+    run->options.prefetch = 0;
+    open_shared(run);
+}
 
 static void open_batches(struct run *run) {
     uint64_t batch = MIN(run->options.batch, run->options.window);
@@ -294,14 +323,17 @@ static void check_empty(struct run *run) {
     uint64_t backlog = 0;
     for (size_t i = 0; i < consumers->count; i++) {
         ask(consumers->at[i], ASK_STATS, between(command, put_number(put_number(command, 1, 1), 4, 0)));
+        await_answers(consumers->at[i]);
         backlog = ((struct link *)consumers->at[i]->state)->backlog;
     }
     if (backlog) die("the subscription still holds %" PRIu64 " messages", backlog);
 }
 
 const struct workload pulsar_workloads[] = {
-    {"pulsar-durable", open_shared, check_empty, ONE_TOPIC, "unbatched, shared by --subscribers, with individual acks"},
+    {"pulsar-durable", open_shared, check_empty, 0, "unbatched, shared by --subscribers, with individual acks"},
     {"pulsar-batches", open_batches, check_empty, ONE_TOPIC, "the same, in batches of --batch"},
     {"pulsar-key-shared", open_key_shared, check_empty, ONE_TOPIC | ONE_PRODUCER, "unbatched, shared by --keys"},
+    {"pulsar-fill", open_fill, NULL, ONE_TOPIC, "fills a subscription"},
+    {"pulsar-drain", open_shared, check_empty, ONE_TOPIC | DRAINS, "consumes what pulsar-fill left"},
     {0},
 };

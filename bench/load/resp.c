@@ -193,7 +193,7 @@ struct word {
 struct template {
     struct buf words;
     size_t next;
-    uint64_t dice, rounds;
+    uint64_t number, rounds;
     uint64_t rank; /* One for all the commands of a round. */
 };
 
@@ -223,7 +223,7 @@ static struct template *parse_template(struct run *run, slice commands) {
 static void add_word(struct run *run, struct buf *to, const struct word *word) {
     const struct template *template = run->state;
     char digits[DECIMAL_MAX];
-    uint64_t number = word->blank == BLANK_NUMBER ? template->dice >> 36 : template->rank;
+    uint64_t number = word->blank == BLANK_NUMBER ? template->number : template->rank;
     slice filling = word->blank < BLANK_BODY ? slice_between(digits, format_u64(digits, number)) : S("");
     bool has_body = word->blank == BLANK_BODY || word->blank == BLANK_SERIAL;
     size_t padding = has_body ? run->body.len - MIN(run->body.len, filling.len) : 0;
@@ -237,8 +237,8 @@ static void compose(struct conn *conn) {
     struct run *run = conn->run;
     struct template *template = run->state;
     if (template->next == 0) {
-        template->dice = template->dice * 6364136223846793005U + 1442695040888963407U;
-        template->rank = (run->options.in_order ? template->rounds++ : template->dice >> 33) % run->options.topics;
+        template->number = draw(run, 0, (1 << 28) - 1);
+        template->rank = (run->options.in_order ? template->rounds++ : draw(run, 0, UINT32_MAX)) % run->options.topics;
     }
     const struct word *words = BUF_ITEMS(&template->words, struct word) + template->next;
     add_head(run, &conn->out, '*', words->argc);
@@ -361,8 +361,16 @@ static void begin_batch(struct conn *conn, slice topic, uint64_t count) {
     streams->empty_reads = count ? 0 : streams->empty_reads + 1;
     if (streams->empty_reads >= run->options.topics && streams->entries < run->sent)
         die("the streams gave %" PRIu64 " entries instead of %" PRIu64, streams->entries, run->sent);
-    if (count) BEGIN(run, &streams->acks->out, count, S("XACK"), print(streams->topic, "%.*s", SHOWN(topic)), GROUP);
+    if (count) print(streams->topic, "%.*s", SHOWN(topic));
+    if (count && !run->options.shuffle) BEGIN(run, &streams->acks->out, count, S("XACK"), topic, GROUP);
     ask_group(conn);
+}
+
+static void acknowledge(struct conn *acks, const char *topic, slice id) {
+    size_t start = buf_len(&acks->out);
+    if (acks->run->options.shuffle) BEGIN(acks->run, &acks->out, 1, S("XACK"), slice_of(topic), GROUP);
+    add_bulk(acks->run, &acks->out, id);
+    conn_shuffle(acks, start);
 }
 
 /* An entry at a time, so that a large reply is never parsed twice. Each id goes straight into the XACK. */
@@ -375,7 +383,7 @@ static void read_group(struct conn *conn, slice *in) {
             begin_batch(conn, topic, count);
         } else {
             if (!take_entry(conn->run, &rest, &id)) return;
-            add_bulk(conn->run, &streams->acks->out, id);
+            acknowledge(streams->acks, streams->topic, id);
             if (--streams->entries_left == 0 && streams->drains) trim_through(streams, id);
         }
     }
@@ -409,8 +417,6 @@ static void open_group(struct run *run) {
 }
 
 static void open_drain(struct run *run) {
-    if (run->options.count == UINT64_MAX) die("drain needs the --count that the streams hold");
-    run->sent = run->options.count;
     new_streams(run)->drains = true;
     open_reader(run);
 }
@@ -420,7 +426,7 @@ const struct workload resp_workloads[] = {
     {"append", open_append, check_lengths, 0, "XADD"},
     {"tail", open_tail, check_lengths, ONE_TOPIC, "XADD to a blocked XREAD"},
     {"group", open_group, check_lengths, ONE_TOPIC, "XADD, XREADGROUP and XACK"},
-    {"drain", open_drain, check_lengths, 0, "XREADGROUP, XACK and XTRIM of the --count entries that append left"},
+    {"drain", open_drain, check_lengths, DRAINS, "XREADGROUP, XACK and XTRIM of what append left"},
     {"queue", open_queue, NULL, ONE_TOPIC, "LPUSH and BRPOP"},
     {"set", open_set, NULL, 0, "SET"},
     {"get", open_get, NULL, 0, "GET"},
