@@ -38,11 +38,22 @@ static void save_chunk(struct unit *unit, struct store *store) {
                       {buf_slice(&chunk->elements)}));
 }
 
+/* Those of the chunks from `place` on. */
+static void shift_landmarks(struct deque *deque, size_t place, ptrdiff_t chunks, ptrdiff_t elements) {
+    struct landmark *landmarks = landmarks_of(deque);
+    for (size_t i = 0, count = landmark_count(deque); i < count; i++) {
+        size_t if_after = 0 - (size_t)(landmarks[i].chunk >= place); /* A branch would be taken at random. */
+        landmarks[i].chunk += (size_t)chunks & if_after;
+        landmarks[i].index += (size_t)elements & if_after;
+    }
+}
+
 static struct chunk *add_chunk(struct deque *deque, size_t place) {
     static const struct unit_class chunk_class = {.save = save_chunk};
     struct chunk *chunk = mem_zalloc(env_of(deque), sizeof *chunk);
     chunk->deque = deque;
     unit_begin(store_of(deque), &chunk->unit, &chunk_class);
+    shift_landmarks(deque, place, 1, 0);
     buf_open_gap(env_of(deque), &deque->chunks, place * sizeof(void *), sizeof(void *));
     return chunks_of(deque)[place] = chunk;
 }
@@ -54,6 +65,8 @@ static void remove_chunk(struct deque *deque, size_t place) {
     buf_free(env_of(deque), &chunk->elements);
     mem_free(env_of(deque), chunk);
     buf_close_gap(&deque->chunks, place * sizeof(void *), sizeof(void *));
+    shift_landmarks(deque, place + 1, -1, 0);
+    if (landmark_count(deque) > chunk_count(deque)) buf_free(env_of(deque), &deque->landmarks);
 }
 
 /* Makes `index` the start of a chunk, and returns that chunk's place. The finger is left there or just before. */
@@ -104,6 +117,7 @@ static void apply_insert(struct deque *deque, size_t index, slice value) {
     memcpy(slice_copy(mempcpy(to, &length, sizeof length), value), &length, sizeof length);
     chunk->count++;
     deque->value.length++;
+    shift_landmarks(deque, deque->finger.chunk + 1, 0, 1);
     count_held(deque, value.len + FRAMING, 0);
 }
 
@@ -131,6 +145,7 @@ static void apply_remove(struct deque *deque, size_t index, size_t count) {
         if (chunk->form != CHUNK_HELD && at > 0) cut(deque, index + taken);
         deque_locate(deque, index);
         shorten(deque, chunk, at, taken);
+        shift_landmarks(deque, deque->finger.chunk + 1, 0, -(ptrdiff_t)taken);
         if (chunk->count > 0) continue;
         remove_chunk(deque, deque->finger.chunk);
         if (deque->finger.chunk > 0) deque->finger.index -= chunks_of(deque)[--deque->finger.chunk]->count;
@@ -161,7 +176,8 @@ static bool apply_spill(struct deque *deque, size_t index, size_t count, uint64_
     struct chunk *run = run_for(deque, first, (enum chunk_form)form, backlog->end - count);
     unit_touch(store_of(deque), &run->unit);
     run->count += count;
-    deque->finger.chunk = deque->finger.index = 0;
+    deque->finger = (struct landmark){0};
+    buf_free(env_of(deque), &deque->landmarks);
     return true;
 }
 
@@ -226,6 +242,7 @@ static bool shed(struct collection *value, size_t effort) {
     for (; effort > 0 && chunk_count(deque) > 0; effort -= MIN(effort, (size_t)CHUNK_EFFORT)) remove_chunk(deque, 0);
     if (chunk_count(deque) > 0) return false;
     buf_free(env_of(deque), &deque->chunks);
+    buf_free(env_of(deque), &deque->landmarks);
     mem_free(env_of(deque), deque);
     return true;
 }

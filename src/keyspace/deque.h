@@ -8,16 +8,20 @@
 #include "keyspace/collection.h"
 #include "store/backlog.h"
 
+/* A chunk's place, and the index of its first element. */
+struct landmark {
+    size_t chunk, index;
+};
+
 struct deque {
     struct collection value;
     struct buf chunks;
     size_t held_bytes;       /* In memory. */
     struct backlog *backlog; /* NULL until it first spills. */
-    struct {
-        size_t chunk, index;
-    } finger;              /* A chunk near the last access, and the index of its first element. */
-    const struct key *key; /* NULL until it has one. */
-    struct map_node node;  /* In its key's database's lists. */
+    struct landmark finger;  /* Near the last access. */
+    struct buf landmarks;    /* More like it, where long walks have ended. Most lists have none. */
+    const struct key *key;   /* NULL until it has one. */
+    struct map_node node;    /* In its key's database's lists. */
 };
 
 extern const struct collection_class deque_class;
@@ -30,7 +34,7 @@ static inline uint64_t deque_bytes(const struct deque *deque) {
     return deque->held_bytes + (deque->backlog ? deque->backlog->bytes : 0);
 }
 
-/* deque_read.c. As with a backlog, elements must be fetched before they are read. */
+/* deque_read.c. As with a backlog, elements must be fetched before they are read. Only the last fetch holds. */
 enum read_result deque_fetch(struct deque *deque, struct reader *reader, size_t index, size_t count);
 
 /* Good until the next change. */
@@ -44,6 +48,10 @@ slice deque_value(const struct deque_cursor *cursor);
 void deque_step(struct deque_cursor *cursor, bool backward); /* A cursor that leaves the deque must not be used. */
 
 bool deque_fetch_passing(const struct deque_cursor *cursor); /* See backlog_fetch_passing. */
+
+/* Steps past elements other than `value`, until it is at one that is, or *left, which it counts down, is 0. It fetches
+ * in passing, and returns false if that fails. There must be that many elements. */
+bool deque_search(struct deque_cursor *cursor, slice value, bool backward, size_t *left);
 
 /* Effects, for the keyspace's `apply`. */
 bool deque_apply_create(struct keyspace *keyspace, const struct record *record);

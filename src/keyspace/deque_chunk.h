@@ -23,6 +23,12 @@ static inline struct chunk **chunks_of(const struct deque *deque) { return BUF_I
 
 static inline size_t chunk_count(const struct deque *deque) { return BUF_COUNT(&deque->chunks, struct chunk *); }
 
+static inline struct landmark *landmarks_of(const struct deque *deque) {
+    return BUF_ITEMS(&deque->landmarks, struct landmark);
+}
+
+static inline size_t landmark_count(const struct deque *deque) { return BUF_COUNT(&deque->landmarks, struct landmark); }
+
 /* The lowest offset of `count` elements of a run, from `at` on. */
 static inline uint64_t run_offset(const struct chunk *run, size_t at, size_t count) {
     return run->lowest + (run->form == CHUNK_RISING ? at : run->count - at - count);

@@ -1,6 +1,8 @@
 /* deque_read.c: finding a list's elements, and bringing them into memory. */
 #include "keyspace/deque_chunk.h"
 
+enum { LONG_WALK = 32, LANDMARKS_MAX = 512 };
+
 static size_t length_at(const struct chunk *chunk, size_t position) {
     uint32_t length;
     memcpy(&length, buf_slice(&chunk->elements).ptr + position, sizeof length);
@@ -30,27 +32,45 @@ size_t chunk_position(const struct chunk *chunk, size_t at) {
     return position;
 }
 
-/* Starts from whichever of the finger and the ends is nearest. */
+static size_t distance(struct landmark from, size_t index) { return MAX(from.index, index) - MIN(from.index, index); }
+
+static struct landmark nearest_landmark(const struct deque *deque, size_t index) {
+    struct landmark nearest = deque->finger;
+    size_t last = chunk_count(deque) - 1;
+    if (index < nearest.index / 2)
+        nearest = (struct landmark){0};
+    else if (index > nearest.index && deque->value.length - index < index - nearest.index)
+        nearest = (struct landmark){last, deque->value.length - chunks_of(deque)[last]->count};
+    if (index - nearest.index < chunks_of(deque)[nearest.chunk]->count) return nearest;
+    for (size_t i = 0; i < landmark_count(deque); i++)
+        if (distance(landmarks_of(deque)[i], index) < distance(nearest, index) && landmarks_of(deque)[i].chunk <= last)
+            nearest = landmarks_of(deque)[i];
+    return nearest;
+}
+
+/* Each one slows every change a little, so there are about as many as a walk then takes steps. */
+static void note_walk(struct deque *deque, size_t steps) {
+    if (steps <= LONG_WALK + 2 * landmark_count(deque)) return;
+    if (landmark_count(deque) == LANDMARKS_MAX) buf_consume(&deque->landmarks, sizeof(struct landmark));
+    BUF_PUSH(deque->value.store->env, &deque->landmarks, struct landmark, deque->finger);
+}
+
 struct chunk *deque_locate(struct deque *deque, size_t index) {
     struct chunk **chunks = chunks_of(deque);
-    size_t chunk = deque->finger.chunk, first = deque->finger.index, last = chunk_count(deque) - 1;
-    if (index < first / 2) {
-        chunk = first = 0;
-    } else if (index > first && deque->value.length - index < index - first) {
-        chunk = last;
-        first = deque->value.length - chunks[last]->count;
-    }
-    while (index < first) first -= chunks[--chunk]->count;
-    while (chunk < last && index >= first + chunks[chunk]->count) first += chunks[chunk++]->count;
-    deque->finger.chunk = chunk;
-    deque->finger.index = first;
-    return chunks[chunk];
+    struct landmark start = nearest_landmark(deque, index), at = start;
+    while (index < at.index) at.index -= chunks[--at.chunk]->count;
+    while (at.chunk + 1 < chunk_count(deque) && index >= at.index + chunks[at.chunk]->count)
+        at.index += chunks[at.chunk++]->count;
+    deque->finger = at;
+    note_walk(deque, MAX(at.chunk, start.chunk) - MIN(at.chunk, start.chunk));
+    return chunks[at.chunk];
 }
 
 enum read_result deque_fetch(struct deque *deque, struct reader *reader, size_t index, size_t count) {
     enum read_result result = READ_OK;
     if (!deque->backlog) return result;
     bool at_an_end = index == 0 || index + count == deque->value.length;
+    size_t wanted = count;
     for (size_t taken; count > 0; index += taken, count -= taken) {
         const struct chunk *chunk = deque_locate(deque, index);
         size_t at = index - deque->finger.index;
@@ -58,6 +78,7 @@ enum read_result deque_fetch(struct deque *deque, struct reader *reader, size_t 
         if (chunk->form == CHUNK_HELD) continue;
         uint64_t from = run_offset(chunk, at, taken);
         if (taken == 1 && backlog_is_at_hand(deque->backlog, from)) continue;
+        if (taken == wanted && !at_an_end) return backlog_fetch_few(deque->backlog, reader, from, from + taken);
         result = read_worse(
             result, backlog_fetch(deque->backlog, reader, from, from + taken, at_an_end ? READ_ONWARD : READ_HERE));
     }
@@ -96,4 +117,27 @@ void deque_step(struct deque_cursor *cursor, bool backward) {
     cursor->position = position_after(chunks[cursor->chunk], cursor->position);
     if (cursor->position == end_position(chunks[cursor->chunk]))
         *cursor = (struct deque_cursor){cursor->deque, cursor->chunk + 1, 0};
+}
+
+/* How many elements from the cursor on are not `value`, as far as one block shows. */
+static size_t count_unlike_in_run(const struct deque_cursor *cursor, slice value, bool backward, size_t count_max) {
+    const struct chunk *run = chunks_of(cursor->deque)[cursor->chunk];
+    size_t left_in_run = backward ? cursor->position + 1 : run->count - cursor->position;
+    return backlog_count_unlike(cursor->deque->backlog, run_offset(run, cursor->position, 1),
+                                backward == (run->form == CHUNK_RISING), MIN(count_max, left_in_run), value);
+}
+
+bool deque_search(struct deque_cursor *cursor, slice value, bool backward, size_t *left) {
+    for (size_t passed; *left > 0; *left -= passed) {
+        if (chunks_of(cursor->deque)[cursor->chunk]->form == CHUNK_HELD)
+            passed = !slice_equal(deque_value(cursor), value);
+        else if (deque_fetch_passing(cursor))
+            passed = count_unlike_in_run(cursor, value, backward, *left);
+        else
+            return false;
+        if (passed == 0) break;
+        cursor->position += backward ? 1 - passed : passed - 1;
+        deque_step(cursor, backward);
+    }
+    return true;
 }

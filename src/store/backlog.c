@@ -11,7 +11,7 @@ enum {
     BACKLOG_STATE,                         /* {first, end, id.ms, id.seq, time} */
 };
 
-enum { ENTRY_SIZE_MIN = 24, BLOCK_SIZE_MAX = INT32_MAX };
+enum { BLOCK_SIZE_MAX = INT32_MAX };
 
 #define OFFSET_MAX ((uint64_t)INT64_MAX)
 

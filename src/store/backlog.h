@@ -88,12 +88,17 @@ enum read_intent { READ_HERE, READ_ONWARD /* The next read will go on from this 
 
 enum read_result backlog_fetch(struct backlog *backlog, struct reader *reader, uint64_t from, uint64_t to,
                                enum read_intent intent);
+/* For a few anywhere, of which only a part of the block may be read. They stay until the next call, on any backlog. */
+enum read_result backlog_fetch_few(struct backlog *backlog, struct reader *reader, uint64_t from, uint64_t to);
 struct entry backlog_entry(struct backlog *backlog,
                            uint64_t offset); /* Live and fetched. Good until the next change. */
 
 /* For going through any amount within one command: reads the block of a live offset in place, and lets the cache drop
  * whatever was fetched before. Returns false if it cannot be read. */
 bool backlog_fetch_passing(struct backlog *backlog, uint64_t offset);
+/* How many messages have another payload, from a fetched one on, up to `count` or the end of its block. All `count`
+ * must be live, and none a batch. */
+size_t backlog_count_unlike(struct backlog *backlog, uint64_t offset, bool downward, size_t count, slice payload);
 
 /* Whether it needs no fetch, being in the block that was last read from. */
 static inline bool backlog_is_at_hand(const struct backlog *backlog, uint64_t offset) {

@@ -32,24 +32,55 @@ enum read_result backlog_fetch(struct backlog *backlog, struct reader *reader, u
     return result;
 }
 
+enum read_result backlog_fetch_few(struct backlog *backlog, struct reader *reader, uint64_t from, uint64_t to) {
+    struct store *store = backlog->blocks.store;
+    uint64_t owner = backlog->blocks.owner->id;
+    if (excerpt_has(store->cache.outlines.excerpt, owner, from, to)) return READ_OK;
+    struct place at;
+    struct block_row *row = backlog_row(backlog, from, &at);
+    if (!row->pack || to > backlog_row_end(backlog, at)) return backlog_fetch(backlog, reader, from, to, READ_HERE);
+    if (!row->resident && outline_read(store, owner, row, from, to)) return READ_OK;
+    enum read_result result = fetch_row(backlog, reader, row);
+    if (result == READ_OK && row->resident->state == BLOCK_CLEAN) outline_draw(store, row);
+    return result;
+}
+
+/* Each block gives its memory to the next, which spares both the block cache and the processor's. */
 bool backlog_fetch_passing(struct backlog *backlog, uint64_t offset) {
     struct store *store = backlog->blocks.store;
     struct reader reader = {.in_place = true};
+    struct block *last = backlog->recent;
+    if (last && last->is_passed_through && list_empty(&last->pins) && !backlog_is_at_hand(backlog, offset))
+        cache_drop(store, last);
     cache_shrink(store, store->options.clean_bytes);
     bool sound = backlog_fetch(backlog, &reader, offset, offset + 1, READ_HERE) == READ_OK;
+    if (sound && reader.pins) backlog_row(backlog, offset, &(struct place){0})->resident->is_passed_through = true;
     reader_release(store, &reader);
     return sound;
 }
 
+static const struct block *fetched_block(struct backlog *backlog, uint64_t offset) {
+    if (backlog_is_at_hand(backlog, offset)) return backlog->recent;
+    struct block *block = backlog_row(backlog, offset, &(struct place){0})->resident;
+    if (block && block_is_readable(block)) return backlog->recent = block;
+    block = backlog->blocks.store->cache.outlines.excerpt;
+    assert(excerpt_has(block, backlog->blocks.owner->id, offset, offset + 1));
+    return block;
+}
+
 struct entry backlog_entry(struct backlog *backlog, uint64_t offset) {
-    struct block *block = backlog->recent;
-    if (!backlog_is_at_hand(backlog, offset)) {
-        struct place at;
-        block = backlog->recent = backlog_row(backlog, offset, &at)->resident;
-        assert(block && block_is_readable(block));
-    }
+    const struct block *block = fetched_block(backlog, offset);
     struct entry entry = block_entry(block, block_find_offset(block, offset));
     return entry.offset == offset ? entry : entry_member(entry, (uint32_t)(offset - entry.offset));
+}
+
+size_t backlog_count_unlike(struct backlog *backlog, uint64_t offset, bool downward, size_t count, slice payload) {
+    const struct block *block = fetched_block(backlog, offset);
+    uint32_t first = block_find_offset(block, offset), passed = 0;
+    count = MIN(count, downward ? first + 1 : block->count - first);
+    while (passed < count && !slice_equal(block_payload(block, downward ? first - passed : first + passed), payload))
+        passed++;
+    return passed;
 }
 
 uint64_t backlog_skip_bytes(const struct backlog *backlog, uint64_t from, uint64_t to, size_t bytes) {

@@ -15,7 +15,7 @@ struct entry_head {
     uint64_t offset, time_ms;
 };
 
-_Static_assert(sizeof(struct entry_head) == 24, "the format has no padding");
+_Static_assert(sizeof(struct entry_head) == ENTRY_SIZE_MIN, "the format has no padding");
 
 static uint8_t flags_of(const struct entry *entry) {
     return (entry->id.ms != entry->time_ms || entry->id.seq > UINT16_MAX ? ENTRY_LONG_ID : 0) |
@@ -113,6 +113,13 @@ struct entry block_entry(const struct block *block, uint32_t index) {
     };
 }
 
+slice block_payload(const struct block *block, uint32_t index) {
+    const char *at = block->data + *start_of(block, index);
+    struct entry_head head;
+    memcpy(&head, at, sizeof head);
+    return slice_after((slice){at, head.size}, head_size(head.flags));
+}
+
 uint32_t block_size_from(const struct block *block, uint32_t index) { return block->size - *start_of(block, index); }
 
 static uint32_t search(const struct block *block, uint64_t offset, struct message_id id) {
@@ -144,23 +151,28 @@ void block_seal(struct block *block) {
                                                 .index = block->first});
 }
 
+bool block_find_entries(struct block *block, uint32_t count_max) {
+    uint32_t at = FRAME_HEAD, count = 0;
+    for (struct entry_head head; count < count_max && block->size - at >= sizeof head; at += head.size) {
+        memcpy(&head, block->data + at, sizeof head);
+        if (head.size < head_size(head.flags) || head.size > block->size - at) return false;
+        *start_of(block, count++) = at;
+    }
+    if (at != block->size || count == 0) return false;
+    block->count = count;
+    struct entry last = block_entry(block, count - 1);
+    block->end = last.offset + entry_span(&last);
+    return true;
+}
+
 bool block_adopt(struct block *block) {
     struct frame_head frame;
+    uint32_t wanted = block->count;
     if (!frame_head_read(block->data, &frame) || frame.kind != FRAME_BLOCK || frame.salt != block->owner ||
         frame.index != block->first || frame.length != block->size - FRAME_HEAD ||
         !frame_body_sound(block->data, &frame))
         return false;
-    uint32_t at = FRAME_HEAD;
-    for (uint32_t i = 0; i < block->count; i++) {
-        struct entry_head head;
-        if (block->size - at < sizeof head) return false;
-        memcpy(&head, block->data + at, sizeof head);
-        if (head.size < head_size(head.flags) || head.size > block->size - at) return false;
-        *start_of(block, i) = at;
-        at += head.size;
-    }
-    if (at != block->size || block->count == 0) return false;
-    struct entry last = block_entry(block, block->count - 1);
-    block->end = last.offset + entry_span(&last);
-    return true;
+    bool sound = block_find_entries(block, wanted) && block->count == wanted;
+    block->count = wanted;
+    return sound;
 }

@@ -72,7 +72,10 @@ struct block {
     uint32_t count, capacity;
     enum block_state state;
     bool was_cached, read_ahead_done;
+    bool is_passed_through; /* It was read for backlog_fetch_passing alone. */
 };
+
+enum { ENTRY_SIZE_MIN = 24 };
 
 size_t entry_room(const struct entry *entry); /* What it takes of a block's capacity. */
 
@@ -91,11 +94,13 @@ void block_free(struct env *env, struct block *block);
 /* Needs entry_room. The payload is `prefix`, then entry->payload less that length. */
 void block_add(struct block *block, const struct entry *entry, slice prefix);
 struct entry block_entry(const struct block *block, uint32_t index);
+slice block_payload(const struct block *block, uint32_t index);
 uint32_t block_size_from(const struct block *block, uint32_t index); /* Of that entry and all after it. */
 
 /* The index of the first entry that is not wholly below the key, or block->count. */
 uint32_t block_find_offset(const struct block *block, uint64_t offset);
 uint32_t block_find_id(const struct block *block, struct message_id id);
 
-void block_seal(struct block *block);  /* Fills in the frame head, which nothing else reads. */
+void block_seal(struct block *block); /* Fills in the frame head, which nothing else reads. */
+bool block_find_entries(struct block *block, uint32_t count_max); /* In `size` bytes; whether they are just that. */
 bool block_adopt(struct block *block); /* After `size` bytes were read: whether they are the `count` entries wanted. */

@@ -59,6 +59,7 @@ void cache_drop(struct store *store, struct block *block) {
 }
 
 void cache_shrink(struct store *store, size_t clean_bytes) {
+    outlines_shrink(store, clean_bytes / 2);
     while (store->cache.clean_bytes > clean_bytes) {
         struct block *block = LIST_FRONT(&store->cache.clean, struct block, link);
         if (list_empty(&block->pins))

@@ -2,16 +2,14 @@
  * exceeded, and one for blocks read back. Blocks leave only between commands. */
 #pragma once
 
-#include "store/block.h"
-
-struct store;
-struct block_row;
+#include "store/outline.h"
 
 struct cache {
     struct link open, full, clean; /* Oldest first. */
     size_t new_bytes;              /* Open and full. */
     size_t writing_bytes, clean_bytes;
     size_t loads, read_aheads; /* Under way. */
+    struct outlines outlines;  /* They may take half as much as the blocks read back. */
 };
 
 /* In rising order of how bad it is. */

@@ -24,9 +24,10 @@ void store_init(struct store *store, struct env *env, struct disk *disk, struct 
         .packs = {.next_id = 1, .file = NO_FILE},
         .active_ms = env->now_ms,
     };
-    struct link *lists[] = {&store->backlogs,   &store->checkpoint.units, &store->checkpoint.owed,
-                            &store->packs.all,  &store->packs.gathered,   &store->cache.open,
-                            &store->cache.full, &store->cache.clean,      &store->reclaim.unswept};
+    struct link *lists[] = {&store->backlogs,          &store->checkpoint.units, &store->checkpoint.owed,
+                            &store->packs.all,         &store->packs.gathered,   &store->cache.open,
+                            &store->cache.full,        &store->cache.clean,      &store->reclaim.unswept,
+                            &store->cache.outlines.all};
     for (size_t i = 0; i < COUNT_OF(lists); i++) list_init(lists[i]);
     lane_init(&store->journal.lane, store, CREW_JOURNAL);
     lane_init(&store->packs.lane, store, CREW_PACKS);
@@ -129,6 +130,7 @@ void store_stop(struct store *store) {
 }
 
 void store_free(struct store *store) {
+    outlines_shrink(store, 0);
     packs_free(store);
     checkpoint_free(store);
     journal_free(store);

@@ -43,6 +43,16 @@ static size_t check_list(struct sim *sim, struct deque *list, const struct model
         else
             unreadable++;
     }
+    for (size_t i = 1; i < model->count; i += 2) { /* Hopping about, which reads parts of blocks. */
+        size_t at = i * 31 % model->count;
+        struct reader reader = {.in_place = true};
+        cache_shrink(&sim->broker.store, sim->options.store.clean_bytes);
+        if (deque_fetch(list, &reader, at, 1) == READ_OK) {
+            cursor = deque_seek(list, at);
+            CHECK(sim, is_body(deque_value(&cursor), model->elements[at]));
+        }
+        reader_release(&sim->broker.store, &reader);
+    }
     return unreadable;
 }
 

@@ -83,13 +83,15 @@ static bool find_matches(struct client *client, const struct key *key, struct se
     *count = 0;
     if (length == 0) return true;
     struct deque_cursor cursor = deque_seek(key->list, search.backward ? length - 1 : 0);
-    for (size_t i = 0; i < MIN(length, search.compared_max) && BUF_COUNT(found, size_t) < search.found_max; i++) {
-        if (key->list->backlog && !deque_fetch_passing(&cursor)) return client_read(client, READ_FAILED);
-        bool matches = slice_equal(deque_value(&cursor), search.value);
-        if (matches && search.skipped > 0)
+    size_t compared = MIN(length, search.compared_max);
+    for (size_t left = compared; BUF_COUNT(found, size_t) < search.found_max; left--) {
+        if (!deque_search(&cursor, search.value, search.backward, &left)) return client_read(client, READ_FAILED);
+        if (left == 0) break;
+        size_t passed = compared - left;
+        if (search.skipped > 0)
             search.skipped--;
-        else if (matches)
-            BUF_PUSH(client_env(client), found, size_t, search.backward ? length - 1 - i : i);
+        else
+            BUF_PUSH(client_env(client), found, size_t, search.backward ? length - 1 - passed : passed);
         deque_step(&cursor, search.backward);
     }
     *count = BUF_COUNT(found, size_t);
