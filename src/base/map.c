@@ -30,6 +30,17 @@ static void push_chain(struct map *map, struct map_node *chain) {
     }
 }
 
+/* For going through the buckets in order. Each node is asked for a while before it is looked at. A call
+ * would be dropped, as having no effect. */
+__attribute__((always_inline)) static inline void prefetch_after(const struct map *map, size_t bucket) {
+    if (bucket + 16 >= map->width) return;
+    const struct map_node *far = map->buckets[bucket + 16], *near = map->buckets[bucket + 8];
+    __builtin_prefetch(far);
+    if (!near) return;
+    __builtin_prefetch(near->next);
+    __builtin_prefetch(near->name);
+}
+
 static bool is_full(uint32_t width) { return (width & (width - 1)) == 0; }
 
 static void widen(struct env *env, struct map *map) {
@@ -39,6 +50,7 @@ static void widen(struct env *env, struct map *map) {
     if (map->width++ == 0) return;
     struct map_node **source = &map->buckets[map->width - 1 - floor_power_of_two(map->width - 1)], *chain = *source;
     *source = NULL;
+    prefetch_after(map, (size_t)(source - map->buckets));
     push_chain(map, chain);
 }
 
@@ -53,6 +65,26 @@ struct map_node *map_find(const struct map *map, struct hashed key) {
     struct map_node *node = map->buckets[bucket_of(map, key.hash)];
     while (node && !(node->hash == key.hash && slice_equal(node_name(node), key.name))) node = node->next;
     return node;
+}
+
+void map_probe(struct map_probe *probes, size_t count) {
+    const struct map_probe *end = probes + count;
+    for (const struct map_probe *probe = probes; probe < end; probe++)
+        if (probe->map->count) __builtin_prefetch(&probe->map->buckets[bucket_of(probe->map, probe->hash)]);
+    for (struct map_probe *probe = probes; probe < end; probe++) {
+        probe->found = probe->map->count ? probe->map->buckets[bucket_of(probe->map, probe->hash)] : NULL;
+        __builtin_prefetch(probe->found);
+    }
+    for (bool moved = true; moved;) { /* A step along each chain in turn. */
+        moved = false;
+        for (struct map_probe *probe = probes; probe < end; probe++) {
+            if (!probe->found || probe->found->hash == probe->hash) continue;
+            __builtin_prefetch(probe->found = probe->found->next);
+            moved = true;
+        }
+    }
+    for (const struct map_probe *probe = probes; probe < end; probe++)
+        for (size_t line = 0; probe->found && line < 3; line++) __builtin_prefetch(probe->found->name + 64 * line);
 }
 
 void map_insert(struct env *env, struct map *map, struct map_node *node) {
@@ -83,8 +115,10 @@ void *map_add(struct env *env, struct map *map, struct hashed key, size_t size, 
 
 struct map_node *map_next(const struct map *map, const struct map_node *node) {
     if (node && node->next) return node->next;
-    for (uint32_t bucket = node ? bucket_of(map, node->hash) + 1 : 0; bucket < map->width; bucket++)
+    for (uint32_t bucket = node ? bucket_of(map, node->hash) + 1 : 0; bucket < map->width; bucket++) {
+        prefetch_after(map, bucket);
         if (map->buckets[bucket]) return map->buckets[bucket];
+    }
     return NULL;
 }
 

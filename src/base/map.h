@@ -35,6 +35,19 @@ struct map_node *map_find(const struct map *map, struct hashed key);
 void map_insert(struct env *env, struct map *map, struct map_node *node); /* Its name must be new. */
 void map_remove(struct env *env, struct map *map, struct map_node *node); /* An empty map holds no memory. */
 
+/* Look-ups in a large map mostly wait for memory, and those that are known ahead can wait together. */
+enum { MAP_PROBES_MAX = 32 };
+
+struct map_probe {
+    const struct map *map;
+    uint32_t hash;
+    const struct map_node *found; /* Afterwards: likely what a look-up will find, or NULL. */
+};
+
+static inline bool map_is_large(const struct map *map) { return map->count >= 16384; }
+
+void map_probe(struct map_probe *probes, size_t count); /* Brings what they need into the processor's cache. */
+
 /* A zeroed item of `size` bytes, with a copy of the name behind it and its node, at `node_at`, inserted. */
 void *map_add(struct env *env, struct map *map, struct hashed key, size_t size, size_t node_at);
 

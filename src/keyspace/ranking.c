@@ -1,6 +1,6 @@
 #include "keyspace/ranking.h"
 
-enum { FANOUT = 64, HEIGHT_MAX = 12 };
+enum { FANOUT = 64, HEIGHT_MAX = 12, WALK_AHEAD = 8 };
 
 struct branch {
     struct ranked first; /* Exactly the first entry under it, so it never names a member that has gone. */
@@ -122,6 +122,12 @@ size_t ranking_count_before(const struct ranking *ranking, const struct rank_poi
     return count;
 }
 
+/* Its name follows it, often in the next line. */
+__attribute__((always_inline)) static inline void prefetch_member(const struct ranked *entry) {
+    __builtin_prefetch(entry->member);
+    __builtin_prefetch((const char *)entry->member + 56);
+}
+
 const struct ranked *ranking_next(struct rank_walk *walk) {
     if (walk->left > 0) {
         walk->left--;
@@ -131,9 +137,11 @@ const struct ranked *ranking_next(struct rank_walk *walk) {
         seek_rank(walk->ranking, walk->rank, &path);
         walk->entry = entry_at(path.node[0], path.at[0]);
         walk->left = walk->backward ? path.at[0] : path.node[0]->count - 1U - path.at[0];
+        for (ptrdiff_t ahead = 0; ahead < WALK_AHEAD && (size_t)ahead <= walk->left; ahead++)
+            prefetch_member(walk->entry + (walk->backward ? -ahead : ahead));
     }
     walk->rank += walk->backward ? SIZE_MAX : 1;
-    if (walk->left >= 4) __builtin_prefetch(walk->entry[walk->backward ? -4 : 4].member);
+    if (walk->left >= WALK_AHEAD) prefetch_member(walk->entry + (walk->backward ? -WALK_AHEAD : WALK_AHEAD));
     return walk->entry;
 }
 

@@ -39,10 +39,30 @@ static double aggregate(const struct formula *formula, double sum, double score)
     return formula->aggregate == AGGREGATE_MAX ? MAX(sum, score) : zero_if_nan(sum + score);
 }
 
+/* Call it before looking each member of `source` up in `dict`. Dicts that have an index hash alike. */
+static void expect_members(const struct dict *dict, const struct dict *source, size_t place) {
+    if (place % MAP_PROBES_MAX || !dict || !map_is_large(&dict->index)) return;
+    struct map_probe probes[MAP_PROBES_MAX];
+    size_t count = MIN(COUNT_OF(probes), dict_length(source) - place);
+    for (size_t i = 0; i < count; i++)
+        probes[i] = (struct map_probe){&dict->index, dict_member(source, place + i)->node.hash};
+    map_probe(probes, count);
+}
+
+/* The same, for the members that `entries` name. */
+static void expect_entries(const struct dict *dict, const struct ranked *entries, size_t total, size_t at) {
+    if (at % MAP_PROBES_MAX || !map_is_large(&dict->index)) return;
+    struct map_probe probes[MAP_PROBES_MAX];
+    size_t count = MIN(COUNT_OF(probes), total - at);
+    for (size_t i = 0; i < count; i++) probes[i] = (struct map_probe){&dict->index, entries[at + i].member->hash};
+    map_probe(probes, count);
+}
+
 static void unite(struct client *client, struct formula *formula) {
     struct dict *all = formula->gathered = dict_create_scratch(client->resp->keyspace);
     for (const struct operand *operand = formula->operands; operand < formula->operands + formula->count; operand++)
         for (size_t place = 0; place < dict_length(operand->dict); place++) {
+            expect_members(all, operand->dict, place);
             const struct member *member = dict_member(operand->dict, place);
             const struct member *known = operand == formula->operands ? NULL : dict_find(all, member_name(member));
             double score = weighted(formula, operand, member);
@@ -63,6 +83,7 @@ static void sift(struct client *client, struct formula *formula) {
         double score = weighted(formula, first, member);
         const struct operand *other = first + 1;
         for (; other < end; other++) {
+            expect_members(other->dict, first->dict, place);
             const struct member *twin = dict_find(other->dict, member_name(member));
             if ((twin != NULL) != (formula->operation == INTERSECTION)) break;
             if (twin) score = aggregate(formula, score, weighted(formula, other, twin));
@@ -86,8 +107,11 @@ void store_members(struct client *client, enum key_type type, const struct buf *
     struct key *old = key_find(client->database, client_hash(client, 1));
     if (count > 0) {
         struct dict *dict = dict_create(client->resp->keyspace, type == KEY_ZSET);
-        for (const struct ranked *entry = BUF_ITEMS(members, struct ranked); dict_length(dict) < count; entry++)
-            dict_put(dict, node_name(entry->member), type == KEY_ZSET ? score_bytes(&entry->score) : S(""));
+        const struct ranked *entries = BUF_ITEMS(members, struct ranked);
+        for (size_t i = 0; i < count; i++) {
+            expect_entries(dict, entries, count, i);
+            dict_put(dict, node_name(entries[i].member), type == KEY_ZSET ? score_bytes(&entries[i].score) : S(""));
+        }
         key_notify(key_set_value(client->database, client_hash(client, 1), type, &dict->value), event);
     } else if (old) {
         key_discard(old, EVENT_GENERIC, "del");

@@ -151,7 +151,8 @@ static size_t receive(struct conn *conn, slice input) {
         broker_dispatch(resp->broker);
     }
     slice rest = input;
-    while (conn_may_go_on(conn, input.len - rest.len) && !resp->broker->store.abandoned) {
+    while (rest.len > 0 && conn_may_go_on(conn, input.len - rest.len) && !resp->broker->store.abandoned) {
+        if (client->until_look-- == 0) client->until_look = look_ahead(client, rest) - 1;
         slice after = rest;
         struct request request;
         enum parse_result result = request_parse(&resp->parser, &client->progress, &after, &request);

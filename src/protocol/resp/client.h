@@ -50,6 +50,7 @@ struct client {
     struct buf own_pushes; /* What it published to itself follows the reply. */
     uint64_t own_pushes_batch;
     struct progress progress;
+    size_t until_look; /* Commands. See look_ahead. */
     struct reader reader;
     struct suspension suspension;
     struct transaction transaction;
@@ -116,6 +117,9 @@ bool check_may_listen(struct client *client, enum channel_kind kind, slice name)
 bool client_log_in(struct client *client, slice name, slice password); /* Or it is paused, to be run again. */
 slice client_user(const struct client *client);
 bool client_may_see(const struct client *client, const struct client *other);
+
+/* lookahead.c. Changes nothing, between commands. Returns how many to run before calling it again. */
+size_t look_ahead(struct client *client, slice input);
 
 /* transactions.c */
 void transaction_queue(struct client *client);
