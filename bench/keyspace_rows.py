@@ -29,12 +29,12 @@ LIST = "RPUSH l <serial>"
 
 @dataclass(frozen=True)
 class Work:
-    """Commands in the generator's notation. Those that pass over a whole value are sent few at a time if it is large."""
+    """Commands, in the generator's notation."""
 
     label: str
     filling: str  # Sent once for each element.
     commands: str
-    passes_over: bool = False
+    window: int = 0  # On the large value, for those that pass over all of it.
 
 
 def fill(server: Server, commands: str, elements: int, size: int) -> None:
@@ -49,7 +49,7 @@ def collection(work: Work, elements: int) -> Measure:
         server.call(f'SCRIPT LOAD "{LOCKED_WRITE}"')
         fill(server, work.filling, elements, settings.size)
         wait_until(lambda: b"aof_rewrite_in_progress:1" not in server.call("INFO"), "Redis's rewrite", step_s=0.02)
-        few = {"window": 2} if work.passes_over and elements == LARGE else {}
+        few = {"window": work.window} if work.window and elements == LARGE else {}
         report = server.load(
             "commands", commands=work.commands, size=settings.size, time_ms=settings.time_ms, topics=elements, **few
         )
@@ -109,36 +109,36 @@ WORKS = {
     "expire": Work("EXPIRE and TTL", KEYS, "EXPIRE key:<rank> 1000; TTL key:<rank>"),
     "del": Work("DEL and SET", KEYS, f"DEL key:<rank>; {KEYS}"),
     "scan": Work("SCAN", KEYS, "SCAN <rank>"),
-    "keys": Work("KEYS with a pattern", KEYS, "KEYS *:77", passes_over=True),
+    "keys": Work("KEYS with a pattern", KEYS, "KEYS *:77", window=2),
     "setrange": Work("SETRANGE and GETRANGE", STRING, "SETRANGE b <rank> y; GETRANGE b <rank> <rank>"),
     "setbit": Work("SETBIT and GETBIT", STRING, "SETBIT b <rank> 1; GETBIT b <rank>; SETBIT b <rank> 0"),
     "bitfield": Work("BITFIELD", STRING, "BITFIELD b INCRBY u16 <rank> 1"),
-    "bitcount": Work("BITCOUNT", STRING, "BITCOUNT b", passes_over=True),
-    "bitpos": Work("BITPOS", "BITFIELD b SET u8 #<rank> 0", "BITPOS b 1", passes_over=True),
-    "bitop": Work("BITOP", f"{STRING}; APPEND c y", "BITOP XOR d b c", passes_over=True),
+    "bitcount": Work("BITCOUNT", STRING, "BITCOUNT b", window=64),
+    "bitpos": Work("BITPOS", "BITFIELD b SET u8 #<rank> 0", "BITPOS b 1", window=64),
+    "bitop": Work("BITOP", f"{STRING}; APPEND c y", "BITOP XOR d b c", window=64),
     "hset": Work("HSET", HASH, HASH),
     "hget": Work("HGET", HASH, "HGET h element:<rank>"),
     "hdel": Work("HDEL and HSET", HASH, f"HDEL h element:<rank>; {HASH}"),
-    "hgetall": Work("HGETALL", HASH, "HGETALL h", passes_over=True),
+    "hgetall": Work("HGETALL", HASH, "HGETALL h", window=2),
     "hscan": Work("HSCAN", HASH, "HSCAN h <rank>"),
     "sadd": Work("SADD of new members", SET, "SADD s new:<number>"),
     "sismember": Work("SISMEMBER", SET, "SISMEMBER s element:<rank>"),
     "srandmember": Work("SRANDMEMBER", SET, "SRANDMEMBER s"),
-    "smembers": Work("SMEMBERS", SET, "SMEMBERS s", passes_over=True),
-    "sinter": Work("SINTER and SDIFF", SETS, "SINTER s t; SDIFF t s", passes_over=True),
-    "sunion": Work("SUNION", SETS, "SUNION s t", passes_over=True),
-    "sinterstore": Work("SINTERSTORE", SETS, "SINTERSTORE u s t", passes_over=True),
+    "smembers": Work("SMEMBERS", SET, "SMEMBERS s", window=2),
+    "sinter": Work("SINTER and SDIFF", SETS, "SINTER s t; SDIFF t s", window=2),
+    "sunion": Work("SUNION", SETS, "SUNION s t", window=2),
+    "sinterstore": Work("SINTERSTORE", SETS, "SINTERSTORE u s t", window=2),
     "zadd": Work("ZADD of new scores", ZSET, ZSET),
     "zrank": Work("ZRANK and ZSCORE", ZSET, "ZRANK z element:<rank>; ZSCORE z element:<rank>"),
     "zrange": Work("ZRANGEBYSCORE of ten", ZSET, "ZRANGEBYSCORE z <number> inf WITHSCORES LIMIT 0 10"),
     "zpopmin": Work("ZPOPMIN and ZADD", ZSET, "ZPOPMIN z; ZADD z <number> new:<number>"),
-    "zunionstore": Work("ZUNIONSTORE", ZSETS, "ZUNIONSTORE u 2 y z", passes_over=True),
+    "zunionstore": Work("ZUNIONSTORE", ZSETS, "ZUNIONSTORE u 2 y z", window=2),
     "lmove": Work("LMOVE", LIST, "LMOVE l l LEFT RIGHT"),
     "lindex": Work("LINDEX", LIST, "LINDEX l <rank>"),
     "lrange": Work("LRANGE of one, anywhere, and of the first ten", LIST, "LRANGE l <rank> <rank>; LRANGE l 0 9"),
     "lset": Work("LSET", LIST, "LSET l <rank> <serial>"),
-    "lpos": Work("LPOS", LIST, "LPOS l <serial>", passes_over=True),
-    "lrem": Work("LINSERT and LREM", LIST, "LINSERT l AFTER <serial> <serial>; LREM l 1 <serial>", passes_over=True),
+    "lpos": Work("LPOS", LIST, "LPOS l <serial>", window=2),
+    "lrem": Work("LINSERT and LREM", LIST, "LINSERT l AFTER <serial> <serial>; LREM l 1 <serial>", window=2),
     "evalsha": Work(
         "EVALSHA of three commands",
         HASH,

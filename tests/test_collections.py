@@ -8,7 +8,7 @@ import urllib.request
 import pytest
 from amqp_clients import channel, declare
 from harness import KIB, MIB, run, until
-from resp import NULL_ARRAY, body, client, wire
+from resp import NULL, NULL_ARRAY, body, client, wire
 
 
 def test_large_values_outlive_checkpoints_that_they_change_under(unstarted):
@@ -111,6 +111,92 @@ def test_a_list_on_disk_is_still_a_list(unstarted):
             assert r.info()["blocks_read"] > 0 or step < 500
             r = client(weir.crash())
             assert [element for at in range(0, len(model), 999) for element in r.lrange("l", at, at + 998)] == model
+
+
+def stored_list(weir, count):
+    r, model = client(weir), [body(number, 50 + number % 400) for number in range(count)]
+    for first in range(0, count, 1000):
+        r.rpush("l", *model[first : first + 1000])
+    return r, model
+
+
+def test_reads_all_over_a_list_take_only_parts_of_its_blocks(unstarted):
+    weir, chance = unstarted.start("memory.limit=32MiB"), random.Random(1)
+    r, model = stored_list(weir, 60_000)
+    places = [(chance.randrange(len(model)), chance.randrange(30)) for _ in range(3000)]
+    replies = wire(weir).calls(*[f"LRANGE l {at} {at + more}" for at, more in places])
+    assert replies == [[element.encode() for element in model[at : at + more + 1]] for at, more in places]
+    assert 50 < r.info()["blocks_read"] < 600
+
+
+def test_damage_is_noticed_in_a_block_that_was_read_before(unstarted):
+    weir = unstarted.start("memory.limit=32MiB")
+    r, model = stored_list(weir, 60_000)
+    marked = model[25_000].encode()
+    until(lambda: any(marked in pack.read_bytes() for pack in weir.files("pack-*")))
+    for at in range(25_000, 60_000, 200):
+        assert r.lindex("l", at) == model[at]
+    for pack in weir.files("pack-*"):
+        with pack.open("r+b") as file:
+            if (position := file.read().find(marked)) >= 0:
+                file.seek(position)
+                file.write(b"?")
+    assert "cannot be read" in wire(weir).call("LINDEX l 25000")
+
+
+def test_a_list_that_was_changed_all_over_keeps_its_order(unstarted):
+    weir, chance = unstarted.start("memory.limit=32MiB"), random.Random(1)
+    _, model = stored_list(weir, 30_000)
+    commands, expected = [], []
+    for step in range(6000):
+        at, other, new = chance.randrange(len(model)), chance.randrange(len(model)), f"new{step}"
+        match step % 200:
+            case 0:
+                commands += [f"LREM l -1 {model.pop(at)}", f"LINSERT l AFTER {model[other - 1]} {new}"]
+                model.insert(other or len(model), new)
+                expected += [1, len(model)]
+            case 1:
+                commands += ["LPOP l", f"RPUSH l {new}", f"LPOS l {model[at or 1]} RANK -1"]
+                expected += [model.pop(0).encode(), len(model) + 1, (at or 1) - 1]
+                model.append(new)
+            case _:
+                model[at] = new
+                commands += [f"LSET l {at} {new}", f"LINDEX l {other}"]
+                expected += ["OK", model[other].encode()]
+    assert wire(weir).calls(*commands) == expected
+    r = client(weir.crash())
+    assert [element for at in range(0, len(model), 5000) for element in r.lrange("l", at, at + 4999)] == model
+
+
+def test_long_bitmaps_are_counted_searched_and_combined(weir):
+    r, chance = client(weir, decode_responses=False), random.Random(1)
+    texts = {"a": chance.randbytes(5000), "b": chance.randbytes(1537), "c": chance.randbytes(9001)}
+    r.mset(texts)
+    a, b, c = (int.from_bytes(text.ljust(9001, b"\0")) for text in texts.values())
+    results = {"and": a & b & c, "or": a | b | c, "xor": a ^ b ^ c, "diff": a & ~(b | c), "diff1": ~a & (b | c)}
+    results |= {"andor": a & (b | c), "one": (a ^ b ^ c) & ~(a & b & c)}
+    for operation in results:
+        assert r.bitop(operation, operation, *texts) == 9001
+    assert r.bitop("not", "c", "c") == 9001
+    r = client(weir.crash(), decode_responses=False)
+    for name, bits in (results | {"c": c ^ (1 << 8 * 9001) - 1}).items():
+        assert r.get(name) == bits.to_bytes(9001)
+        assert r.bitcount(name, 3, -6, "bit") == f"{bits:072008b}"[3:-5].count("1")
+    for at in (9, 127, 2048, 32_775, 65_536, 71_999):
+        r.mset({"zeroes": bytes(9000), "ones": b"\xff" * 9000})
+        assert [r.setbit("zeroes", at, 1), r.setbit("ones", at, 0)] == [0, 1]
+        assert r.bitpos("zeroes", 1) == r.bitpos("ones", 0, 3, -1, "bit") == at
+
+
+def test_a_pipeline_over_large_maps_is_run_as_it_was_sent(weir):
+    w = wire(weir)
+    w.call("EVAL", "for i = 1, 20000 do redis.call('set', i, i) redis.call('sadd', 's', i) end", 0)
+    commands = [f"DEL {n}; GET {n}; MGET {n + 1} s; SMOVE s t {n}; SISMEMBER s {n}; GET" for n in range(1, 3000)]
+    replies = w.calls(*";".join(commands).replace("; ", ";").split(";"))
+    assert all("wrong number" in reply for reply in replies[5::6])
+    del replies[5::6]
+    assert replies == [reply for n in range(1, 3000) for reply in (1, NULL, [b"%d" % (n + 1), NULL], 1, 0)]
+    assert w.calls("SUNIONSTORE u s t", "SINTERCARD 2 s u", "ZDIFFSTORE z 2 u s") == [20_000, 17_001, 2999]
 
 
 def test_damage_to_a_list_costs_only_the_damaged_block(new_weir):

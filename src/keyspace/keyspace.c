@@ -4,6 +4,8 @@
 #include "core/waiting.h"
 #include "keyspace/long_string.h"
 
+enum { COMBINING_SPEEDUP = 32 }; /* For a byte of an operand, over replaying a byte of the journal. */
+
 static struct broker *broker_of(const struct database *database) { return database->keyspace->broker; }
 
 static struct store *store_of(const struct database *database) { return &broker_of(database)->store; }
@@ -113,6 +115,38 @@ static bool apply_set(struct database *database, struct hashed name, const struc
     return true;
 }
 
+/* Adds the strings that `names` lead to, and returns the longest's length; or 0 if one is not a string. */
+static size_t find_operands(struct database *database, slice names, struct buf *operands) {
+    size_t longest = 0;
+    uint64_t len;
+    for (slice name; varint_take(&names, &len) && slice_take(&names, len, &name);) {
+        const struct key *key = MAP_FIND(&database->keys, hash_name(broker_of(database)->env, name), struct key);
+        if (key && key->type != KEY_STRING) return 0;
+        BUF_PUSH(broker_of(database)->env, operands, slice, key ? key_string(key) : S(""));
+        longest = MAX(longest, key ? key->string_len : 0);
+    }
+    return longest;
+}
+
+/* The record is not the result, which may be large. So the work of replaying it must count toward a checkpoint. */
+static bool apply_combine(struct database *database, struct hashed name, const struct record *record) {
+    struct store *store = store_of(database);
+    struct buf operands = {0};
+    size_t len = record->word[1] < BIT_OPERATIONS ? find_operands(database, record->text[1], &operands) : 0;
+    if (len > 0) {
+        char *result = mem_alloc(store->env, len);
+        size_t count = BUF_COUNT(&operands, slice);
+        bits_combine((enum bit_operation)record->word[1], BUF_ITEMS(&operands, slice), count, result, len);
+        store->journal.recent_bytes += count * len / COMBINING_SPEEDUP;
+        struct key *key = vacate(database, name, 0);
+        key->type = KEY_STRING;
+        key->string = result;
+        key->string_len = (uint32_t)len;
+    }
+    buf_free(store->env, &operands);
+    return len > 0;
+}
+
 static void apply_move(struct key *key, struct database *database, slice name) {
     unit_touch(store_of(database), &key->unit);
     struct key *moved = vacate(database, hash_name(broker_of(database)->env, name), key->expires_ms);
@@ -190,6 +224,7 @@ static bool apply(struct object *object, const struct record *record) {
     }
     struct hashed name = hash_name(keyspace->broker->env, record->text[0]);
     if (record->type == KEY_PUT) return apply_set(database, name, record);
+    if (record->type == KEY_COMBINE) return apply_combine(database, name, record);
     struct key *key = MAP_FIND(&database->keys, name, struct key);
     return key && apply_to_key(key, record);
 }
@@ -262,6 +297,17 @@ static void put(struct database *database, const struct record *record) {
 
 void key_set_string(struct database *database, slice name, slice value, uint64_t expires_ms) {
     put(database, RECORD(KEY_PUT, {database->number, KEY_STRING, expires_ms}, {name, value}));
+}
+
+void key_combine(struct database *database, slice name, enum bit_operation operation, const slice *operands,
+                 size_t count) {
+    struct env *env = broker_of(database)->env;
+    struct buf names = {0};
+    for (const slice *operand = operands; operand < operands + count; operand++)
+        buf_commit(&names,
+                   slice_copy(varint_put(buf_reserve(env, &names, VARINT_MAX + operand->len), operand->len), *operand));
+    put(database, RECORD(KEY_COMBINE, {database->number, operation}, {name, buf_slice(&names)}));
+    buf_free(env, &names);
 }
 
 static struct key *create(struct database *database, struct hashed name, enum key_type type,

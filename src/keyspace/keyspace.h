@@ -3,6 +3,7 @@
 #pragma once
 
 #include "core/topic.h"
+#include "keyspace/bitwise.h"
 #include "keyspace/deque.h"
 #include "keyspace/dict.h"
 #include "keyspace/events.h"
@@ -20,7 +21,8 @@ enum keyspace_record {
     KEY_MOVE,   /* {.., new database} {.., new name} */
     KEY_WRITE,  /* {.., offset} {.., bytes} */
     DATABASE_FLUSH,
-    DATABASE_SWAP, /* {.., the other} */
+    DATABASE_SWAP,                       /* {.., the other} */
+    KEY_COMBINE = KEYSPACE_ADD_DICT + 1, /* {.., operation} {.., the operands' names, each after its length} */
 };
 
 struct key {
@@ -88,6 +90,9 @@ void key_set_string(struct database *database, slice name, slice value, uint64_t
 struct key *key_set_value(struct database *database, struct hashed name, enum key_type type, struct collection *value);
 struct key *key_create(struct database *database, struct hashed name, enum key_type type); /* Fill it at once. */
 struct key *key_create_stream(struct database *database, struct hashed name);
+/* The operands' keys must have been found to be strings or absent, and not all be empty. */
+void key_combine(struct database *database, slice name, enum bit_operation operation, const slice *operands,
+                 size_t count);
 void key_move(struct key *key, struct database *database, slice name);
 
 /* copy.c. Returns false if the key cannot be read. A copy passes through memory, so see first how large it is. */

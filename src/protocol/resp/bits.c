@@ -159,11 +159,9 @@ static bool arg_bits(struct client *client, size_t arg, struct key **key, struct
     return true;
 }
 
-/* Whether the next 64 bits can be taken at once, into *word. */
-static bool take_word(slice bytes, uint64_t at, uint64_t end, uint64_t *word) {
-    if (at % 8 || end - at < 64) return false;
-    memcpy(word, bytes.ptr + at / 8, sizeof *word);
-    return true;
+/* Those from the bit `at` up to `end`, if `at` starts one. */
+static slice whole_bytes(slice bytes, uint64_t at, uint64_t end) {
+    return at % 8 ? S("") : (slice){bytes.ptr + at / 8, (end - at) / 8};
 }
 
 static void on_bitcount(struct client *client) {
@@ -171,10 +169,11 @@ static void on_bitcount(struct client *client) {
     struct range bits = {0};
     if (!(client->argc != 3 || reply_syntax_error(client)) || !arg_bits(client, 2, &key, &bits)) return;
     slice bytes = string_or_empty(key);
-    uint64_t count = 0, word;
+    uint64_t count = 0;
     for (uint64_t at = bits.first, end = at + bits.count; at < end;) {
-        for (; take_word(bytes, at, end, &word); at += 64) count += (uint64_t)__builtin_popcountll(word);
-        if (at < end) count += bit_at(bytes, at++);
+        slice whole = whole_bytes(bytes, at, end);
+        count += whole.len ? bits_count(whole) : bit_at(bytes, at);
+        at += MAX(8 * whole.len, 1);
     }
     reply_count(client, count);
 }
@@ -188,35 +187,13 @@ static void on_bitpos(struct client *client) {
         !arg_bits(client, 3, &key, &bits))
         return;
     slice bytes = string_or_empty(key);
-    uint64_t at = bits.first, end = at + bits.count, word;
-    while (at < end && bit_at(bytes, at) != bit)
-        at += take_word(bytes, at, end, &word) && word == (bit ? 0 : UINT64_MAX) ? 64 : 1;
+    uint64_t at = bits.first, end = at + bits.count;
+    while (at < end && bit_at(bytes, at) != bit) {
+        size_t passed = bytes_leading(whole_bytes(bytes, at, end), bit ? 0 : ~0);
+        at += MAX(8 * passed, 1);
+    }
     bool in_padding = !bit && (!key || (bits.count > 0 && client->argc < 5)); /* Zeroes follow an open end. */
     reply_integer(client, at < end || in_padding ? (int64_t)at : -1);
-}
-
-enum bit_operation { BIT_AND, BIT_OR, BIT_XOR, BIT_NOT, BIT_DIFF, BIT_DIFF1, BIT_ANDOR, BIT_ONE, BIT_OPERATIONS };
-
-static uint64_t word_at(slice bytes, size_t at) {
-    uint64_t word = 0;
-    if (at + sizeof word <= bytes.len)
-        memcpy(&word, bytes.ptr + at, sizeof word);
-    else if (at < bytes.len)
-        memcpy(&word, bytes.ptr + at, bytes.len - at);
-    return word;
-}
-
-static uint64_t combine(enum bit_operation operation, const slice *operands, size_t count, size_t at) {
-    uint64_t first = word_at(operands[0], at), all = first, odd = first, others = 0, twice = 0;
-    for (size_t i = 1; i < count; i++) {
-        uint64_t word = word_at(operands[i], at);
-        twice |= (first | others) & word;
-        others |= word;
-        all &= word;
-        odd ^= word;
-    }
-    return (uint64_t[]){all,         first | others, odd, ~first, first & ~others, ~first & others, first & others,
-                        odd & ~twice}[operation];
 }
 
 static bool arg_bit_operation(struct client *client, enum bit_operation *operation) {
@@ -233,22 +210,18 @@ static bool arg_bit_operation(struct client *client, enum bit_operation *operati
 static void on_bitop(struct client *client) {
     enum bit_operation operation;
     if (!arg_bit_operation(client, &operation)) return;
-    size_t count = client->argc - 3, len = 0;
-    slice *operands = (void *)buf_reserve(client_env(client), command_scratch(client), count * sizeof *operands);
+    size_t len = 0;
     struct key *key;
-    for (size_t i = 0; i < count; i++) {
-        if (!arg_key(client, 3 + i, KEY_STRING, &key)) return;
-        operands[i] = string_or_empty(key);
-        len = MAX(len, operands[i].len);
+    for (size_t i = 3; i < client->argc; i++) {
+        if (!arg_key(client, i, KEY_STRING, &key)) return;
+        len = MAX(len, string_or_empty(key).len);
     }
-    uint64_t *words = mem_alloc(client_env(client), len + sizeof *words);
-    for (size_t at = 0; at < len; at += sizeof *words)
-        words[at / sizeof *words] = combine(operation, operands, count, at);
-    if (len > 0)
-        string_set(client, 2, (slice){(char *)words, len}, 0, "set");
-    else if ((key = key_find(client->database, client_hash(client, 2))))
+    if (len > 0) {
+        key_combine(client->database, client->argv[2], operation, client->argv + 3, client->argc - 3);
+        database_notify(client->database, EVENT_STRING, "set", client->argv[2]);
+    } else if ((key = key_find(client->database, client_hash(client, 2)))) {
         key_discard(key, EVENT_GENERIC, "del");
-    mem_free(client_env(client), words);
+    }
     reply_count(client, len);
 }
 
