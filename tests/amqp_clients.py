@@ -10,7 +10,7 @@ import pytest
 from harness import until
 from pika import spec
 from pika.exceptions import AMQPError, ChannelClosedByBroker
-from resp import Wire
+from sockets import Stream
 
 HEADER = b"AMQP\0\0\x09\x01"
 LAST_RESORT = "weir.dead-letters"
@@ -160,7 +160,7 @@ def publication(key, body, exchange="", mandatory=False, **properties):
     return start + header_frame(len(body), **properties) + frame(3, 1, body)
 
 
-class Bare(Wire):
+class Bare(Stream):
     """Methods go on channel 1 unless told otherwise. pika only encodes and decodes them."""
 
     def open(self, heartbeat=0, frame_max=131072, mechanism="PLAIN", capabilities=("connection.blocked",)):

@@ -6,8 +6,11 @@ import pytest
 
 pytest.register_assert_rewrite("amqp_clients", "harness", "pulsar_clients", "resp")
 
+from access_clients import As  # noqa: E402
 from amqp_clients import channel  # noqa: E402
+from cli_client import Command  # noqa: E402
 from harness import Disk, Weir  # noqa: E402
+from http_client import Api  # noqa: E402
 from pulsar_clients import connect  # noqa: E402
 from resp import client  # noqa: E402
 
@@ -54,6 +57,22 @@ def ch(weir):
 @pytest.fixture
 def pc(weir):
     return connect(weir)
+
+
+@pytest.fixture
+def api(weir):
+    return Api(weir)
+
+
+@pytest.fixture
+def root(weir):
+    """For a file whose `weir` starts WITH_ROOT."""
+    return As(weir)
+
+
+@pytest.fixture
+def cli(weir):
+    return Command(weir)
 
 
 @pytest.fixture

@@ -174,6 +174,12 @@ class Disk:
         path = self.folder / event
         return path.stat().st_size if path.exists() else 0
 
+    def hold(self, connection, data):
+        """Writes `data`, and returns once the sync that it causes is being held up."""
+        self.set("hold-sync")
+        connection.write(data)
+        until(lambda: self.count("sync-held"))
+
     def release(self):
         for path in self.folder.iterdir():
             path.unlink()

@@ -1,18 +1,18 @@
 """Pulsar's official client, and a bare one for what that cannot send or does not show."""
 
 import itertools
-import select
-import socket
 import struct
 from collections import namedtuple
 
 import pulsar
-from harness import PATIENCE
+from harness import PATIENCE, until
+from sockets import Stream
 
 QUIET = pulsar.ConsoleLogger(pulsar.LoggerLevel.Error)
 EARLIEST = pulsar.InitialPosition.Earliest
 EXCLUSIVE, SHARED = pulsar.ConsumerType.Exclusive, pulsar.ConsumerType.Shared
 FAILOVER, KEY_SHARED = pulsar.ConsumerType.Failover, pulsar.ConsumerType.KeyShared
+SLOTS = 65536
 
 
 class Client(pulsar.Client):
@@ -39,6 +39,18 @@ def subscribe(client, topic="t", name="s", kind=EXCLUSIVE, **options):
     return client.subscribe(topic, name, kind, **options)
 
 
+def shared(client, topic="t", name="s", kind=SHARED, **options):
+    return subscribe(client, topic, name, kind, **options)
+
+
+def keyed(client, topic, *ranges, **options):
+    if ranges:
+        options["key_shared_policy"] = pulsar.ConsumerKeySharedPolicy(
+            pulsar.KeySharedMode.Sticky, sticky_ranges=list(ranges)
+        )
+    return subscribe(client, topic, kind=KEY_SHARED, **options)
+
+
 def batching(client, topic="t", size=1000, **options):
     """A producer whose batch goes when it is full or flushed."""
     return client.create_producer(
@@ -46,18 +58,71 @@ def batching(client, topic="t", size=1000, **options):
     )
 
 
-def send(producer, numbers, key=lambda number: None):
-    """Sends each number as text, and returns once all have their receipts."""
+def send_pairs(producer, messages, **options):
+    """Takes (key, body) pairs, and returns once all have receipts."""
     results = []
-    for number in numbers:
-        producer.send_async(b"%d" % number, lambda result, _: results.append(result), partition_key=key(number))
+    for key, body in messages:
+        producer.send_async(str(body).encode(), lambda result, _: results.append(result), partition_key=key, **options)
     producer.flush()
+    until(lambda: len(results) == len(messages))
     assert set(results) <= {pulsar.Result.Ok}
+
+
+def send(producer, numbers, key=lambda number: None):
+    send_pairs(producer, [(key(number), number) for number in numbers])
 
 
 def take(source, count):
     receive = source.read_next if isinstance(source, pulsar.Reader) else source.receive
     return [receive(PATIENCE * 1000) for _ in range(count)]
+
+
+def receive(source):
+    return take(source, 1)[0]
+
+
+def poll(consumer):
+    try:
+        return consumer.receive(1)
+    except pulsar.Timeout:
+        return None
+
+
+def arrived(consumer):
+    """All that the broker has sent so far, up to the consumer's queue size."""
+    for _ in range(2):
+        consumer.get_last_message_id()  # Its answer comes behind the deliveries.
+    return list(iter(lambda: poll(consumer), None))
+
+
+def gather(consumers, count):
+    """What each receives, once they have `count` between them."""
+    shares = [[] for _ in consumers]
+
+    def enough():
+        for share, consumer in zip(shares, consumers, strict=True):
+            share += iter(lambda consumer=consumer: poll(consumer), None)
+        return sum(map(len, shares)) >= count
+
+    until(enough)
+    return shares
+
+
+def acknowledge(consumer, messages):
+    for message in messages:
+        consumer.acknowledge(message)
+
+
+def texts(messages):
+    return [message.data().decode() for message in messages]
+
+
+def pairs(messages):
+    return [(message.partition_key(), int(message.data())) for message in messages]
+
+
+def keys(messages):
+    return {message.partition_key() for message in messages}
 
 
 def numbers(messages):
@@ -69,7 +134,7 @@ def rest(client, source, topic="t"):
     producer = client.create_producer(topic)
     producer.send(b"end")
     producer.close()
-    return [int(data) for data in iter(lambda: take(source, 1)[0].data(), b"end")]
+    return [int(data) for data in iter(lambda: receive(source).data(), b"end")]
 
 
 CONNECT, CONNECTED, SUBSCRIBE, PRODUCER, SEND, SEND_RECEIPT, SEND_ERROR, MESSAGE, ACK, FLOW = range(2, 12)
@@ -141,40 +206,16 @@ def delivery(kind, fields, payload):
     return Delivery(decode(fields[2]), body, fields.get(4), fields.get(5))
 
 
-class Bare:
+class Bare(Stream):
     """Has at most one producer and one consumer, both with the id 1."""
 
-    def __init__(self, port):
-        self.socket = socket.create_connection(("127.0.0.1", port), PATIENCE)
-        self.socket.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)
-
-    def close(self):
-        self.socket.close()
-
-    def write(self, data):
-        self.socket.sendall(data)
-
-    def has_input(self):
-        return bool(select.select([self.socket], [], [], 0)[0])
-
     def is_dropped(self):
-        try:
-            return self.socket.recv(1) == b""
-        except ConnectionResetError:
-            return True
-
-    def exactly(self, size):
-        data = b""
-        while len(data) < size:
-            more = self.socket.recv(size - len(data))
-            assert more, "the broker hung up"
-            data += more
-        return data
+        return self.rest() == b""
 
     def read(self):
-        size, command_size = struct.unpack(">II", self.exactly(8))
-        envelope = decode(self.exactly(command_size))
-        return Command(envelope[1], decode(envelope[envelope[1]]), self.exactly(size - 4 - command_size))
+        size, command_size = struct.unpack(">II", self.take(8))
+        envelope = decode(self.take(command_size))
+        return Command(envelope[1], decode(envelope[envelope[1]]), self.take(size - 4 - command_size))
 
     def expect(self, kind):
         command = self.read()

@@ -1,12 +1,10 @@
 """Redis clients: redis-py, and a bare one for when bytes and their timing matter."""
 
-import select
-import socket
-
 import redis
 from harness import PATIENCE, until
 from redis.backoff import NoBackoff
 from redis.retry import Retry
+from sockets import Stream
 
 NULL, NULL_ARRAY = "$-1", "*-1"  # Of RESP2. RESP3's null is None.
 
@@ -24,21 +22,13 @@ def encode(*words):
     return b"*%d\r\n" % len(words) + b"".join(b"$%d\r\n%s\r\n" % (len(word), word) for word in words)
 
 
-class Wire:
+class Wire(Stream):
     """Bulk strings come back as bytes, and simple ones as str."""
 
     def __init__(self, port, protocol=2):
-        self.socket = socket.create_connection(("127.0.0.1", port), PATIENCE)
-        self.socket.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)
-        self.input = bytearray()
+        super().__init__(port)
         if protocol != 2:
             assert self.call("HELLO", protocol)[b"proto"] == protocol
-
-    def close(self):
-        self.socket.close()
-
-    def write(self, data):
-        self.socket.sendall(data)
 
     def send(self, *commands):
         """Each command is a list of words, or a string of them."""
@@ -51,22 +41,6 @@ class Wire:
     def calls(self, *commands):
         self.send(*commands)
         return self.reads(len(commands))
-
-    def reads(self, count):
-        return [self.read() for _ in range(count)]
-
-    def receive(self):
-        data = self.socket.recv(1 << 16)
-        if not data:
-            raise ConnectionError("closed by the server")
-        self.input += data
-
-    def take(self, count):
-        while len(self.input) < count:
-            self.receive()
-        data = bytes(self.input[:count])
-        del self.input[:count]
-        return data
 
     def read(self):
         while (end := self.input.find(b"\r\n")) < 0:
@@ -95,17 +69,6 @@ class Wire:
             case "%":
                 return dict(self.reads(2) for _ in range(int(rest)))
         raise AssertionError(f"not RESP: {line!r}")
-
-    def rest(self):
-        """All that comes until the server closes the connection."""
-        try:
-            while True:
-                self.receive()
-        except ConnectionError:
-            return self.take(len(self.input))
-
-    def has_input(self):
-        return bool(self.input or select.select([self.socket], [], [], 0)[0])
 
 
 def wire(weir, protocol=2):

@@ -3,7 +3,7 @@
 import re
 from typing import NamedTuple
 
-from resp import Wire
+from sockets import Stream
 
 ESCAPES = {"\\": "\\\\", "\n": "\\n", "\r": "\\r", ":": "\\c"}
 UNESCAPES = {escape: character for character, escape in ESCAPES.items()}
@@ -18,7 +18,7 @@ class Frame(NamedTuple):
         return self.headers[name]
 
 
-class Stomp(Wire):
+class Stomp(Stream):
     """Keyword arguments are headers, with `__` for a dot and `_` for a hyphen."""
 
     def __init__(self, port):

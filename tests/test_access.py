@@ -32,11 +32,6 @@ def weir(unstarted):
     return unstarted.start(*WITH_ROOT)
 
 
-@pytest.fixture
-def root(weir):
-    return As(weir)
-
-
 def logs_in(weir, login):
     return wire(weir).call("AUTH", login[0] or "anyone", login[1]) == "OK"
 

@@ -16,11 +16,6 @@ def weir(unstarted):
     return unstarted.start(*WITH_ROOT)
 
 
-@pytest.fixture
-def root(weir):
-    return As(weir)
-
-
 def test_a_lease_takes_the_read_right_for_as_long_as_it_is_used(weir, root):
     login = root.add("app", {"jobs": "read", "other": "read"})
     root.publish("jobs", "job")

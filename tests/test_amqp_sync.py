@@ -18,17 +18,11 @@ def weir(unstarted, disk):
     return unstarted
 
 
-def hold(disk, w, data):
-    disk.set("hold-sync")
-    w.write(data)
-    until(lambda: disk.count("sync-held"))
-
-
 def test_confirms_and_deliveries_wait_for_the_sync(weir, disk, ch):
     ch.queue_declare("s", durable=True, arguments={"x-queue-type": "stream"})
     ch.queue_bind("s", "amq.topic", "k")
     consumers, publisher = [bare(weir).consume(queue) for queue in "qs"], bare(weir).confirming()
-    hold(disk, publisher, publication("k", b"m", "amq.topic"))
+    disk.hold(publisher, publication("k", b"m", "amq.topic"))
     assert silent(weir, publisher, *consumers)
     disk.clear("hold-sync")
     assert (publisher.confirms(1), [w.message().body for w in consumers]) == ([True], [b"m", b"m"])
@@ -36,7 +30,7 @@ def test_confirms_and_deliveries_wait_for_the_sync(weir, disk, ch):
 
 def test_a_publish_from_redis_to_a_durable_queue_waits_for_the_sync(weir, disk):
     consumer, publisher = bare(weir).consume("q"), wire(weir)
-    hold(disk, publisher, b"PUBLISH k m\r\n")
+    disk.hold(publisher, b"PUBLISH k m\r\n")
     assert silent(weir, publisher, consumer)
     disk.clear("hold-sync")
     assert (publisher.read(), consumer.message().body) == (0, b"m")
@@ -57,7 +51,7 @@ def test_a_publish_from_redis_to_a_durable_queue_waits_for_the_sync(weir, disk):
 def test_an_answer_waits_for_the_sync(weir, disk, ch, method):
     publish(ch, "q", "m")
     w = bare(weir)
-    hold(disk, w, method_frame(method))
+    disk.hold(w, method_frame(method))
     assert silent(weir, w)
     disk.clear("hold-sync")
     assert w.method().NAME == method.NAME + "Ok"
@@ -76,7 +70,7 @@ def test_an_acknowledgement_is_on_disk_before_a_later_answer(weir, disk, ch, mod
     publish(ch, "q", "m")
     w = bare(weir)
     w.ask(mode)
-    hold(disk, w, method_frame(Basic.Ack(w.get("q").tag)) + then)
+    disk.hold(w, method_frame(Basic.Ack(w.get("q").tag)) + then)
     assert silent(weir, w)
     disk.clear("hold-sync")
     assert answer == w.method().NAME
@@ -85,7 +79,7 @@ def test_an_acknowledgement_is_on_disk_before_a_later_answer(weir, disk, ch, mod
 def test_a_redelivery_waits_for_its_count_to_be_on_disk(weir, disk, ch):
     publish(ch, "q", "m")
     w = bare(weir).consume("q")
-    hold(disk, w, method_frame(Basic.Nack(w.message().tag)))
+    disk.hold(w, method_frame(Basic.Nack(w.message().tag)))
     assert silent(weir, w)
     disk.clear("hold-sync")
     assert w.message().method.redelivered
@@ -93,7 +87,7 @@ def test_a_redelivery_waits_for_its_count_to_be_on_disk(weir, disk, ch):
 
 def test_heartbeats_and_transient_queues_go_on_during_a_sync(weir, disk):
     waiting, other = bare(weir, heartbeat=1).confirming(), bare(weir).confirming().consume("transient")
-    hold(disk, waiting, publication("q", b"m"))
+    disk.hold(waiting, publication("q", b"m"))
     other.write(publication("transient", b"passes"))
     assert (other.confirms(1), other.message().body) == ([True], b"passes")
     for _ in range(2):
@@ -105,7 +99,7 @@ def test_heartbeats_and_transient_queues_go_on_during_a_sync(weir, disk):
 
 def test_a_failed_sync_confirms_and_delivers_nothing(weir, disk):
     consumer, publisher = bare(weir).consume("q"), bare(weir).confirming()
-    hold(disk, publisher, publication("q", b"m"))
+    disk.hold(publisher, publication("q", b"m"))
     disk.set("fail-sync")
     disk.clear("hold-sync")
     assert (publisher.rest(), consumer.rest(), weir.wait()) == (b"", b"", 1)

@@ -19,11 +19,6 @@ def weir(unstarted):
 
 
 @pytest.fixture
-def cli(weir):
-    return Command(weir)
-
-
-@pytest.fixture
 def file(tmp_path):
     return tmp_path / "backup"
 

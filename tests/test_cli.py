@@ -17,11 +17,6 @@ from harness import refusal, run, until
 from http_client import Api
 
 
-@pytest.fixture
-def cli(weir):
-    return Command(weir)
-
-
 def test_each_command_has_help_with_examples_and_is_in_the_manual():
     names = re.findall(r"^  ([a-z]+(?: [a-z]+)?)  ", run("--help").stdout, re.MULTILINE)
     assert {"serve", "pub", "dlq redrive", "restore"} <= set(names)

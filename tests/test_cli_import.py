@@ -23,11 +23,6 @@ DEFINITIONS = {
 }
 
 
-@pytest.fixture
-def cli(weir):
-    return Command(weir)
-
-
 def test_definitions_route_after_an_import_and_after_an_export(cli, new_weir, tmp_path):
     shown = cli("import", "-", stdin=json.dumps(DEFINITIONS).encode("utf-8-sig")).decode()
     assert "mover" in shown.partition("not carried over:")[2]

@@ -7,13 +7,8 @@ import subprocess
 
 import pytest
 from amqp_clients import bind, declare, drain, get
-from cli_client import Command, numbered
+from cli_client import numbered
 from harness import until
-
-
-@pytest.fixture
-def cli(weir):
-    return Command(weir)
 
 
 def test_a_message_with_no_set_up(cli):

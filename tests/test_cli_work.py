@@ -7,16 +7,11 @@ import time
 
 import pytest
 from amqp_clients import declare, publish
-from cli_client import Command, numbered
+from cli_client import numbered
 from harness import until
 
 LEDGER = ["--schema", "CREATE TABLE IF NOT EXISTS paid(id, cents CHECK (cents > 0))"]
 LEDGER += ["--sql", "INSERT INTO paid VALUES (:id, json_extract(:body, '$.cents'))"]
-
-
-@pytest.fixture
-def cli(weir):
-    return Command(weir)
 
 
 @pytest.fixture

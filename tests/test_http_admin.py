@@ -11,11 +11,6 @@ from harness import until
 from http_client import Api, segment
 
 
-@pytest.fixture
-def api(weir):
-    return Api(weir)
-
-
 def names(items):
     return [item["name"] for item in items]
 

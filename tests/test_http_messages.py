@@ -11,11 +11,6 @@ from harness import until
 from http_client import Api, bodies, events, segment
 
 
-@pytest.fixture
-def api(weir):
-    return Api(weir)
-
-
 def test_what_is_published_outlives_a_crash_until_it_is_acknowledged(weir, api):
     assert api.post("/v1/topics/t/messages", "one")["first_offset"] == 0
     api.post("/v1/topics/t/messages", b"two\r\n\nlast", format="lines")

@@ -13,11 +13,6 @@ TOPIC = "/admin/v2/persistent/public/default/t"
 EARLIEST = {"ledgerId": -1, "entryId": -1}
 
 
-@pytest.fixture
-def api(weir):
-    return Api(weir)
-
-
 def backlog(api, stats="stats"):
     return api.get(f"{TOPIC}/{stats}")["subscriptions"]["s"]["msgBacklog"]
 

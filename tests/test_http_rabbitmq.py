@@ -2,7 +2,6 @@
 
 import json
 
-import pytest
 from harness import any_offset, refusal, until
 from http_client import Api
 
@@ -34,11 +33,6 @@ DEFINITIONS = {
         {"source": "lots", "vhost": "shop", "destination": "eu", "destination_type": "queue", "routing_key": ""},
     ],
 }
-
-
-@pytest.fixture
-def api(weir):
-    return Api(weir)
 
 
 def assert_routes_as_defined(api):

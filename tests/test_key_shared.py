@@ -9,7 +9,22 @@ import pulsar
 import pytest
 from amqp_clients import publish
 from harness import PATIENCE
-from keyed_clients import SLOTS, Pulsar, acknowledge, arrived, gather, keys, pairs, poll, receive, send, take, texts
+from pulsar_clients import (
+    SLOTS,
+    acknowledge,
+    arrived,
+    batching,
+    connect,
+    gather,
+    keyed,
+    keys,
+    pairs,
+    poll,
+    receive,
+    send_pairs,
+    take,
+    texts,
+)
 
 KEYS = [f"key-{number}" for number in range(40)]
 LOW, HIGH = (0, SLOTS // 2 - 1), (SLOTS // 2, SLOTS - 1)
@@ -29,10 +44,10 @@ class Churn:
         self.connect()
 
     def connect(self):
-        self.client = Pulsar(self.weir)
+        self.client = connect(self.weir)
         self.held = {}
-        batching = {"batching_type": pulsar.BatchingType.KeyBased}
-        self.producer = self.client.batcher("t", **batching) if self.batched else self.client.producer("t")
+        by_key = {"batching_type": pulsar.BatchingType.KeyBased}
+        self.producer = batching(self.client, "t", **by_key) if self.batched else self.client.create_producer("t")
         self.join()
 
     def crash(self):
@@ -44,7 +59,7 @@ class Churn:
     def join(self):
         if len(self.held) < 5:
             size = self.random.choice([2, 10, 1000])
-            self.held[self.client.keyed("t", receiver_queue_size=size, batch_index_ack_enabled=self.batched)] = []
+            self.held[keyed(self.client, "t", receiver_queue_size=size, batch_index_ack_enabled=self.batched)] = []
 
     def leave(self):
         if len(self.held) > 1:
@@ -60,7 +75,7 @@ class Churn:
         for key in self.random.choices(self.keys, k=self.random.randint(1, 10 if self.strict else 40)):
             messages.append((key, self.sent[key]))
             self.sent[key] += 1
-        send(self.producer, messages, properties={"padding": "x" * 1000})  # So that checkpoints happen.
+        send_pairs(self.producer, messages, properties={"padding": "x" * 1000})  # So that checkpoints happen.
 
     def consume(self, consumer=None, count=20):
         consumer = consumer or self.anyone()
@@ -115,9 +130,9 @@ def test_consumers_come_and_go_through_crashes_and_no_key_is_lost_or_out_of_orde
 
 
 def test_keys_are_split_among_the_consumers(weir):
-    p = Pulsar(weir)
-    consumers = [p.keyed("t") for _ in range(3)]
-    send(p.producer("t"), rounds(0, 5))
+    p = connect(weir)
+    consumers = [keyed(p, "t") for _ in range(3)]
+    send_pairs(p.create_producer("t"), rounds(0, 5))
     shares = gather(consumers, 5 * len(KEYS))
     assert sorted(key for share in shares for key in keys(share)) == sorted(KEYS)
     for share in shares:
@@ -126,20 +141,20 @@ def test_keys_are_split_among_the_consumers(weir):
 
 
 def test_sticky_ranges_are_pulsars_and_a_range_without_a_consumer_waits(weir):
-    p = Pulsar(weir)
+    p = connect(weir)
     slot = 0x248BFA47 % SLOTS  # Murmur3 of "hello".
-    exact = p.keyed("t", (slot, slot))
-    send(p.producer("t"), [*rounds(0, 1), ("hello", 0)])
+    exact = keyed(p, "t", (slot, slot))
+    send_pairs(p.create_producer("t"), [*rounds(0, 1), ("hello", 0)])
     assert pairs([receive(exact)]) == [("hello", 0)]
-    rest = p.keyed("t", (0, slot - 1), (slot + 1, SLOTS - 1))
+    rest = keyed(p, "t", (0, slot - 1), (slot + 1, SLOTS - 1))
     assert pairs(take(rest, len(KEYS))) == rounds(0, 1)
     assert arrived(exact) == []
 
 
 def test_a_key_has_one_consumer_whichever_protocol_sent_it(weir, ch, r):
-    p = Pulsar(weir)
-    consumers = [p.keyed("t", LOW), p.keyed("t", HIGH)]
-    send(p.producer("t"), rounds(0, 1))
+    p = connect(weir)
+    consumers = [keyed(p, "t", LOW), keyed(p, "t", HIGH)]
+    send_pairs(p.create_producer("t"), rounds(0, 1))
     for key in KEYS:
         r.xadd("t", {"body": 1, "key": key})
         publish(ch, "t", 2, headers={"x-key": key})
@@ -148,13 +163,13 @@ def test_a_key_has_one_consumer_whichever_protocol_sent_it(weir, ch, r):
 
 
 def test_a_joining_consumer_waits_only_for_the_keys_that_another_holds(weir):
-    p = Pulsar(weir)
-    producer, old = p.producer("t"), p.keyed("t")
-    send(producer, rounds(0, 1))
+    p = connect(weir)
+    producer, old = p.create_producer("t"), keyed(p, "t")
+    send_pairs(producer, rounds(0, 1))
     held = take(old, len(KEYS))
-    new = p.keyed("t")
+    new = keyed(p, "t")
     others = [(f"other-{number}", 0) for number in range(40)]
-    send(producer, rounds(1, 3) + others)
+    send_pairs(producer, rounds(1, 3) + others)
     kept, free = arrived(old), arrived(new)
     assert free
     assert keys(free) == {key for key, _ in others} - keys(kept)
@@ -170,12 +185,12 @@ def test_a_joining_consumer_waits_only_for_the_keys_that_another_holds(weir):
 
 
 def test_a_joining_consumer_catches_up_on_more_than_it_would_look_past(weir):
-    p = Pulsar(weir)
-    producer, old = p.producer("t", block_if_queue_full=True), p.keyed("t")
-    send(producer, rounds(0, 1))
+    p = connect(weir)
+    producer, old = p.create_producer("t", block_if_queue_full=True), keyed(p, "t")
+    send_pairs(producer, rounds(0, 1))
     held = take(old, len(KEYS))
-    new = p.keyed("t")
-    send(producer, rounds(1, 600))
+    new = keyed(p, "t")
+    send_pairs(producer, rounds(1, 600))
     acknowledge(old, held)
     for share in gather([old, new], 599 * len(KEYS)):
         numbers = collections.defaultdict(list)
@@ -186,12 +201,12 @@ def test_a_joining_consumer_catches_up_on_more_than_it_would_look_past(weir):
 
 
 def test_a_stuck_consumer_holds_up_only_its_own_keys(weir):
-    p = Pulsar(weir)
-    stuck, quick = p.keyed("t", LOW, receiver_queue_size=1), p.keyed("t", HIGH)
-    producer = p.producer("t", block_if_queue_full=True)
-    send(producer, rounds(0, 1))
+    p = connect(weir)
+    stuck, quick = keyed(p, "t", LOW, receiver_queue_size=1), keyed(p, "t", HIGH)
+    producer = p.create_producer("t", block_if_queue_full=True)
+    send_pairs(producer, rounds(0, 1))
     own = keys(arrived(quick))
-    send(producer, rounds(1, 100))
+    send_pairs(producer, rounds(1, 100))
     assert pairs(take(quick, 99 * len(own))) == [pair for pair in rounds(1, 100) if pair[0] in own]
     expected = [pair for pair in rounds(0, 10) if pair[0] not in own]
     assert pairs(take(stuck, len(expected))) == expected
@@ -199,9 +214,9 @@ def test_a_stuck_consumer_holds_up_only_its_own_keys(weir):
 
 @pytest.mark.parametrize("backoff", ["0", "50ms"])
 def test_strict_order_holds_a_key_back_across_a_negative_acknowledgement(unstarted, backoff):
-    p = Pulsar(unstarted.start("subscription.t/s.strict_order=true", f"subscription.t/s.backoff={backoff}"))
-    consumer = p.keyed("t")
-    send(p.producer("t"), [("a", "a0"), ("a", "a1"), ("b", "b0")])
+    p = connect(unstarted.start("subscription.t/s.strict_order=true", f"subscription.t/s.backoff={backoff}"))
+    consumer = keyed(p, "t")
+    send_pairs(p.create_producer("t"), [("a", "a0"), ("a", "a1"), ("b", "b0")])
     first, other = arrived(consumer)
     assert texts([first, other]) == ["a0", "b0"]
     consumer.negative_acknowledge(first)
@@ -212,16 +227,16 @@ def test_strict_order_holds_a_key_back_across_a_negative_acknowledgement(unstart
 
 
 def test_a_dead_letter_frees_its_key_under_strict_order(unstarted):
-    p = Pulsar(unstarted.start("subscription.t/s.strict_order=true", "subscription.t/s.attempts=1"))
-    consumer = p.keyed("t")
-    send(p.producer("t"), [("a", 0), ("a", 1)])
+    p = connect(unstarted.start("subscription.t/s.strict_order=true", "subscription.t/s.attempts=1"))
+    consumer = keyed(p, "t")
+    send_pairs(p.create_producer("t"), [("a", 0), ("a", 1)])
     consumer.negative_acknowledge(receive(consumer))
     assert receive(consumer).data() == b"1"
 
 
 def test_a_delayed_message_does_not_hold_back_its_key(weir):
-    p = Pulsar(weir)
-    consumer, producer = p.keyed("t"), p.producer("t")
+    p = connect(weir)
+    consumer, producer = keyed(p, "t"), p.create_producer("t")
     producer.send(b"never", partition_key="a", deliver_after=datetime.timedelta(hours=1))
     producer.send(b"soon", partition_key="a", deliver_after=datetime.timedelta(milliseconds=50))
     producer.send(b"now", partition_key="a")

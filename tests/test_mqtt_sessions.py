@@ -191,12 +191,6 @@ def test_wills_outlive_the_broker_and_go_out_once(unstarted, end):
     assert device(weir).subscribe("will/+").bodies(1) == [b"offline"]
 
 
-def hold(disk, connection, data):
-    disk.set("hold-sync")
-    connection.write(data)
-    until(lambda: disk.count("sync-held"))
-
-
 @pytest.mark.parametrize(
     ("answer", "request_of"),
     [
@@ -211,7 +205,7 @@ def test_an_answer_waits_for_the_sync(unstarted, disk, answer, request_of):
     weir = unstarted.start()
     others = lasting(weir, "other").subscribe("stored", 1), device(weir).subscribe("t")
     asker = lasting(weir)
-    hold(disk, asker, request_of(asker))
+    disk.hold(asker, request_of(asker))
     assert silent(weir, asker, *others)
     disk.clear("hold-sync")
     asker.expect(answer)
@@ -221,7 +215,7 @@ def test_a_new_session_and_a_redis_publish_to_one_wait_for_the_sync_but_live_tra
     weir = unstarted.start()
     stored, live, publisher = lasting(weir).subscribe("a/b", 1), device(weir).subscribe("t", 1), device(weir)
     redis, newcomer = wire(weir), Bare(weir, 4)
-    hold(disk, redis, b"PUBLISH a.b m\r\n")
+    disk.hold(redis, b"PUBLISH a.b m\r\n")
     newcomer.write(newcomer.greeting("new", clean=False))
     publisher.publish("t", b"live")
     assert live.bodies(1) == [b"live"]

@@ -6,7 +6,18 @@ import pulsar
 import pytest
 from amqp_clients import Consumer, bind, channel, declare, drain, get, publish
 from harness import KIB, PATIENCE, until
-from keyed_clients import Pulsar, acknowledge, arrived, pairs, receive, send, take, texts
+from pulsar_clients import (
+    acknowledge,
+    arrived,
+    batching,
+    connect,
+    pairs,
+    receive,
+    send_pairs,
+    shared,
+    take,
+    texts,
+)
 from resp import client, ids
 
 NUMBERED = [(f"k{number}", number) for number in range(10)]
@@ -21,7 +32,7 @@ def parts(message):
 
 
 def test_from_pulsar(weir, ch, r):
-    producer = Pulsar(weir).producer("t")
+    producer = connect(weir).create_producer("t")
     producer.send(b"m", {"colour": "red", "body": "b"}, partition_key="k", event_timestamp=5)
     producer.send(b"")
     assert [fields for _, fields in r.xrange("t")] == [
@@ -34,7 +45,7 @@ def test_from_pulsar(weir, ch, r):
 
 
 def test_to_pulsar(weir, ch, r):
-    consumer = Pulsar(weir).consumer("t")
+    consumer = shared(connect(weir), "t")
     bind(ch, "t", "amq.direct", "k")
     publish(ch, "k", b"\xff", exchange="amq.direct", content_type="a/b", headers={"text": "t", "number": 1})
     r.xadd("t", {"body": "m", "key": "k", "colour": "red"})
@@ -48,10 +59,10 @@ def test_to_pulsar(weir, ch, r):
 
 @pytest.mark.parametrize("compression", ["NONE", "LZ4", "ZLib", "ZSTD", "SNAPPY"])
 def test_a_batch_is_many_messages_to_the_others(weir, compression):
-    p = Pulsar(weir)
-    producer = p.batcher("t", compression_type=getattr(pulsar.CompressionType, compression))
+    p = connect(weir)
+    producer = batching(p, "t", compression_type=getattr(pulsar.CompressionType, compression))
     for half in (NUMBERED[:5], NUMBERED[5:]):
-        send(producer, half, properties={"colour": "red"})
+        send_pairs(producer, half, properties={"colour": "red"})
     p.close()
     r = client(weir.crash())
     entries = r.xrange("t")
@@ -66,53 +77,55 @@ def test_a_batch_is_many_messages_to_the_others(weir, compression):
 @pytest.mark.parametrize("compression", ["NONE", "ZSTD"])
 def test_chunks_are_one_message_to_the_others_and_a_large_one_reaches_pulsar_in_chunks(unstarted, compression):
     weir = unstarted.start("pulsar.max_message=64KiB")
-    p, r, body = Pulsar(weir), client(weir, decode_responses=False), random.Random(1).randbytes(300 * KIB)
-    producer = p.producer("t", chunking_enabled=True, compression_type=getattr(pulsar.CompressionType, compression))
+    p, r, body = connect(weir), client(weir, decode_responses=False), random.Random(1).randbytes(300 * KIB)
+    producer = p.create_producer(
+        "t", chunking_enabled=True, compression_type=getattr(pulsar.CompressionType, compression)
+    )
     producer.send(body, {"colour": "red"}, partition_key="k")
     fields = {b"body": body, b"key": b"k", b"colour": b"red"}
     assert [found for _, found in r.xrange("t")] == [fields]
     assert get(channel(weir), "t").body == body
     r.xadd("t", fields)
-    assert [parts(message) for message in take(p.consumer("t"), 2)] == [(body, "k", {"colour": "red"})] * 2
+    assert [parts(message) for message in take(shared(p, "t"), 2)] == [(body, "k", {"colour": "red"})] * 2
 
 
 @pytest.mark.parametrize("reopen", ["crash", "restart"])
 def test_part_of_a_batch_is_removed(weir, r, reopen):
-    p = Pulsar(weir)
-    send(p.batcher("t", compression_type=pulsar.CompressionType.LZ4), NUMBERED)
+    p = connect(weir)
+    send_pairs(batching(p, "t", compression_type=pulsar.CompressionType.LZ4), NUMBERED)
     names = ids(r.xrange("t"))
     assert r.xdel("t", names[4], names[9]) == 2
     assert r.xtrim("t", 6, approximate=False) == 2
     left = [NUMBERED[number] for number in (2, 3, 5, 6, 7, 8)]
-    assert pairs(arrived(p.consumer("t", "early"))) == left
+    assert pairs(arrived(shared(p, "t", "early"))) == left
     p.close()
     r = client(getattr(weir, reopen)())
     assert (r.xlen("t"), numbers(r.xrange("t"))) == (6, left)
     assert drain(channel(weir), "t") == [str(number) for _, number in left]
-    consumer = Pulsar(weir).consumer("t", batch_index_ack_enabled=True)
+    consumer = shared(connect(weir), "t", batch_index_ack_enabled=True)
     messages = arrived(consumer)
     assert pairs(messages) == left
     acknowledge(consumer, messages)
     consumer.close()
-    assert arrived(Pulsar(weir).consumer("t")) == []
+    assert arrived(shared(connect(weir), "t")) == []
 
 
 def test_a_queue_and_a_pulsar_consumer_share_a_batch(weir, ch):
-    p = Pulsar(weir)
+    p = connect(weir)
     declare(ch, "t")
-    send(p.batcher("t"), NUMBERED)
+    send_pairs(batching(p, "t"), NUMBERED)
     first, _, third = (get(ch, "t") for _ in range(3))
     ch.basic_ack(first.tag)
     ch.basic_nack(third.tag)
     ch.queue_declare("t", passive=True)
-    assert pairs(arrived(p.consumer("t", "default"))) == NUMBERED[2:]
+    assert pairs(arrived(shared(p, "t", "default"))) == NUMBERED[2:]
 
 
 def test_a_partitioned_topic_is_one_to_the_others(unstarted):
     weir = unstarted.start("topic.t.partitions=3")
-    p, r, ch = Pulsar(weir), client(weir), channel(weir)
-    p.consumer("t").close()
-    send(p.producer("t"), NUMBERED)
+    p, r, ch = connect(weir), client(weir), channel(weir)
+    shared(p, "t").close()
+    send_pairs(p.create_producer("t"), NUMBERED)
     for key, number in NUMBERED:
         r.xadd("t", {"body": number + 10, "key": key})
         publish(ch, "t", number + 20, headers={"x-key": key})
@@ -121,7 +134,7 @@ def test_a_partitioned_topic_is_one_to_the_others(unstarted):
     r = client(weir.crash())
     assert sorted(numbers(r.xrange("t"))) == expected
     assert sorted(map(int, drain(channel(weir), "t"))) == list(range(30))
-    messages = take(Pulsar(weir).consumer("t"), 30)
+    messages = take(shared(connect(weir), "t"), 30)
     assert sorted(pairs(messages)) == expected
     placed = {(message.partition_key(), message.topic_name()) for message in messages if int(message.data()) >= 10}
     assert len(placed) == len(NUMBERED)
@@ -131,9 +144,9 @@ def test_a_partitioned_topic_is_one_to_the_others(unstarted):
 @pytest.mark.parametrize("upset", ["deleted partition", "queue that counts bytes"])
 def test_both_copies_of_a_partitioned_message_are_recovered(unstarted, upset):
     weir = unstarted.start("topic.t.partitions=1")
-    p, r = Pulsar(weir), client(weir)
+    p, r = connect(weir), client(weir)
     r.xgroup_create("t-partition-0", "g", mkstream=True)  # Only so can Redis delete it.
-    p.consumer("t").close()
+    shared(p, "t").close()
     p.close()
     if upset == "deleted partition":
         assert r.delete("t-partition-0") == 1
@@ -146,12 +159,12 @@ def test_both_copies_of_a_partitioned_message_are_recovered(unstarted, upset):
 
 
 def test_a_non_persistent_topic_is_a_channel(weir, ch, r):
-    p, topic = Pulsar(weir), "non-persistent://public/default/a.b"
-    consumer, listener = p.consumer(topic), weir.own(r.pubsub())
+    p, topic = connect(weir), "non-persistent://public/default/a.b"
+    consumer, listener = shared(p, topic), weir.own(r.pubsub())
     listener.subscribe("a.b")
     listener.get_message(timeout=PATIENCE)
     bind(ch, "q", "amq.topic", "a.*")
-    send(p.batcher(topic, compression_type=pulsar.CompressionType.LZ4), NUMBERED[:2])
+    send_pairs(batching(p, topic, compression_type=pulsar.CompressionType.LZ4), NUMBERED[:2])
     r.publish("a.b", "redis")
     publish(ch, "a.b", "amqp", exchange="amq.topic")
     expected = ["0", "1", "redis", "amqp"]
@@ -164,13 +177,13 @@ def test_a_non_persistent_topic_is_a_channel(weir, ch, r):
 @pytest.mark.parametrize("limit", ["for=1ms", "size=0"])
 def test_only_what_every_subscription_has_consumed_is_dropped(unstarted, limit):
     weir = unstarted.start(f"pulsar.keep_consumed_{limit}")
-    p, r = Pulsar(weir), client(weir)
+    p, r = connect(weir), client(weir)
     r.xadd("stream", {"body": 0, "key": "k0"})
     for topic in ("unread", "behind", "hole", "stream", "done"):
-        send(p.producer(topic), NUMBERED[topic == "stream" :])
-    p.consumer("behind", "idle").close()
+        send_pairs(p.create_producer(topic), NUMBERED[topic == "stream" :])
+    shared(p, "behind", "idle").close()
     for topic in ("behind", "hole", "stream", "done"):
-        consumer = p.consumer(topic)
+        consumer = shared(p, topic)
         messages = take(consumer, 10)
         acknowledge(consumer, messages[:3] + messages[3 + (topic == "hole") :])
         consumer.close()
@@ -178,7 +191,7 @@ def test_only_what_every_subscription_has_consumed_is_dropped(unstarted, limit):
     p.close()
     r = client(weir.crash())
     assert [r.xlen(topic) for topic in ("unread", "behind", "stream", "done")] == [10, 10, 10, 0]
-    consumer = Pulsar(weir).consumer("hole")
+    consumer = shared(connect(weir), "hole")
     hole = receive(consumer)
     assert pairs([hole]) == [NUMBERED[3]]
     consumer.acknowledge(hole)
@@ -187,12 +200,12 @@ def test_only_what_every_subscription_has_consumed_is_dropped(unstarted, limit):
 
 def test_a_group_counts_as_a_subscription_until_it_reads_or_goes(unstarted):
     weir = unstarted.start("pulsar.keep_consumed_size=0")
-    p, r = Pulsar(weir), client(weir)
+    p, r = connect(weir), client(weir)
     for topic in ("read", "gone", "done"):
-        send(p.producer(topic), NUMBERED)
+        send_pairs(p.create_producer(topic), NUMBERED)
         if topic != "done":
             r.xgroup_create(topic, "g", 0)
-        consumer = p.consumer(topic)
+        consumer = shared(p, topic)
         acknowledge(consumer, take(consumer, 10))
         consumer.close()
     until(lambda: r.xlen("done") == 0)

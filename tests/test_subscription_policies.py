@@ -5,8 +5,18 @@ import pulsar_clients
 import pytest
 from amqp_clients import Consumer, channel, declare, depth, drain, get, publish
 from harness import until
-from keyed_clients import Pulsar, acknowledge, arrived, receive, send, take, texts
-from pulsar import ConsumerType
+from pulsar_clients import (
+    KEY_SHARED,
+    SHARED,
+    acknowledge,
+    arrived,
+    connect,
+    receive,
+    send_pairs,
+    shared,
+    take,
+    texts,
+)
 from resp import client, wire
 
 
@@ -35,16 +45,16 @@ def give_back(r, group, *entries):
     r.execute_command("XNACK", "t", group, "FAIL", "IDS", len(entries), *(name for name, _ in entries))
 
 
-@pytest.mark.parametrize("kind", [ConsumerType.Shared, ConsumerType.KeyShared], ids=["shared", "key_shared"])
+@pytest.mark.parametrize("kind", [SHARED, KEY_SHARED], ids=["shared", "key_shared"])
 def test_a_pulsar_consumer_runs_out_of_attempts(unstarted, kind):
-    p = Pulsar(unstarted.start(*policy(attempts=2, backoff="10ms", dead_letter_topic="dead")))
-    consumer = p.consumer("t", kind=kind)
-    p.producer("t").send(b"m", {"colour": "red"}, partition_key="k")
+    p = connect(unstarted.start(*policy(attempts=2, backoff="10ms", dead_letter_topic="dead")))
+    consumer = shared(p, "t", kind=kind)
+    p.create_producer("t").send(b"m", {"colour": "red"}, partition_key="k")
     for attempt in range(2):
         message = receive(consumer)
         assert message.redelivery_count() == attempt
         consumer.negative_acknowledge(message)
-    dead = receive(p.consumer("dead"))
+    dead = receive(shared(p, "dead"))
     assert (dead.data(), dead.partition_key(), dead.properties()["colour"]) == (b"m", "k", "red")
     assert dead.properties()["x-last-death-reason"] == "delivery_limit"
     assert arrived(consumer) == []
@@ -52,21 +62,21 @@ def test_a_pulsar_consumer_runs_out_of_attempts(unstarted, kind):
 
 def test_attempts_are_counted_across_a_crash(unstarted):
     weir = unstarted.start(*policy(attempts=2, dead_letter_topic="dead"))
-    p = Pulsar(weir)
-    consumer = p.consumer("t")
-    send(p.producer("t"), [("k", "m")])
+    p = connect(weir)
+    consumer = shared(p, "t")
+    send_pairs(p.create_producer("t"), [("k", "m")])
     consumer.negative_acknowledge(receive(consumer))
     receive(consumer)
     weir.kill()
     p.close()
     assert [fields["body"] for fields in dead_letters(client(weir.start()))] == ["m"]
-    assert arrived(Pulsar(weir).consumer("t")) == []
+    assert arrived(shared(connect(weir), "t")) == []
 
 
 def test_backoff_keeps_a_message_away_from_every_protocol_even_after_a_crash(unstarted):
     weir = unstarted.start(*policy(backoff="1h"))
-    p, r, ch = Pulsar(weir), client(weir), channel(weir)
-    consumer = p.consumer("t")
+    p, r, ch = connect(weir), client(weir), channel(weir)
+    consumer = shared(p, "t")
     declare(ch, "t")
     r.xgroup_create("t", "g", 0)
     r.xadd("t", {"body": "m"})
@@ -79,7 +89,7 @@ def test_backoff_keeps_a_message_away_from_every_protocol_even_after_a_crash(uns
     consumer.close()
     p.close()
     r = client(weir.crash())
-    assert texts(arrived(Pulsar(weir).consumer("t"))) == ["next"]
+    assert texts(arrived(shared(connect(weir), "t"))) == ["next"]
     assert drain(channel(weir), "t") == bodies(read(r, "g")) == ["next"]
 
 
@@ -123,11 +133,11 @@ def test_claiming_uses_up_attempts(unstarted, claim):
 @pytest.mark.parametrize("failing", ["pulsar", "amqp", "redis"])
 def test_redrive_repeats_a_message_only_where_it_failed(unstarted, failing):
     weir = unstarted.start(*policy(attempts=1, dead_letter_topic="dead"))
-    p, r, ch = Pulsar(weir), client(weir), channel(weir)
-    consumer = p.consumer("t")
+    p, r, ch = connect(weir), client(weir), channel(weir)
+    consumer = shared(p, "t")
     declare(ch, "t")
     r.xgroup_create("t", "g", 0)
-    send(p.producer("t"), [("k", "m")])
+    send_pairs(p.create_producer("t"), [("k", "m")])
     message, tag, (entry,) = receive(consumer), get(ch, "t").tag, read(r, "g")
     consumer.redeliver_unacknowledged_messages() if failing == "pulsar" else consumer.acknowledge(message)
     consumer.close()
@@ -142,7 +152,7 @@ def test_redrive_repeats_a_message_only_where_it_failed(unstarted, failing):
 
     r = client(weir.crash())
     seen = {
-        "pulsar": texts(arrived(Pulsar(weir).consumer("t"))),
+        "pulsar": texts(arrived(shared(connect(weir), "t"))),
         "amqp": drain(channel(weir), "t"),
         "redis": bodies(read(r, "g") + read(r, "g")),
     }
@@ -201,9 +211,9 @@ def test_what_is_redriven_to_a_group_takes_no_room_in_the_queue(unstarted):
 @pytest.mark.parametrize("partitions", [0, 2])
 def test_redrive_of_what_a_pulsar_client_gave_up_on(unstarted, partitions):
     weir = unstarted.start(f"topic.t.partitions={partitions}")
-    p, r = Pulsar(weir), client(weir)
-    consumer, other = p.consumer("t", dead_letter_policy=pulsar.ConsumerDeadLetterPolicy(1)), p.consumer("t", "other")
-    send(p.producer("t"), [("k", "m")], properties={"x-last-death-queue": "long ago"})
+    p, r = connect(weir), client(weir)
+    consumer, other = shared(p, "t", dead_letter_policy=pulsar.ConsumerDeadLetterPolicy(1)), shared(p, "t", "other")
+    send_pairs(p.create_producer("t"), [("k", "m")], properties={"x-last-death-queue": "long ago"})
     acknowledge(other, take(other, 1))
     for _ in range(2):
         consumer.negative_acknowledge(receive(consumer))
@@ -212,7 +222,7 @@ def test_redrive_of_what_a_pulsar_client_gave_up_on(unstarted, partitions):
     assert redrive(r, topic=dead) == [1, 0, "0-0"]
     message = receive(consumer)
     assert (message.data(), message.partition_key(), message.redelivery_count()) == (b"m", "k", 0)
-    send(p.producer("t"), [("k", "next")])
+    send_pairs(p.create_producer("t"), [("k", "next")])
     assert receive(other).data() == b"next"
 
 

@@ -3,7 +3,7 @@
 import os
 import struct
 
-from resp import Wire
+from sockets import Stream
 
 MORE, TEXT, BINARY, CLOSE, PING, PONG, LAST = 0, 1, 2, 8, 9, 10, 0x80
 CONNECT = b"CONNECT\naccept-version:1.2\nhost:/\n\n\0"
@@ -29,7 +29,7 @@ def send_frame(queue, body, extra=b""):
     return b"SEND\ndestination:%s\ncontent-length:%d\n%s\n%s\0" % (queue, len(body), extra, body)
 
 
-class Socket(Wire):
+class Socket(Stream):
     def __init__(self, weir, path="/ws", headers=None, early=b"", context=None):
         super().__init__(weir.port("http+tls" if context else "http"))
         weir.own(self)
