@@ -569,6 +569,7 @@ components:
         has_password: *flag
         namespace: {type: string, description: Where its STOMP and MQTT clients go.}
         grants: {type: array, items: {$ref: "#/components/schemas/Grant"}}
+        ended: {type: array, items: *text, description: "After a change: the bindings, dead-letter and alternate exchanges that it has ended."}
     UserPage:
       type: object
       required: [items, total, next]
@@ -771,7 +772,7 @@ components:
     NewLink:
       type: object
       required: [url]
-      properties: {url: *text, conduit: &conduit {enum: [auto, "on", "off"]}, duplex: *flag, hops: *n, include: *text, exclude: *text, secret: *text}
+      properties: {url: *text, conduit: &conduit {enum: [auto, "on", "off"]}, duplex: *flag, hops: *n, include: *text, exclude: *text, secret: *text, user: *text}
     Link:
       type: object
       required: [id, name, direction, source, state, trouble, url, conduit, duplex, hops, include, exclude, peer, round_trip_ms, connections, in_doubt, sent, received]

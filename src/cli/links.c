@@ -44,9 +44,9 @@ static bool run_add(struct cli *cli) {
     uint64_t hops = cli_number(cli, "hops", HOPS_DEFAULT, 1, HOPS_MAX);
     if (cli->is_misused) return false;
     json_t *link =
-        json_pack("{ss sb sI ss* ss* ss* ss*}", "url", cli->args[1], "duplex", !cli_flag(cli, "one-way"), "hops",
+        json_pack("{ss sb sI ss* ss* ss* ss* ss*}", "url", cli->args[1], "duplex", !cli_flag(cli, "one-way"), "hops",
                   (json_int_t)hops, "conduit", cli_text(cli, "conduit"), "include", cli_text(cli, "include"), "exclude",
-                  cli_text(cli, "exclude"), "secret", getenv("WEIR_LINK_SECRET"));
+                  cli_text(cli, "exclude"), "user", cli_text(cli, "as"), "secret", getenv("WEIR_LINK_SECRET"));
     if (!link) return cli_misuse(cli, "a link's settings must be UTF-8");
     return api_call_with(api_at_broker(cli, "/v1/links/%s", cli->args[0]), "PUT", link);
 }
@@ -68,6 +68,7 @@ static const struct cli_option add_options[] = {
     {"include", "PATTERNS", "only these, such as 'queue:>,topic:orders.*'"},
     {"exclude", "PATTERNS", "never these"},
     {"hops", "N", "how many links a demand may have crossed, with this one (16)"},
+    {"as", "USER", "on this broker the link has only that user's rights (network.user, or else all)"},
     {"one-way", NULL, "messages go only from this broker to the other"},
     {0},
 };

@@ -73,17 +73,24 @@ static json_t *parse_rights(slice words) {
     return rights;
 }
 
+static bool send_rights(struct api *api, const char *method, json_t *body) {
+    if (!send_user(api, method, body, false)) return false;
+    const json_t *ended = json_at(api->json, "ended");
+    for (size_t i = 0; i < json_array_size(ended); i++) show_line("%s", json_string_value(json_array_get(ended, i)));
+    return true;
+}
+
 static bool run_grant(struct cli *cli) {
     const char *user = cli->args[0], *pattern = cli->args[2];
     slice rights = slice_of(cli->args[1]);
     if (slice_is(rights, "admin") || slice_is(rights, "no-admin"))
         return pattern ? cli_misuse(cli, "%s takes no pattern", cli->args[1])
-                       : send_user(api_at_broker(cli, "/v1/users/%s", user), "PUT",
-                                   json_pack("{sb}", "admin", slice_is(rights, "admin")), false);
+                       : send_rights(api_at_broker(cli, "/v1/users/%s", user), "PUT",
+                                     json_pack("{sb}", "admin", slice_is(rights, "admin")));
     if (!pattern) return cli_misuse(cli, "name a pattern, in quotes; '*' is every name");
     json_t *body = json_pack("{ss ss* sb so}", "pattern", pattern, "namespace", cli_text(cli, "namespace"), "regex",
                              cli_flag(cli, "regex"), "rights", parse_rights(rights));
-    return send_user(api_at_broker(cli, "/v1/users/%s/grants", user), "POST", body, false);
+    return send_rights(api_at_broker(cli, "/v1/users/%s/grants", user), "POST", body);
 }
 
 static const struct column grant_columns[] = {
@@ -169,7 +176,8 @@ const struct subcommand user_commands[] = {
      .summary = "give or take rights",
      .about = "Sets the user's rights on the names that PATTERN matches. RIGHTS is any of read, write and configure, "
               "parted by commas; or all; or none, which removes the grant. With no pattern it is admin or no-admin.\n"
-              "A user who loses a right is disconnected.",
+              "A user who loses a right is disconnected. Bindings and dead-letter exchanges of its making that would "
+              "take it round the loss are ended, and listed.",
      .examples = "weir user grant billing read,write 'orders.*'\n"
                  "weir user grant billing none 'orders.*'"},
     {"user remove", "NAME", 1, 1, run_remove, TAKES_URL, .summary = "remove a user",

@@ -264,7 +264,8 @@ void consensus_receive(struct node *node, const struct message *from) {
     switch (from->record.type) {
     case MESSAGE_APPEND:
         message.type = RAFT_APPEND_ENTRIES;
-        if (!node->life.leads || word[0] != node->identity.term) receive_append(node, &message, word, from->body);
+        if (node->life.raft.state != RAFT_LEADER || word[0] != node->identity.term)
+            receive_append(node, &message, word, from->body);
         return;
     case MESSAGE_VOTE:
         message.type = RAFT_REQUEST_VOTE;

@@ -19,7 +19,8 @@ struct abroad {
     void (*watched)(struct abroad *abroad, struct namespace *space, slice pattern, int change); /* For queues. */
     /* Its consumers or what they hold may have changed; `pulled` if one has asked for messages. */
     void (*stirred)(struct abroad *abroad, struct subscription *subscription, bool pulled);
-    void (*ended)(struct subscription *subscription); /* One that has a station goes, or changes its name. */
+    void (*ended)(struct subscription *subscription);   /* One that has a station goes, or changes its name. */
+    void (*granted)(struct abroad *abroad, slice user); /* Its rights are about to change, or it is about to go. */
 
     /* These two are for a namespace whose channels are wanted_abroad. */
     enum carriage (*foresee)(struct abroad *abroad, struct namespace *space, slice channel);

@@ -1,5 +1,6 @@
 #include "http/operations.h"
 
+#include "core/access/warrants.h"
 #include "core/declaring.h"
 #include "core/named_policy.h"
 #include "core/naming.h"
@@ -8,8 +9,12 @@
 
 enum { DELETED_PER_TURN = 256 };
 
-static enum http_status unless_different(const struct form *form, const char *kind, slice name, const char *what) {
-    if (!what) return HTTP_STATUS_NO_CONTENT;
+static enum http_status declared(const struct form *form, struct destination *destination, bool is_new) {
+    way_vouch(&destination->object, form->login, is_new);
+    return is_new ? HTTP_STATUS_CREATED : HTTP_STATUS_NO_CONTENT;
+}
+
+static enum http_status different(const struct form *form, const char *kind, slice name, const char *what) {
     form_fail(form, "the %s '%.*s' was declared with another value of '%s'", kind, SHOWN(name), what);
     return HTTP_STATUS_CONFLICT;
 }
@@ -68,14 +73,14 @@ enum http_status declare_queue(struct namespace *space, slice name, const struct
     if (!form_is_sound(form)) return HTTP_STATUS_BAD_REQUEST;
     if (!may_pass_on(form, space, name, arguments)) return HTTP_STATUS_FORBIDDEN;
     const struct topic *topic = topic_find_recent(space, name);
-    if (topic && topic->queue)
-        return unless_different(
-            form, "queue", name,
-            topic->queue->flags & QUEUE_EXCLUSIVE ? "exclusive" : queue_difference(topic->queue, flags, arguments));
+    if (topic && topic->queue) {
+        culprit =
+            topic->queue->flags & QUEUE_EXCLUSIVE ? "exclusive" : queue_difference(topic->queue, flags, arguments);
+        return culprit ? different(form, "queue", name, culprit) : declared(form, &topic->queue->as_destination, false);
+    }
     if (!check_name(form, "queue", name)) return HTTP_STATUS_BAD_REQUEST;
     if (!quota_check_topic(space, name, form->fault)) return HTTP_STATUS_CONFLICT;
-    queue_declare(space, name, flags, arguments);
-    return HTTP_STATUS_CREATED;
+    return declared(form, &queue_declare(space, name, flags, arguments)->as_destination, true);
 }
 
 enum http_status declare_exchange(struct namespace *space, slice name, const struct form *form) {
@@ -89,13 +94,14 @@ enum http_status declare_exchange(struct namespace *space, slice name, const str
     if (!form_is_sound(form) || !exchange_check(type, arguments, form->fault)) return HTTP_STATUS_BAD_REQUEST;
     if (!may_pass_on(form, space, name, arguments)) return HTTP_STATUS_FORBIDDEN;
     exchanges_provide(space);
-    const struct exchange *exchange = exchange_find(space, name);
-    if (exchange)
-        return unless_different(form, "exchange", name, exchange_difference(exchange, type, flags, arguments));
+    struct exchange *exchange = exchange_find(space, name);
+    if (exchange) {
+        const char *culprit = exchange_difference(exchange, type, flags, arguments);
+        return culprit ? different(form, "exchange", name, culprit) : declared(form, &exchange->as_destination, false);
+    }
     if (!check_name(form, "exchange", name)) return HTTP_STATUS_BAD_REQUEST;
     if (!quota_check(space, QUOTA_TOPICS, 1, form->fault)) return HTTP_STATUS_CONFLICT;
-    exchange_create(space, name, type, flags, arguments);
-    return HTTP_STATUS_CREATED;
+    return declared(form, &exchange_create(space, name, type, flags, arguments)->as_destination, true);
 }
 
 static struct destination *find_destination(struct namespace *space, slice name, bool is_exchange, bool binds) {
@@ -120,7 +126,10 @@ enum http_status change_binding_of(struct exchange *source, const struct form *f
     }
     uint32_t count = source->bindings.count;
     if (binds && !binding_check_quota(source, destination, key, arguments, form->fault)) return HTTP_STATUS_CONFLICT;
-    (binds ? exchange_bind : exchange_unbind)(source, destination, key, arguments);
+    if (binds)
+        exchange_bind(source, destination, key, arguments, form->login);
+    else
+        exchange_unbind(source, destination, key, arguments);
     return binds && source->bindings.count > count ? HTTP_STATUS_CREATED : HTTP_STATUS_NO_CONTENT;
 }
 

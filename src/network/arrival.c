@@ -29,7 +29,15 @@ bool admit_want(struct bridge *bridge, slice item, struct fault *fault) {
     if (ids_hold(heard.path, network->id) || !wish_may_cross(&heard.wish, bridge, false, heard.path.len / 8))
         return fail(fault, "the demand for '%.*s' is against the link's terms", SHOWN(heard.wish.name));
     if (bridge->legs.count >= WANTS_PER_LINK_MAX) return fail(fault, "a link may carry %d demands", WANTS_PER_LINK_MAX);
-    wants_take(bridge, &heard);
+    if (bridge_may_serve(bridge, &heard.wish, CAN_READ)) {
+        wants_take(bridge, &heard);
+    } else if (wish_is_demand(&heard.wish) && !bridge->was_denied) {
+        env_log(network->env, LOG_WARNING,
+                "link %.*s: its user '%.*s' may not take from '%.*s' in '%.*s', so that demand and its like are passed "
+                "over",
+                SHOWN(bridge->spec.name), SHOWN(bridge->user), SHOWN(heard.wish.name), SHOWN(heard.wish.space));
+        bridge->was_denied = true;
+    }
     return true;
 }
 
@@ -42,6 +50,7 @@ bool admit_found(struct bridge *bridge, struct cursor *in, struct fault *fault) 
     if (in->failed || !arguments_are_sound(queue.arguments)) return fail(fault, "the report of a queue is malformed");
     if (!leg || !leg->is_told || leg->want->wish.kind != WISH_QUEUES) return true;
     queue.space = leg->want->wish.space;
+    if (!bridge_may(bridge, queue.space, CAN_WRITE, queue.name) || !bridge_may_declare(bridge, &queue)) return true;
     if (want_is_own(leg->want))
         subscription_for(bridge->network, &queue);
     else
@@ -164,6 +173,9 @@ bool admit_cargo(struct bridge *bridge, slice bytes, bool was_stored, struct fau
     cargo.trip_ms = (uint16_t)MIN(cargo.trip_ms + (bridge->rtt_ms == NEVER ? 0 : bridge->rtt_ms), UINT16_MAX);
     if (!cargo_payload_is_sound(&cargo, &network->arena))
         give_up(network, &cargo, false, "cannot be read");
+    else if (!bridge_may(bridge, cargo.space, CAN_WRITE | (cargo.kind == CARGO_QUEUED ? AS_ADDRESS : AS_CHANNEL),
+                         cargo.name))
+        give_up(network, &cargo, true, "came by a link whose user may not write there");
     else if (cargo.kind == CARGO_QUEUED)
         take_queued(bridge, &cargo);
     else

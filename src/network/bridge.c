@@ -71,6 +71,7 @@ void bridge_free(struct bridge *bridge) {
     wants_unlink(bridge);
     link_remove(&bridge->link);
     network->bridge_count--;
+    mem_free(network->env, bridge->user.ptr);
     mem_free(network->env, bridge);
 }
 
@@ -107,12 +108,20 @@ static void adopt_terms(struct bridge *bridge, slice hello) {
     broadcast_note_bindings(bridge->network, 1);
 }
 
+static slice user_of(const struct wire *wire) {
+    return wire->spec && wire->spec->of[LINK_USER].len ? wire->spec->of[LINK_USER] : wire->network->user;
+}
+
 static void attach(struct bridge *bridge, struct wire *wire, slice hello) {
     if (bridge->wire) wire_hang_up(bridge->wire, "a newer connection has taken its place");
     adopt_terms(bridge, hello);
+    mem_free(wire->network->env, bridge->user.ptr);
+    bridge->user = mem_copy(wire->network->env, user_of(wire));
+    wire->network->broadcast.plan.is_good = false;
     bridge->wire = wire;
     wire->bridge = bridge;
     bridge->state = BRIDGE_GREETED;
+    bridge->was_denied = false;
     bridge->connections++;
     list_append(&bridge->network->wired, &bridge->wired);
     if (!bridge->is_caller) send_hello(wire, &bridge->spec);
@@ -131,7 +140,8 @@ bool bridge_take_hello(struct wire *wire, slice bytes, struct fault *fault) {
     struct hello hello;
     if (!parse_hello(bytes, &hello) || (wire->spec && !repeats_terms(wire->spec, &hello.spec)))
         return fail(fault, "the other end's greeting makes no sense");
-    if (!link_spec_terms(&hello.spec, &(struct terms){0}, fault)) return false;
+    if (!link_spec_terms(&hello.spec, &(struct terms){0}, fault) || !bridge_check_user(network, user_of(wire), fault))
+        return false;
     network_open(network);
     if (hello.id == network->id)
         return fail(fault, "it is a link to oneself, or to a broker whose data was copied from this one's");

@@ -57,6 +57,7 @@ struct bridge {
     slice peer_name;       /* These three point into a note. */
     struct link_spec spec;
     struct terms terms;
+    slice user; /* Whose rights it has had since it last connected; empty for all rights. */
     struct map legs;
 
     struct wire *wire;
@@ -64,6 +65,7 @@ struct bridge {
     struct buf frame;     /* That is being filled, */
     uint64_t frame_batch; /* and what it must wait for. */
     bool has_resumed, owes_ack, owes_wants, peer_is_full, said_closed, heard_closed;
+    bool was_denied; /* That has been logged for this wire. */
     uint64_t cursor; /* The first in the outbox that this wire has not been given; NEVER until the peer has said. */
     struct reader reader;
     struct link senders;
@@ -92,6 +94,15 @@ void bridge_retire(struct bridge *bridge); /* Nothing more is stored for it. It 
 void bridge_work(struct bridge *bridge);
 void bridge_ping(struct bridge *bridge);
 void wire_hang_up(struct wire *wire, const char *why);
+
+/* rights.c */
+struct wish;
+bool bridge_may(const struct bridge *bridge, slice space, unsigned want, slice name);
+bool bridge_may_declare(const struct bridge *bridge, const struct wish *queue);
+/* CAN_READ for a want that it has brought, and CAN_WRITE for one that it would be told. */
+bool bridge_may_serve(const struct bridge *bridge, const struct wish *wish, unsigned right);
+bool bridge_check_user(const struct network *network, slice name, struct fault *fault);
+void bridges_note_rights(struct abroad *abroad, slice user);
 
 /* frames.c */
 void wire_send_item(struct wire *wire, enum item type, slice body); /* At once, and after all that is recorded. */

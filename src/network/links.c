@@ -134,7 +134,15 @@ static bool is_set(const struct links_options *options, slice name) {
     return false;
 }
 
+static void set_user(struct network *network, slice user) {
+    if (slice_equal(user, network->user)) return;
+    bridges_note_rights(&network->abroad, network->user);
+    mem_free(network->env, network->user.ptr);
+    network->user = mem_copy(network->env, user);
+}
+
 void links_configure(struct links *links, const struct links_options *options) {
+    set_user(&links->network, slice_of(options->user ? options->user : ""));
     mem_free(env_of(links), links->secret.ptr);
     links->secret = mem_copy(env_of(links), slice_of(options->secret ? options->secret : ""));
     LIST_EACH (connector, &links->connectors, struct connector, link)

@@ -7,8 +7,8 @@
 
 /* Its texts are borrowed. */
 struct links_options {
-    const char *name, *secret; /* Either may be NULL. */
-    struct buf specs;          /* Of struct link_spec. */
+    const char *name, *secret, *user; /* Each may be NULL. */
+    struct buf specs;                 /* Of struct link_spec. */
 };
 
 /* One of this broker's own links. */

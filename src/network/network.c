@@ -129,7 +129,8 @@ void network_open(struct network *network) {
 
 void network_init(struct network *network, struct broker *broker, slice name) {
     *network = (struct network){
-        .abroad = {false, work, on_listened, on_bound, on_watched, on_stirred, station_lose, foresee, carry},
+        .abroad = {false, work, on_listened, on_bound, on_watched, on_stirred, station_lose, bridges_note_rights,
+                   foresee, carry},
         .broker = broker,
         .env = broker->env,
         .name = name,
@@ -162,6 +163,7 @@ void network_free(struct network *network) {
     wants_free(network);
     stations_free(network);
     broadcast_free(network);
+    mem_free(network->env, network->user.ptr);
     struct buf *scratch[] = {&network->key, &network->front, &network->room};
     for (size_t i = 0; i < COUNT_OF(scratch); i++) buf_free(network->env, scratch[i]);
     arena_free(&network->arena);

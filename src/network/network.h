@@ -40,6 +40,7 @@ struct network {
     struct broker *broker;
     struct env *env;
     slice name;
+    slice user; /* For links that name none; it may be empty. */
     uint64_t id, draw_count;
     struct topic *ledger; /* Its notes are the id and the links that were added. NULL until there is a link. */
 

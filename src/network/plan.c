@@ -127,7 +127,8 @@ static struct leg *way_for(const struct want *want, slice channel) {
     struct leg *best = NULL;
     LIST_EACH (leg, &want->legs, struct leg, link)
         if ((want->wish.is_lasting ? leg->path.len > 0 : leg_is_open(leg)) && leg_is_better(leg, best) &&
-            terms_pass_channel(&leg->bridge->terms, CHANNEL_NAME, channel))
+            terms_pass_channel(&leg->bridge->terms, CHANNEL_NAME, channel) &&
+            bridge_may(leg->bridge, want->wish.space, CAN_READ | AS_CHANNEL, channel))
             best = leg;
     return best;
 }

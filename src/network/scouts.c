@@ -12,6 +12,7 @@ struct scout {
 void scout_report(struct want *want, const struct wish *queue, unsigned hops) {
     struct bridge *bridge = want->best ? want->best->bridge : NULL;
     if (!bridge || hops >= CARGO_HOPS_MAX || !terms_pass_queue(&bridge->terms, CHANNEL_NAME, queue->name)) return;
+    if (!bridge_may(bridge, want->wish.space, CAN_READ, queue->name)) return;
     char *to = bridge_add_item(bridge, ITEM_FOUND, 12 + queue->name.len + queue->arguments.len);
     to = put_be(put_be(put_be(to, want->tag, 8), hops, 1), queue->form, 1);
     slice_copy(put_sized(to, queue->name, 2), queue->arguments);

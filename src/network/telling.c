@@ -24,7 +24,8 @@ static uint32_t count_of(const struct want *want) {
 static bool is_for(const struct want *want, const struct bridge *bridge) {
     slice path = path_of(want);
     return count_of(want) > 0 && !ids_hold(path, bridge->peer) &&
-           wish_may_cross(&want->wish, bridge, true, path.len / 8 + 1);
+           wish_may_cross(&want->wish, bridge, true, path.len / 8 + 1) &&
+           bridge_may_serve(bridge, &want->wish, CAN_WRITE);
 }
 
 /* Other brokers keep or delete a copy by whether this one has the subscription. */

@@ -5,7 +5,7 @@
 #include "base/number.h"
 #include "base/text.h"
 
-const char *const link_key_names[] = {"conduit", "duplex", "hops", "include", "exclude", "url", "secret"};
+const char *const link_key_names[] = {"conduit", "duplex", "hops", "include", "exclude", "url", "secret", "user"};
 const char *const conduit_names[] = {"auto", "on", "off"};
 
 static bool next_in_list(slice *list, slice *item) {
@@ -169,8 +169,8 @@ bool link_spec_set(struct link_spec *spec, slice key, slice value, struct fault 
                fail(fault, "link.%.*s.%s must have 1 to %d bytes", SHOWN(spec->name), link_key_names[i], LINK_TEXT_MAX);
     }
     return fail(fault,
-                "unknown setting 'link.%.*s.%.*s'; link.NAME takes .url, .conduit, .include, .exclude, .duplex, .hops "
-                "and .secret",
+                "unknown setting 'link.%.*s.%.*s'; link.NAME takes .url, .conduit, .include, .exclude, .duplex, .hops, "
+                ".secret and .user",
                 SHOWN(spec->name), SHOWN(key));
 }
 

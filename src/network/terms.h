@@ -8,7 +8,17 @@
 enum { LINKS_MAX = 256, LINK_NAME_MAX = 64, LINK_TEXT_MAX = 32 << 10, HOPS_DEFAULT = 16, HOPS_MAX = 32 };
 
 /* These numbers are on disk. The peer is told those before LINK_URL. */
-enum link_key { LINK_CONDUIT, LINK_DUPLEX, LINK_HOPS, LINK_INCLUDE, LINK_EXCLUDE, LINK_URL, LINK_SECRET, LINK_KEYS };
+enum link_key {
+    LINK_CONDUIT,
+    LINK_DUPLEX,
+    LINK_HOPS,
+    LINK_INCLUDE,
+    LINK_EXCLUDE,
+    LINK_URL,
+    LINK_SECRET,
+    LINK_USER,
+    LINK_KEYS
+};
 enum conduit { CONDUIT_AUTO, CONDUIT_ON, CONDUIT_OFF, CONDUITS };
 
 extern const char *const link_key_names[LINK_KEYS];

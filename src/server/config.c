@@ -48,6 +48,7 @@ static const struct setting settings[] = {
     {"network.tls_port", AT(tls_ports.network), {&quantity_number, 0, 65535}},
     {"network.name", AT(links.name)},
     {"network.secret", AT(links.secret)},
+    {"network.user", AT(links.user)},
     {"redis.port", AT(redis_port), {&quantity_number, 0, 65535}},
     {"redis.tls_port", AT(tls_ports.redis), {&quantity_number, 0, 65535}},
     {"redis.max_request", AT(request_max), {&quantity_size, 64 * KIB, GIB}},

@@ -26,6 +26,7 @@ static const struct {
     {"auth.*", true},
     {"link.*", true},
     {"network.secret", true},
+    {"network.user", true},
     {"namespace.*", true},
     {"retention.*", true},
     {"topic.*", true},

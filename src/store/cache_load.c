@@ -141,7 +141,7 @@ static struct load begin_load(struct store *store, const struct block_row *row, 
         .pack = pack,
         .block = block,
         .position = row->position,
-        .size = row->size,
+        .size = block ? block->size : row->size,
         .file = pack->file,
         .opens_file = pack->file == NO_FILE,
         .keeps_file = keeps_file,
@@ -168,10 +168,13 @@ static bool load_from_page_cache(struct load *load) {
 }
 
 static void load_block(struct store *store, struct reader *reader, struct backlog *backlog, struct block_row *row) {
-    struct block *block = block_new(store->env, backlog, backlog->blocks.owner->id, row->first,
-                                    row->size + row->stored * sizeof(uint32_t));
-    block->size = row->size;
-    block->count = row->stored;
+    /* One that its pack is too short for is read as far as its head, and fails there. */
+    bool fits = row->size <= pack_find(&store->packs, row->pack)->size;
+    uint32_t size = fits ? row->size : FRAME_HEAD, count = fits ? row->stored : 0;
+    struct block *block =
+        block_new(store->env, backlog, backlog->blocks.owner->id, row->first, size + count * sizeof(uint32_t));
+    block->size = size;
+    block->count = count;
     block->state = BLOCK_LOADING;
     row->resident = block;
     store->stats.blocks_read++;

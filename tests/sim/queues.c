@@ -33,7 +33,7 @@ static void declare_all(struct sim *sim) {
     exchange_create(space, S("fanout"), EXCHANGE_FANOUT, EXCHANGE_DURABLE, S(""));
     add_text_field(env, &arguments, S("x-delayed-type"), S("fanout"));
     exchange_bind(exchange_create(space, S("delaying"), EXCHANGE_DELAYED, EXCHANGE_DURABLE, buf_slice(&arguments)),
-                  &queue_at(sim, WITH_LIMIT)->as_destination, S(""), S(""));
+                  &queue_at(sim, WITH_LIMIT)->as_destination, S(""), S(""), NULL);
     buf_free(env, &arguments);
     sim->model.queues.declared = true;
 }
@@ -102,7 +102,7 @@ static void change_transient_queue(struct sim *sim) {
         queue_delete(topic->queue);
     else
         exchange_bind(fanout_of(sim), &queue_declare(space_of(sim), S("transient"), 0, S(""))->as_destination, S(""),
-                      S(""));
+                      S(""), NULL);
 }
 
 static void on_delivery(struct receiver *receiver, const struct handover *handover) {

@@ -56,6 +56,9 @@ void login_leave(struct login *login); /* It is then as it began. */
 /* A refusal leaves it as it was, and *why is for the log. `host` is the client's address. */
 enum login_result login_try(struct login *login, const struct credentials *credentials, slice host, const char **why);
 
+/* Only for asking what the user, who may be NULL, could do now. */
+static inline struct login login_as(struct user *user) { return (struct login){.user = user}; }
+
 static inline bool login_is_in(const struct login *login) { return login->user || login->is_guest; }
 
 static inline bool login_is_admin(const struct login *login) {
@@ -73,9 +76,13 @@ void logins_evict(struct link *logins, const char *why);
 void logins_evict_tokens(struct link *logins, const char *why);
 
 /* rights.c. Namespaces are given by name, since one must not be made before this has been asked. */
-bool login_may_enter(const struct login *login, slice space); /* Whether it has any right there. */
+bool login_has_somewhere(const struct login *login, slice space, unsigned rights); /* Any of them, on any name. */
 bool login_may_in(const struct login *login, slice space, unsigned want, slice name);
 bool login_may_see(const struct login *login, slice space, unsigned kind, slice name); /* Whether it has any right. */
+
+static inline bool login_may_enter(const struct login *login, slice space) {
+    return login_has_somewhere(login, space, CAN_ALL);
+}
 
 /* For a client that stays in one namespace, whose name must last. A new user must settle anew. */
 void login_settle(struct login *login, slice space);

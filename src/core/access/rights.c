@@ -48,8 +48,10 @@ bool login_may_see(const struct login *login, slice space, unsigned kind, slice 
     return login_is_admin(login) || rights_on(login, space, CAN_ALL | kind, name);
 }
 
-bool login_may_enter(const struct login *login, slice space) {
-    PERMITS_IN(permit, login, space) return true;
+bool login_has_somewhere(const struct login *login, slice space, unsigned rights) {
+    PERMITS_IN(permit, login, space) {
+        if (permit->rights & rights) return true;
+    }
     return login_is_admin(login);
 }
 

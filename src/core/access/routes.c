@@ -2,9 +2,7 @@
  * start and to write at its end. Two exchanges are no names of their own: the default one stands for the queues, and
  * amq.topic for the channels. */
 #include "core/access/login.h"
-#include "core/format/fields.h"
-
-#define CHANNEL_EXCHANGE S("amq.topic")
+#include "core/routing/exchange.h"
 
 static bool ask(struct login *login, slice space, struct denial question, struct denial *denial) {
     *denial = question;

@@ -5,7 +5,7 @@
 #include "base/utf8.h"
 #include "core/access/checker.h"
 #include "core/access/login.h"
-#include "store/store.h"
+#include "core/access/warrants.h"
 
 enum { USERS_ADD = RECORD_OWN_FIRST }; /* {id} {name} */
 
@@ -14,6 +14,8 @@ enum {
     USER_RIGHTS,                      /* {is admin} {permits, home} */
     USER_DELETE,
 };
+
+_Static_assert(USER_ADD_WARRANT == USER_DELETE + 1, "a user's records must not share a number");
 
 static struct env *env_of(const struct users *users) { return users->store->env; }
 
@@ -33,6 +35,7 @@ static void free_user(struct user *user, const char *why) {
 }
 
 static void destroy(struct user *user) {
+    LIST_EACH (warrant, &user->warrants, struct warrant, link) warrant_destroy(warrant);
     object_end(user->users->store, &user->object);
     map_remove(env_of(user->users), &user->users->by_name, &user->node);
     free_user(user, "the user was removed");
@@ -69,6 +72,7 @@ static bool apply_to_user(struct object *object, const struct record *record) {
     case USER_PASSWORD: return apply_password(user, record);
     case USER_RIGHTS: return apply_rights(user, record);
     case USER_DELETE: destroy(user); return true;
+    case USER_ADD_WARRANT: return warrant_apply_create(user, record);
     default: return false;
     }
 }
@@ -87,6 +91,7 @@ static const struct unit_class user_class = {.save = save, .apply = apply_to_use
 static void welcome(struct users *users, struct user *user) {
     user->users = users;
     list_init(&user->logins);
+    list_init(&user->warrants);
     randombytes_buf(user->secret, sizeof user->secret);
     logins_evict(&users->guests, "the broker now has users");
 }
@@ -196,7 +201,13 @@ void user_set_password(struct user *user, slice password) {
     store_change(user->users->store, &user->object, RECORD(USER_PASSWORD, {0}, {password, {secret, sizeof secret}}));
 }
 
+static void tell_links(const struct user *user) {
+    struct abroad *abroad = CONTAINER_OF(user->users, struct broker, users)->abroad;
+    if (abroad) abroad->granted(abroad, user_name(user));
+}
+
 void user_set_rights(struct user *user, bool is_admin, slice home, slice encoded_permits) {
+    if (is_admin != user->is_admin || !slice_equal(encoded_permits, user->permits.encoded)) tell_links(user);
     store_change(user->users->store, &user->object, RECORD(USER_RIGHTS, {is_admin}, {encoded_permits, home}));
 }
 
@@ -221,4 +232,7 @@ bool user_grant(struct user *user, const struct permit *permit, struct fault *fa
     return is_sound;
 }
 
-void user_delete(struct user *user) { store_change(user->users->store, &user->object, RECORD(USER_DELETE)); }
+void user_delete(struct user *user) {
+    tell_links(user);
+    store_change(user->users->store, &user->object, RECORD(USER_DELETE));
+}

@@ -24,7 +24,7 @@ struct user {
     bool is_admin;                    /* It has every right, and manages the broker. */
     slice home;                       /* The namespace for protocols that name none; empty for the default. */
     struct permits permits;
-    struct link logins;
+    struct link logins, warrants;
 };
 
 struct users {
@@ -55,7 +55,8 @@ bool user_name_is_sound(slice name, struct fault *fault);
 bool user_check_name(const struct users *users, slice name, struct fault *fault); /* Whether user_open may follow. */
 bool user_is_last_admin(const struct user *user);
 
-/* Not for the configured one. A new user has no password and no rights. */
+/* Not for the configured one. A new user has no password and no rights. When its rights have been changed, call
+ * warrants_review. */
 struct user *user_open(struct users *users, slice name);
 void user_set_password(struct user *user, slice password);
 void user_set_rights(struct user *user, bool is_admin, slice home, slice encoded_permits);

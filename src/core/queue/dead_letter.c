@@ -1,5 +1,6 @@
 /* dead_letter.c: where a message goes when its queue is done with it undelivered, and the history that it carries.
  * The caller takes it off the queue in the same command, so the move is atomic. */
+#include "core/access/warrants.h"
 #include "core/census.h"
 #include "core/notes.h"
 #include "core/queue/dispatcher.h"
@@ -169,7 +170,8 @@ struct topic *dead_letter(struct dispatcher *dispatcher, const struct letter *le
                               .after_batch = journal_begin_batch(&store->journal)};
     struct posted posted = {0};
     posting.letter.notes = note_death(dispatcher, letter->notes, death, &notes);
-    if (policy->dead_letter_exchange.type) {
+    bool is_closed = dispatcher->queue && way_on_is_closed(&dispatcher->queue->as_destination);
+    if (policy->dead_letter_exchange.type && !is_closed) {
         posting.letter.exchange = policy->dead_letter_exchange.bytes;
         if (policy->dead_letter_key.type) posting.letter.routing_key = policy->dead_letter_key.bytes;
         if (policy->makes_dead_letter_topic) topic_open(space, posting.letter.routing_key, 0);

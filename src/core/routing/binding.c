@@ -1,6 +1,6 @@
 /* binding.c: making and breaking bindings. One is durable if both its ends are. */
+#include "core/access/warrants.h"
 #include "core/queue/queue.h"
-#include "core/routing/exchange.h"
 
 enum { BINDING_DELETE = RECORD_OWN_FIRST, WEIGHT_MAX = 1000000 };
 
@@ -47,7 +47,7 @@ static bool apply(struct object *object, const struct record *record) {
     return record->type == BINDING_DELETE;
 }
 
-static const struct unit_class binding_class = {.save = save, .apply = apply};
+const struct unit_class binding_class = {.save = save, .apply = apply};
 
 bool binding_apply_create(struct exchange *source, const struct record *record) {
     struct store *store = store_of(source);
@@ -78,6 +78,7 @@ bool binding_apply_create(struct exchange *source, const struct record *record) 
 void binding_destroy(struct binding *binding) {
     struct exchange *source = binding->source;
     struct store *store = store_of(source);
+    warrant_destroy(binding->warrant);
     note_change(binding, -1);
     object_end(store, &binding->object);
     if (is_keyed(source)) word_trie_remove(store->env, &source->keys, &binding->filing);
@@ -104,11 +105,15 @@ bool binding_check_quota(struct exchange *source, const struct destination *dest
                        fault);
 }
 
-void exchange_bind(struct exchange *source, struct destination *destination, slice key, slice arguments) {
+void exchange_bind(struct exchange *source, struct destination *destination, slice key, slice arguments,
+                   const struct login *maker) {
     struct store *store = store_of(source);
-    if (!find(source, destination->object.id, key, arguments))
+    struct binding *existing = find(source, destination->object.id, key, arguments);
+    uint64_t id = existing ? existing->object.id : object_new_id(store);
+    if (!existing)
         store_create(store, &source->as_destination.object, destination->object.unit.transient,
-                     RECORD(EXCHANGE_ADD_BINDING, {object_new_id(store), destination->object.id}, {key, arguments}));
+                     RECORD(EXCHANGE_ADD_BINDING, {id, destination->object.id}, {key, arguments}));
+    way_vouch(object_find(store, id, NULL), maker, !existing);
 }
 
 /* Notes the source in `doomed` if that was the last binding of one that deletes itself. */
@@ -136,12 +141,16 @@ static void delete_doomed(struct store *store, struct buf *doomed) {
     buf_free(store->env, doomed);
 }
 
-void exchange_unbind(struct exchange *source, struct destination *destination, slice key, slice arguments) {
-    struct store *store = store_of(source);
-    struct binding *binding = find(source, destination->object.id, key, arguments);
+void binding_delete(struct binding *binding) {
+    struct store *store = store_of(binding->source);
     struct buf doomed = {0};
-    if (binding) unbind(binding, &doomed);
+    unbind(binding, &doomed);
     delete_doomed(store, &doomed);
+}
+
+void exchange_unbind(struct exchange *source, struct destination *destination, slice key, slice arguments) {
+    struct binding *binding = find(source, destination->object.id, key, arguments);
+    if (binding) binding_delete(binding);
 }
 
 void destination_unbind_all(struct destination *destination, struct store *store) {

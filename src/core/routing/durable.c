@@ -30,7 +30,7 @@ void durable_bind(struct queue *durable, slice pattern) {
     struct namespace *space = durable->topic->space;
     assert(pattern.len <= DURABLE_PATTERN_MAX);
     if (!space->channel_exchange) exchanges_provide(space);
-    exchange_bind(space->channel_exchange, &durable->as_destination, pattern, arguments_for(pattern));
+    exchange_bind(space->channel_exchange, &durable->as_destination, pattern, arguments_for(pattern), NULL);
 }
 
 void durable_unbind(struct queue *durable, slice pattern) {

@@ -1,5 +1,6 @@
 #include "core/routing/exchange.h"
 
+#include "core/access/warrants.h"
 #include "core/named_policy.h"
 #include "core/naming.h"
 #include "core/queue/queue.h"
@@ -51,6 +52,7 @@ void destination_begin(struct destination *destination, struct store *store, con
 }
 
 void destination_end(struct destination *destination, struct store *store) {
+    warrant_destroy(destination->warrant);
     for (struct binding *binding; (binding = LIST_FRONT(&destination->bindings, struct binding, link));)
         binding_destroy(binding);
     object_end(store, &destination->object);
@@ -74,7 +76,7 @@ bool exchange_apply_create(struct namespace *space, const struct record *record)
     exchange_follow_policy(exchange);
     exchange->keys.literal = matching == EXCHANGE_DIRECT;
     destination_begin(&exchange->as_destination, store, &exchange_class, record->word[0]);
-    if (slice_equal(record->text[0], S("amq.topic"))) space->channel_exchange = exchange;
+    if (slice_equal(record->text[0], CHANNEL_EXCHANGE)) space->channel_exchange = exchange;
     return true;
 }
 

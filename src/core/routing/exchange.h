@@ -4,6 +4,10 @@
 #include "core/routing/word_trie.h"
 #include "core/topic.h"
 
+#define CHANNEL_EXCHANGE S("amq.topic")
+
+struct login;
+
 /* These numbers are on disk. */
 enum exchange_type {
     EXCHANGE_DIRECT,
@@ -21,8 +25,9 @@ extern const char *const exchange_type_names[EXCHANGE_TYPES];
 /* What a binding can lead to. */
 struct destination {
     struct object object;
-    struct link bindings; /* Those that lead here. */
-    uint64_t last_route;  /* So that a message arrives once, however many ways lead here. */
+    struct link bindings;    /* Those that lead here. */
+    uint64_t last_route;     /* So that a message arrives once, however many ways lead here. */
+    struct warrant *warrant; /* For the way on from here, or NULL. */
 };
 
 struct exchange {
@@ -49,9 +54,10 @@ struct binding {
     struct exchange *source;
     struct destination *destination;
     slice key, arguments;
+    struct warrant *warrant; /* Or NULL. */
 };
 
-extern const struct unit_class exchange_class;
+extern const struct unit_class exchange_class, binding_class;
 
 bool exchange_type_named(slice name, enum exchange_type *type);
 struct exchange *exchange_find(const struct namespace *space, slice name);
@@ -68,7 +74,8 @@ struct topic *exchange_delay_topic(struct exchange *exchange);
 bool binding_check(const struct exchange *source, slice key, slice arguments, struct fault *fault);
 bool binding_check_quota(struct exchange *source, const struct destination *destination, slice key, slice arguments,
                          struct fault *fault); /* One that exists passes. */
-void exchange_bind(struct exchange *source, struct destination *destination, slice key, slice arguments);
+void exchange_bind(struct exchange *source, struct destination *destination, slice key, slice arguments,
+                   const struct login *maker); /* NULL for the broker itself. */
 void exchange_unbind(struct exchange *source, struct destination *destination, slice key, slice arguments);
 
 /* For the core's own files. */
@@ -87,4 +94,5 @@ void destination_end(struct destination *destination, struct store *store);
 bool exchange_apply_create(struct namespace *space, const struct record *record);
 void exchange_destroy(struct exchange *exchange);
 bool binding_apply_create(struct exchange *source, const struct record *record);
+void binding_delete(struct binding *binding);
 void binding_destroy(struct binding *binding);

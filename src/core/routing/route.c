@@ -3,6 +3,7 @@
 #include <xxhash.h>
 
 #include "base/text.h"
+#include "core/access/warrants.h"
 #include "core/queue/queue.h"
 #include "core/routing/post.h"
 
@@ -134,7 +135,7 @@ static void pass_through(struct routing *routing, struct exchange *exchange) {
                 headers_match(binding->arguments, routing->posting->properties.of[HEADERS]))
                 follow(routing, binding);
     }
-    if (routing->matched || !exchange->alternate.type) return;
+    if (routing->matched || !exchange->alternate.type || way_on_is_closed(&exchange->as_destination)) return;
     struct exchange *alternate = exchange_find(routing->space, exchange->alternate.bytes);
     note_hop(routing, (struct hop){exchange});
     if (alternate) arrive(routing, &alternate->as_destination);

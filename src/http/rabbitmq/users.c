@@ -1,5 +1,6 @@
 /* users.c: the users and permissions of RabbitMQ's definitions.json. */
 #include "core/access/secrets.h"
+#include "core/access/warrants.h"
 #include "http/rabbitmq/rabbitmq.h"
 
 enum { SALT_SIZE = 4, SHA256_SIZE = 32, SHA512_SIZE = 64 };
@@ -58,4 +59,5 @@ void import_rabbitmq_permission(struct users *users, slice space, const struct f
     }
     if (is_first || slice_equal(space, DEFAULT_NAMESPACE))
         user_set_rights(user, user->is_admin, space, user->permits.encoded);
+    warrants_review(user, NULL);
 }

@@ -83,7 +83,7 @@ static void on_link(struct request *request) {
 static bool read_spec(struct request *request, struct link_spec *spec, char hops[DECIMAL_MAX]) {
     struct form form = request_form(request);
     *spec = (struct link_spec){request->names[0]};
-    if (!form_allows(&form, "url conduit duplex hops include exclude secret")) return request_is_sound(request);
+    if (!form_allows(&form, "url conduit duplex hops include exclude secret user")) return request_is_sound(request);
     for (size_t key = 0; key < LINK_KEYS; key++) {
         const char *name = link_key_names[key];
         if (!form_member(&form, name)) continue;

@@ -1,5 +1,6 @@
 /* users.c: users, their grants and their tokens. No reply shows a password or its hash. */
 #include "core/access/checker.h"
+#include "core/access/warrants.h"
 #include "core/naming.h"
 #include "http/v1/v1.h"
 
@@ -17,9 +18,7 @@ static void out_permit(struct writer *out, const struct permit *permit) {
     out_end(out);
 }
 
-static void show_user(struct request *request, struct map_node *node) {
-    const struct user *user = MAP_ITEM(node, struct user);
-    struct writer *out = &request->out;
+static void open_user(struct writer *out, const struct user *user) {
     out_object(out, NULL);
     out_text(out, "name", user_name(user));
     out_flag(out, "admin", user->is_admin);
@@ -28,7 +27,22 @@ static void show_user(struct request *request, struct map_node *node) {
     out_array(out, "grants");
     for (size_t i = 0; i < user->permits.count; i++) out_permit(out, &user->permits.at[i]);
     out_end(out);
-    out_end(out);
+}
+
+static void show_user(struct request *request, struct map_node *node) {
+    open_user(&request->out, MAP_ITEM(node, struct user));
+    out_end(&request->out);
+}
+
+static void review_and_show(struct request *request, struct user *user) {
+    struct buf ended = {0};
+    warrants_review(user, &ended);
+    open_user(&request->out, user);
+    out_array(&request->out, "ended");
+    for (struct cursor in = {buf_slice(&ended)}; in.rest.len > 0;) out_text(&request->out, NULL, take_sized(&in, 2));
+    out_end(&request->out);
+    out_end(&request->out);
+    buf_free(request->env, &ended);
 }
 
 static void on_users(struct request *request) {
@@ -98,7 +112,7 @@ static void set_user(struct request *request, const struct form *form, slice nam
     user = user_open(users_of(request), name);
     if (hashed.ptr) user_set_password(user, hashed);
     user_set_rights(user, is_admin, home.ptr ? home : user->home, user->permits.encoded);
-    show_user(request, &user->node);
+    review_and_show(request, user);
     env_log(request->env, LOG_INFO, "the user '%.*s' is now %s%s", SHOWN(name),
             is_admin ? "an administrator" : "an ordinary one", hashed.ptr ? ", with a new password" : "");
 }
@@ -158,7 +172,7 @@ static void on_grant(struct request *request) {
             SHOWN(permit.pattern), SHOWN(permit.space), permit.rights & CAN_READ ? " read" : "",
             permit.rights & CAN_WRITE ? " write" : "", permit.rights & CAN_CONFIGURE ? " configure" : "",
             permit.rights ? "" : " none");
-    show_user(request, &user->node);
+    review_and_show(request, user);
 }
 
 static void on_token(struct request *request) {

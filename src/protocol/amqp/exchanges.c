@@ -1,4 +1,5 @@
 /* exchanges.c: the exchange class, and bindings. */
+#include "core/access/warrants.h"
 #include "core/declaring.h"
 #include "core/naming.h"
 #include "protocol/amqp/session.h"
@@ -33,6 +34,11 @@ static bool check_equivalent(struct amqp_channel *channel, const struct exchange
     return check_same(channel, "exchange", node_name(&exchange->node), difference, !difference);
 }
 
+static bool vouch_for(struct amqp_channel *channel, struct exchange *exchange, bool is_new) {
+    way_vouch(&exchange->as_destination.object, channel_login(channel), is_new);
+    return true;
+}
+
 static bool declare(struct amqp_channel *channel, slice name, slice type_name, unsigned flags, slice arguments) {
     enum exchange_type type;
     struct fault fault;
@@ -41,12 +47,13 @@ static bool declare(struct amqp_channel *channel, slice name, slice type_name, u
         return false;
     if (!exchange_type_named(type_name, &type))
         return channel_fail(channel, PRECONDITION_FAILED, "unknown exchange type '%.*s'", SHOWN(type_name));
-    const struct exchange *exchange = exchange_find(channel->session->space, name);
-    if (exchange) return check_equivalent(channel, exchange, type, flags, arguments);
+    struct exchange *exchange = exchange_find(channel->session->space, name);
+    if (exchange)
+        return check_equivalent(channel, exchange, type, flags, arguments) && vouch_for(channel, exchange, false);
     if (!check_not_reserved(channel, "exchange", name)) return false;
     if (!exchange_check(type, arguments, &fault)) return channel_fail(channel, PRECONDITION_FAILED, "%s", fault.text);
     return check_quota(channel, QUOTA_TOPICS, 1) &&
-           exchange_create(channel->session->space, name, type, flags, arguments);
+           vouch_for(channel, exchange_create(channel->session->space, name, type, flags, arguments), true);
 }
 
 static void on_declare(struct amqp_channel *channel, struct cursor *args) {
@@ -100,7 +107,7 @@ void change_binding(struct amqp_channel *channel, slice source_name, struct dest
         if (source && destination) exchange_unbind(source, destination, key, arguments);
     } else if (source && binding_check(source, key, arguments, &fault) &&
                binding_check_quota(source, destination, key, arguments, &fault)) {
-        exchange_bind(source, destination, key, arguments);
+        exchange_bind(source, destination, key, arguments, channel_login(channel));
     } else if (source) {
         channel_fail(channel, PRECONDITION_FAILED, "%s", fault.text);
     }

@@ -1,4 +1,5 @@
 /* queues.c: the queue class. */
+#include "core/access/warrants.h"
 #include "core/declaring.h"
 #include "protocol/amqp/session.h"
 
@@ -59,10 +60,15 @@ static struct topic *declare(struct amqp_channel *channel, slice name, unsigned 
     struct topic *topic;
     char room[RANDOM_NAME_MAX];
     if (!look_up(channel, name, &topic) || !check_policy(channel, name, flags, arguments)) return NULL;
-    if (topic && topic->queue) return check_equivalent(channel, topic->queue, flags, arguments) ? topic : NULL;
+    if (topic && topic->queue) {
+        if (!check_equivalent(channel, topic->queue, flags, arguments)) return NULL;
+        way_vouch(&topic->queue->as_destination.object, channel_login(channel), false);
+        return topic;
+    }
     if (!check_not_reserved(channel, "queue", name) || !check_quota(channel, QUOTA_TOPICS, !topic)) return NULL;
     struct queue *queue =
         queue_declare(session->space, name.len ? name : random_name("amq.gen-", room), flags, arguments);
+    way_vouch(&queue->as_destination.object, channel_login(channel), true);
     if (flags & QUEUE_EXCLUSIVE) queue_give_to(queue, session, &session->owned_queues);
     return queue->topic;
 }
