@@ -82,6 +82,15 @@ def reply_of_many_copies(weir):
     return logged(weir, client)
 
 
+def copies_for_many_queues(weir):
+    ch = amqp.channel(weir)
+    for number in range(100):
+        ch.queue_bind(ch.queue_declare(f"q{number}").method.queue, "amq.topic", "wide")
+    assert "refused the message" in wire(weir).call("PUBLISH wide", bytes(4 * MIB))
+    assert amqp.depth(ch, "q0") == 0
+    return weir.log
+
+
 def endless_transaction(weir):
     client = wire(weir)
     client.send("MULTI", *[["SET", "k", bytes(MIB)]] * 9)
@@ -150,6 +159,7 @@ def pulsar_batch(metadata):
 
 PUBLISH = amqp.method_frame(spec.Basic.Publish(0, "", "q"))
 POST = b"POST /v1/topics/t/messages HTTP/1.1\r\nHost: localhost\r\nConnection: close\r\n"
+MANY_GETS = "local keys = {} for i = 1, 200 do keys[i] = 'k' end return #redis.call('MGET', unpack(keys))"
 NO_MEMORY = "no memory for what this connection holds"
 
 EXCESSES = {
@@ -163,6 +173,8 @@ EXCESSES = {
     "redis scan pattern": (redis_calls(["SCAN", 0, "MATCH", "*" + "a" * 4096]), "4096 bytes"),
     "redis picks": (redis_calls("SADD picks a", "SRANDMEMBER picks -1000000000"), "ERR"),
     "redis reply": (reply_of_many_copies, NO_MEMORY),
+    "redis reply in a script": (redis_calls(["SET", "k", bytes(4 * MIB)], ["EVAL", MANY_GETS, 0]), "memory.limit"),
+    "copies for queues": (copies_for_many_queues, "its copies would pass memory.limit"),
     "redis watches": (endless_watching, "OOM there is " + NO_MEMORY),
     "redis requests together": (many_unfinished(wire, b"*1\r\n$8000000\r\n"), "OOM there is " + NO_MEMORY),
     "redis subscribers together": (many_that_do_not_read, NO_MEMORY),

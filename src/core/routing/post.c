@@ -80,15 +80,27 @@ bool topic_selects(const struct topic *topic, const struct letter *letter) {
     return !topic->queue || !topic->queue->selector || selector_matches_letter(topic->queue->selector, letter);
 }
 
+/* Each topic has its copy in memory until a pack takes it, which cannot be in the middle of a command. */
+static bool lacks_memory(struct broker *broker, size_t size, size_t count) {
+    size_t limit = broker->options.memory_limit, total = size * count;
+    if (total <= MIB || broker->env->memory_used + total <= limit + MAX(3 * memory_margin(limit), 4 * size))
+        return false;
+    env_log(broker->env, LOG_WARNING,
+            "refused a message of %zu bytes for %zu queues: its copies would pass memory.limit", size, count);
+    return true;
+}
+
 /* Moves the topics that refused it to the front of `topics`. */
 static void store_in(struct broker *broker, const struct posting *posting, struct buf *topics, struct posted *posted) {
     struct copies copies = prepare_copies(broker, posting->letter, &posting->properties);
     slice headers = posting->properties.of[HEADERS];
+    bool is_too_much =
+        lacks_memory(broker, copies.appended.prefix.len + copies.appended.rest.len, BUF_COUNT(topics, struct topic *));
     for (size_t i = 0; i < BUF_COUNT(topics, struct topic *); i++) {
         struct topic *topic = BUF_ITEMS(topics, struct topic *)[i];
         if (!topic_selects(topic, &posting->letter)) continue;
         posted->limited |= topic_limits_length(topic);
-        if (topic_refuses(topic, posting->letter.body.len) ||
+        if (is_too_much || topic_refuses(topic, posting->letter.body.len) ||
             (posting->has_died && death_would_repeat(&posting->letter, topic)) ||
             !topic_next_id(topic, &copies.appended.id)) {
             BUF_ITEMS(topics, struct topic *)[posted->refused++] = topic;

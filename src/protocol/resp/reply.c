@@ -6,6 +6,7 @@
 #include "base/glob.h"
 #include "protocol/resp/command.h"
 #include "protocol/resp/doubles.h"
+#include "protocol/resp/lua/scripts.h"
 
 void reply_map(struct client *client, size_t pairs) {
     reply_head(client, client->resp3 ? '%' : '*', client->resp3 ? pairs : 2 * pairs);
@@ -17,10 +18,12 @@ void reply_integer(struct client *client, int64_t value) {
     reply_commit(client, wire_crlf(format_i64(to, value)));
 }
 
-/* One command can name a large value many times. Nothing more is written for a client that is dropped for that. */
+/* One command can name a large value many times. Nothing more is written for a client or a script that is stopped for
+ * that. */
 void reply_bulk(struct client *client, slice bytes) {
-    if (!client->scripting && !conn_may_buffer(&client->conn, wire_bulk_size(bytes))) return;
-    reply_commit(client, wire_bulk(reply_reserve(client, wire_bulk_size(bytes)), bytes));
+    size_t size = wire_bulk_size(bytes);
+    if (client->scripting ? script_may_take(client->resp->scripts, size) : conn_may_buffer(&client->conn, size))
+        reply_commit(client, wire_bulk(reply_reserve(client, size), bytes));
 }
 
 void reply_decimal(struct client *client, uint64_t number) {

@@ -63,11 +63,14 @@ void check_time(lua_State *lua) {
     if (run->state != RUNNING) stop(lua);
 }
 
+bool script_may_take(struct scripts *scripts, size_t bytes) {
+    if (scripts->env->memory_used + bytes > scripts->run.memory_before + scripts->memory_max)
+        scripts->run.state = OUT_OF_MEMORY;
+    return scripts->run.state != OUT_OF_MEMORY;
+}
+
 void check_memory(lua_State *lua, size_t wanted) {
-    struct scripts *scripts = scripts_of(lua);
-    if (scripts->env->memory_used + wanted <= scripts->run.memory_before + scripts->memory_max) return;
-    scripts->run.state = OUT_OF_MEMORY;
-    stop(lua);
+    if (!script_may_take(scripts_of(lua), wanted)) stop(lua);
 }
 
 void check_c_stack(lua_State *lua) {

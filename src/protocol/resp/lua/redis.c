@@ -63,6 +63,7 @@ static int call(lua_State *lua, bool raises) {
     check_time(lua);
     reply_retract(client, scripts->run.reply_at);
     run_command(lua, scripts);
+    check_memory(lua, 0); /* The reply may have been cut short. */
     slice reply = slice_after(buf_slice(&client->conn.out), scripts->run.reply_at);
     bool fails = raises && reply.ptr[0] == '-';
     if (fails)

@@ -17,6 +17,7 @@ struct script {
     bool has_header, never_writes, ignores_shortage;
 };
 
+bool script_may_take(struct scripts *scripts, size_t bytes); /* Of memory. If not, the running script is stopped. */
 void scripts_free(struct scripts *scripts); /* Accepts NULL. The interpreter starts with the first script. */
 
 struct script *script_find(const struct client *client, slice sha1);
