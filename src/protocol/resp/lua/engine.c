@@ -37,17 +37,13 @@ static void check_every(lua_State *lua, int steps) {
 
 static void *allocate(void *context, void *memory, size_t old_size, size_t size) {
     struct scripts *scripts = context;
-    if (size > old_size && scripts->heap_bytes + size - old_size > scripts->memory_max && scripts->guarded) {
+    if (size > old_size && scripts->heap.used + size - old_size > scripts->memory_max && scripts->guarded) {
         scripts->run.state = OUT_OF_MEMORY;
         return NULL;
     }
     if (size > MIB && scripts->guarded && scripts->run.state == RUNNING)
         check_every(scripts->lua, HEAVY_STEPS_PER_CHECK);
-    void *moved = scripts->allocate(scripts->heap, memory, old_size, size);
-    if (!moved && size) return NULL;
-    scripts->heap_bytes += size - old_size;
-    scripts->env->memory_used += size - old_size;
-    return moved;
+    return heap_resize(&scripts->heap, memory, old_size, size);
 }
 
 /* From now on every step raises an error, so no pcall can keep the script going. */
@@ -123,9 +119,7 @@ static struct scripts *start(struct resp *resp) {
     struct scripts *scripts = mem_alloc(resp->env, sizeof *scripts);
     *scripts = (struct scripts){resp->env, lua, .memory_max = MAX(resp->broker->options.memory_limit / 4, 64 * MIB)};
     list_init(&scripts->recent);
-    scripts->allocate = lua_getallocf(lua, &scripts->heap);
-    scripts->heap_bytes = (size_t)lua_gc(lua, LUA_GCCOUNT, 0) * KIB + (size_t)lua_gc(lua, LUA_GCCOUNTB, 0);
-    resp->env->memory_used += scripts->heap_bytes;
+    heap_init(&scripts->heap, resp->env, lua);
     lua_setallocf(lua, allocate, scripts);
     if (lua_cpcall(lua, open_sandbox, NULL) != 0) {
         scripts_free(scripts);
@@ -153,9 +147,7 @@ static void free_buffers(struct scripts *scripts, size_t kept_max) {
 void scripts_free(struct scripts *scripts) {
     if (!scripts) return;
     MAP_DRAIN (script, &scripts->by_sha1, struct script) forget(scripts, script);
-    lua_setallocf(scripts->lua, scripts->allocate, scripts->heap);
-    lua_close(scripts->lua);
-    scripts->env->memory_used -= scripts->heap_bytes;
+    heap_close(&scripts->heap, scripts->lua);
     free_buffers(scripts, 0);
     mem_free(scripts->env, scripts);
 }
@@ -291,7 +283,7 @@ void script_run(struct client *client, const struct script *script, size_t key_c
         .stack_top = (uintptr_t)__builtin_frame_address(0),
         .records_before = client_store(client)->journaled_count,
     };
-    size_t heap_before = scripts->heap_bytes;
+    size_t heap_before = scripts->heap.used;
     struct nesting outer = client_nest(client);
     client->scripting = scripts->guarded = true;
     check_every(lua, STEPS_PER_CHECK);
@@ -308,8 +300,8 @@ void script_run(struct client *client, const struct script *script, size_t key_c
         reply_raised(lua, run);
     lua_settop(lua, STACK_RUNNER);
     /* The collector only runs with scripts, and their garbage would count against the memory limit until then. */
-    for (size_t last = SIZE_MAX; scripts->heap_bytes > heap_before + 4 * MIB && scripts->heap_bytes < last;) {
-        last = scripts->heap_bytes;
+    for (size_t last = SIZE_MAX; scripts->heap.used > heap_before + 4 * MIB && scripts->heap.used < last;) {
+        last = scripts->heap.used;
         lua_gc(lua, LUA_GCCOLLECT, 0);
     }
     free_buffers(scripts, MIB);

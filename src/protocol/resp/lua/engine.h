@@ -5,6 +5,7 @@
 #include <lauxlib.h>
 
 #include "protocol/resp/command.h"
+#include "protocol/resp/lua/heap.h"
 #include "protocol/resp/lua/scripts.h"
 
 enum {
@@ -29,9 +30,8 @@ struct run {
 struct scripts {
     struct env *env;
     lua_State *lua;
-    lua_Alloc allocate; /* LuaJIT's own, whose addresses suit it. */
-    void *heap;
-    size_t heap_bytes, memory_max;
+    struct heap heap;
+    size_t memory_max;
     bool guarded; /* An allocation may be refused. */
     struct map by_sha1;
     struct link recent;
