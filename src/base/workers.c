@@ -71,14 +71,13 @@ static void *work(void *argument) {
     struct queue *queue = argument;
     struct threads *threads = queue->threads;
     struct poller poller = {0};
-    uint64_t idle_us = 0;
     if (queue == &threads->queues[CREW_READ_AHEAD]) /* Filling the page cache is much work, and nobody waits for it. */
         pthread_setschedparam(pthread_self(), SCHED_IDLE, &(struct sched_param){0});
     if (queue == &threads->queues[CREW_LOGINS]) /* Anyone who can connect can keep it busy. */
         setpriority(PRIO_PROCESS, (id_t)gettid(), MAX(LOGINS_NICENESS, getpriority(PRIO_PROCESS, 0)));
     size_t taken_count = 0;
     for (struct job *job; (job = next_job(queue));) {
-        bool is_brisk = queue == &threads->queues[CREW_JOURNAL] && monotonic_us() - idle_us < BRISK_US;
+        bool is_brisk = job->is_brisk;
         taken_count++;
         job->run(job);
         pthread_mutex_lock(&threads->lock);
@@ -86,7 +85,6 @@ static void *work(void *argument) {
         list_append(&threads->finished, &job->link);
         pthread_mutex_unlock(&threads->lock);
         if (first) eventfd_write(threads->event_fd, 1);
-        idle_us = monotonic_us();
         if (is_brisk) poll_briefly(&poller, queue, taken_count);
     }
     return NULL;

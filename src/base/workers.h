@@ -10,6 +10,7 @@ struct job {
     struct link link;
     void (*run)(struct job *job);  /* On a worker. It touches only what the job was given. */
     void (*done)(struct job *job); /* Later, on the broker's thread, between commands. */
+    bool is_brisk;                 /* The next is expected within BRISK_US of this one's end. */
 };
 
 /* Each crew has its own threads, so that a slow pack never delays the journal. */

@@ -7,6 +7,7 @@
 enum {
     MARK_AFTER_MS = 100,
     FAST_COMMIT_US = 400,
+    BRISK_RUN = 6, /* Commits. Two clients that happen to meet make shorter runs. */
     LARGE_BATCH = 8 << 10,
     SLOW_BATCH = 256 << 10,
     UNCOMMITTED_MAX = 2, /* Batches of a replica. While they travel, the next one grows. */
@@ -154,11 +155,16 @@ static void submit(struct store *store, struct write write) {
     lane_submit(&journal->lane, &copy->task);
 }
 
+static void note_pace(struct journal *journal) {
+    bool is_brisk = monotonic_us() - journal->committed_us < BRISK_US;
+    journal->brisk_run = is_brisk ? MIN(journal->brisk_run + 1, BRISK_RUN) : journal->brisk_run / 2;
+}
+
 /* Under load, and on a disk that has been fast. A broker that is lightly used never polls. */
 static void expect_commit(struct journal *journal) {
     uint64_t now_us = monotonic_us();
     size_t length = journal->filling.length;
-    bool is_loaded = now_us - journal->committed_us < BRISK_US || length >= LARGE_BATCH;
+    bool is_loaded = journal->brisk_run == BRISK_RUN || length >= LARGE_BATCH;
     bool is_fast = journal->committed_us - journal->cut_us < 4 * (uint64_t)FAST_COMMIT_US && length < SLOW_BATCH;
     journal->cut_us = now_us;
     journal->expected_us = is_loaded && is_fast ? now_us + FAST_COMMIT_US : 0;
@@ -172,16 +178,18 @@ static slice cut(struct store *store) {
     struct frame_builder full = journal->filling;
     journal->filling = journal->idle_builder;
     journal->idle_builder = (struct frame_builder){0};
-    submit(store, (struct write){.task = {.run = run_batch, .done = on_written},
-                                 .builder = full,
-                                 .prewrite = store->options.checkpoint_bytes / 64 / DISK_BLOCK * DISK_BLOCK,
-                                 .sync = store->options.sync == SYNC_ALWAYS});
+    submit(store,
+           (struct write){.task = {.run = run_batch, .done = on_written, .is_brisk = journal->brisk_run == BRISK_RUN},
+                          .builder = full,
+                          .prewrite = store->options.checkpoint_bytes / 64 / DISK_BLOCK * DISK_BLOCK,
+                          .sync = store->options.sync == SYNC_ALWAYS});
     return full.length ? (slice){full.data + FRAME_HEAD, full.length} : (slice){0};
 }
 
 void journal_cut(struct store *store) {
     struct journal *journal = &store->journal;
     if (journal->cut == journal->newest) return;
+    note_pace(journal);
     if (!store->replica) expect_commit(journal);
     slice body = cut(store);
     if (store->replica && !store->failed) store->replica->cut(store->replica, journal->cut, body);
@@ -196,6 +204,7 @@ void journal_copy(struct store *store, slice body) {
     if (FRAME_HEAD + body.len > journal->filling.capacity) builder_grow(store->env, &journal->filling, body.len);
     slice_copy(journal->filling.data + FRAME_HEAD, body);
     journal->filling.length = body.len;
+    note_pace(journal);
     journal_begin_batch(journal);
     cut(store);
 }

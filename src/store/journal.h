@@ -37,6 +37,7 @@ struct journal {
     uint64_t marked;    /* The last batch that a mark vouches for. */
     uint64_t marked_ms, cut_ms;
     uint64_t cut_us, committed_us, expected_us; /* Monotonic. See store_commit_is_near. */
+    unsigned brisk_run;                         /* Of batches that were cut as soon as the last was written. */
     struct frame_builder filling, idle_builder;
     size_t queued_bytes;   /* Cut, but not yet written. */
     uint64_t recent_bytes; /* Since the last checkpoint began: what a restart would replay. */

@@ -9,7 +9,10 @@ static void run_current(struct job *job) {
     lane->current->error = lane->current->run(lane->current, lane->store->disk);
 }
 
-static void start(struct lane *lane) { lane->store->workers->submit(lane->store->workers, lane->crew, &lane->job); }
+static void start(struct lane *lane) {
+    lane->job.is_brisk = lane->current->is_brisk;
+    lane->store->workers->submit(lane->store->workers, lane->crew, &lane->job);
+}
 
 static void finish_current(struct lane *lane) {
     struct task *task = lane->current;

@@ -12,6 +12,7 @@ struct task {
     int (*run)(struct task *task, struct disk *disk);     /* On a worker; returns 0 or an errno. */
     void (*done)(struct task *task, struct store *store); /* Always called. With `error` set, it only cleans up. */
     struct file_name file;                                /* For messages. */
+    bool is_brisk;                                        /* As for a job. */
     int error;
 };
 
