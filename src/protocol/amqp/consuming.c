@@ -98,10 +98,12 @@ static void on_qos(struct amqp_channel *channel, struct cursor *args) {
         (size && !channel_fail(channel, NOT_IMPLEMENTED, "prefetch_size!=0 (%" PRIu64 ")", size)))
         return;
     *(global ? &channel->tray.credit : &channel->prefetch) = count;
-    MAP_EACH (consumer, &channel->consumers, struct amqp_consumer) {
-        if (!global && channel->session->qos_reaches_consumers) consumer->receiver.credit = count;
-        receiver_resume(&consumer->receiver);
-    }
+    if (global) tray_resume(&channel->tray);
+    if (!global && channel->session->qos_reaches_consumers)
+        MAP_EACH (consumer, &channel->consumers, struct amqp_consumer) {
+            consumer->receiver.credit = count;
+            receiver_resume(&consumer->receiver);
+        }
     answer(channel);
 }
 

@@ -1,5 +1,6 @@
 #include "protocol/mqtt/wire.h"
 
+#include "base/text.h"
 #include "base/utf8.h"
 
 #define IN(type) (1U << (type))
@@ -118,27 +119,20 @@ bool mqtt_is_topic(slice name) {
     return is_plain || (!has_wildcard(name) && mqtt_is_text(name));
 }
 
-/* Returns whether another follows. */
-static bool take_level(slice *filter, slice *level) {
-    const char *slash = memchr(filter->ptr, '/', filter->len);
-    *level = slash ? slice_between(filter->ptr, slash) : *filter;
-    *filter = slice_after(*filter, level->len + (slash != NULL));
-    return slash;
-}
-
 bool mqtt_filter_pattern(slice filter, struct mqtt_name *room, slice *pattern, bool *is_shared) {
-    slice rest = filter, level;
-    *is_shared = filter.len > 0 && take_level(&rest, &level) && slice_equal(level, S("$share"));
-    if (*is_shared && (!take_level(&rest, &level) || level.len == 0 || has_wildcard(level))) return false;
-    if (*is_shared) filter = rest;
+    *is_shared = take_prefix(&filter, S("$share/"));
+    if (*is_shared) {
+        slice group = take_item(&filter, '/');
+        if (group.len == 0 || has_wildcard(group)) return false;
+    }
     if (filter.len == 0 || filter.len > MQTT_NAME_MAX) return false;
     char *to = room->text;
-    for (bool has_more = true; has_more;) {
-        has_more = take_level(&filter, &level);
-        if (has_wildcard(level) && (level.len > 1 || (level.ptr[0] == '#' && has_more))) return false;
+    while (filter.ptr) {
+        slice level = take_item(&filter, '/');
+        if (has_wildcard(level) && (level.len > 1 || (level.ptr[0] == '#' && filter.ptr))) return false;
         if (slice_equal(level, S("*")) || (level.len > 0 && level.ptr[0] == '\\')) *to++ = '\\';
         to = mqtt_put_swapped(to, slice_equal(level, S("+")) ? S("*") : level);
-        if (has_more) *to++ = '.';
+        if (filter.ptr) *to++ = '.';
     }
     *pattern = slice_between(room->text, to);
     return pattern->len <= MQTT_NAME_MAX;

@@ -1,7 +1,6 @@
 /* lookup.c: what Pulsar's names mean here, and what a client asks before it produces or consumes. */
 #include <stdio.h>
 
-#include "base/glob.h"
 #include "base/text.h"
 #include "core/naming.h"
 #include "core/partitions.h"
@@ -103,7 +102,7 @@ void on_lookup(struct peer *peer, const void *command) {
                  (!listener.len || find_listener(peer, listener, &url));
     peer_tell(peer, LOOKUP + 1,
               PB(Found, found, found, binary_of(url), found ? LOOKUP_CONNECT : LOOKUP_FAILED, lookup->request, true,
-                 !found, peer->error, !found, peer_error_text(peer), !listener.len, glob_match(S("pulsar+ssl:*"), url),
+                 !found, peer->error, !found, peer_error_text(peer), !listener.len, has_prefix(url, S("pulsar+ssl:")),
                  binary_of(url)));
 }
 

@@ -100,6 +100,7 @@ enum access { ACCESS_SHARED, ACCESS_EXCLUSIVE, ACCESS_WAITING, ACCESS_FENCING };
 struct roster {
     struct map_node node;
     struct link producers;
+    struct map names; /* Of producer.named, unless the topic is non-persistent: there a name may come twice. */
 };
 
 struct producer {
@@ -114,6 +115,7 @@ struct producer {
     bool ready;
     uint64_t schema_version; /* Or NO_SCHEMA. */
     struct roster *roster;
+    struct map_node named;
     struct link link;
     struct {
         struct buf uuid, payload;

@@ -62,6 +62,7 @@ static void leave_roster(struct producer *producer) {
     struct roster *roster = producer->roster;
     struct peer *peer = producer->peer;
     link_remove(&producer->link);
+    if (producer->topic) map_remove(peer->env, &roster->names, &producer->named);
     struct producer *next = LIST_FRONT(&roster->producers, struct producer, link);
     if (next && !next->ready && conn_is_open(&next->peer->visitor.conn) &&
         peer_broker(peer)->store.phase == STORE_RUNNING)
@@ -82,6 +83,8 @@ static void join_roster(struct producer *producer) {
     }
     producer->roster = roster;
     list_append(&roster->producers, &producer->link);
+    producer->named = node_for(hash_name(peer->env, producer->name));
+    if (producer->topic) map_insert(peer->env, &roster->names, &producer->named);
 }
 
 void producer_free(struct producer *producer) {
@@ -117,14 +120,11 @@ bool check_room(struct peer *peer, const struct topic *topic, size_t size) {
 /* A name that weir gave can only come again from the same producer, whose old connection may not have ended yet. */
 static bool claim_name(struct peer *peer, const Pb__Produce *asked, const struct topic *topic) {
     const struct producer *first = first_of(peer->pulsar, topic);
-    if (!first || asked->name.len == 0) return true;
-    LIST_EACH (other, &first->roster->producers, struct producer, link) {
-        if (!slice_equal(other->name, slice_of_binary(asked->name))) continue;
-        if (asked->name_is_users)
-            return peer_refuse(peer, PRODUCER_BUSY, "the topic already has a producer '%.*s'", SHOWN(other->name));
-        producer_evict(other);
-        break;
-    }
+    slice name = slice_of_binary(asked->name);
+    struct map_node *taken = first ? map_find(&first->roster->names, hash_name(peer->env, name)) : NULL;
+    if (taken && asked->name_is_users)
+        return peer_refuse(peer, PRODUCER_BUSY, "the topic already has a producer '%.*s'", SHOWN(name));
+    if (taken) producer_evict(CONTAINER_OF(taken, struct producer, named));
     return true;
 }
 
