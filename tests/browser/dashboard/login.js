@@ -2,7 +2,7 @@
 import assert from "node:assert/strict";
 import { setTimeout as sleep } from "node:timers/promises";
 import { given, inChromium } from "../browser.js";
-import { becomes, goTo, rows } from "./dashboard.js";
+import { becomes, goTo, link, rows } from "./dashboard.js";
 
 const login = { username: given.name, password: given.password };
 
@@ -35,4 +35,7 @@ await inChromium(async (open) => {
   await page.goto("about:blank");
   await page.goto(Object.assign(new URL(`${given.url}/#/topics`), login).href);
   await becomes(() => rows(page, "Name"), ["own"]);
+
+  await link(page, "Routing").click();
+  await page.getByText("No exchange that you may read").waitFor();
 });

@@ -3,7 +3,7 @@ import { useRef } from "preact/hooks";
 import { api, type Schema } from "../api/client";
 import { usePoll, useSettled } from "../api/polling";
 import { plural } from "../format";
-import { Field, Heading, Notice, Problem } from "../parts/basics";
+import { Empty, Field, Heading, Notice, Problem } from "../parts/basics";
 import { Graph } from "../parts/graph";
 import { amend, type Query } from "../place";
 import { parseHeaders } from "./headers";
@@ -67,7 +67,7 @@ function Drawing({ namespace, exchange, exchanges, query }: DrawingProps): VNode
 export function Routing({ namespace, query }: PageProps): VNode {
   const { data, error } = usePoll(() => api.get("/v1/exchanges", { namespace, limit: 1000 }), [], EVERY_MS);
   const busiest = useRef<string | undefined>(undefined);
-  busiest.current ??= data?.items.reduce((best, each) => (each.bindings > best.bindings ? each : best)).name;
+  busiest.current ??= [...(data?.items ?? [])].sort((a, b) => b.bindings - a.bindings)[0]?.name;
   const exchange = query.exchange ?? busiest.current;
   const names = new Set([...(data?.items.map(({ name }) => name) ?? []), exchange]);
   const typed = (name: string) => (event: { currentTarget: HTMLInputElement }) =>
@@ -105,6 +105,7 @@ export function Routing({ namespace, query }: PageProps): VNode {
         </Field>
       </div>
       <Problem error={error} />
+      {data && exchange === undefined && <Empty icon="lock" title="No exchange that you may read" />}
       {data && exchange !== undefined && (
         <Drawing namespace={namespace} exchange={exchange} exchanges={data.items} query={query} />
       )}
