@@ -68,6 +68,15 @@ def test_a_partitioned_topic_is_listed_with_the_backlog_of_its_partitions(api, p
     assert sum(partition["backlog"] for partition in partitions) == api.get("/v1/summary")["backlog"] == 6
 
 
+def test_a_partitioned_topic_cannot_take_a_partitions_name(api):
+    for path, body in [
+        (f"{TOPIC}-partition-0/partitions", 2),
+        ("/v1/topics/t-partition-0", {"kind": "topic", "partitions": 2}),
+    ]:
+        assert "end like a partition's" in api.refusal(400, "PUT", path, body)
+    assert api.get("/v1/topics")["total"] == 0
+
+
 def test_a_subscription_is_peeked_skipped_reset_and_deleted(api, pc):
     producer = pc.create_producer("t")
     producer.send(b"a")
@@ -84,6 +93,7 @@ def test_a_subscription_is_peeked_skipped_reset_and_deleted(api, pc):
     consumer.acknowledge(consumer.receive())
     until(lambda: backlog(api) == 1)
     assert api.get(f"{TOPIC}/stats")["subscriptions"]["s"]["consumers"][0]["consumerName"] == "c"
+    assert api.get(f"{TOPIC}/stats", excludeConsumers=True)["subscriptions"]["s"]["consumers"] == []
     assert api.get("/v1/topics/t")["acknowledged"] == 1
     api.refusal(412, "DELETE", f"{TOPIC}/subscription/s")
     consumer.close()

@@ -109,7 +109,8 @@ def test_pages_and_filters(api):
         "filtered_count": 10,
         "total_count": 12,
     }
-    assert "sort" in api.refusal(400, "GET", "/api/queues", sort="name")
+    for path in "/api/queues", "/api/vhosts":
+        assert "sort" in api.refusal(400, "GET", path, sort="name")
 
 
 def test_declaring_and_deleting(api):

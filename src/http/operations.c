@@ -162,6 +162,13 @@ bool check_unlocked(struct request *request, const struct topic *topic) {
                         SHOWN(node_name(&topic->node)));
 }
 
+bool create_partitioned(struct request *request, slice name, uint64_t count) {
+    if (partition_whole_name(name).len < name.len)
+        return request_fail(request, HTTP_STATUS_BAD_REQUEST,
+                            "a partitioned topic's name cannot end like a partition's");
+    return check_request_quota(request, QUOTA_TOPICS, 1 + count) && partitions_create(request->space, name, count);
+}
+
 bool delete_topic(struct request *request, struct topic *topic) {
     if (partition_whole(topic) != topic)
         return request_fail(request, HTTP_STATUS_CONFLICT, "a partition goes only with the whole topic '%.*s'",

@@ -18,6 +18,7 @@ void answer_with(struct request *request, enum http_status status); /* One that 
 bool check_new_name(struct request *request, const char *kind, slice name); /* And the quota for one more. */
 bool check_request_quota(struct request *request, enum quota quota, uint64_t count);
 bool check_unlocked(struct request *request, const struct topic *topic);
+bool create_partitioned(struct request *request, slice name, uint64_t count); /* The name must be free. */
 bool delete_topic(struct request *request, struct topic *topic);
 bool delete_exchange(struct request *request, struct exchange *exchange);
 

@@ -29,7 +29,9 @@ static void out_consumers(struct writer *out, const struct dispatcher *dispatche
     }
 }
 
-static void out_subscription(struct writer *out, struct topic *topic, const struct subscription *first) {
+static void out_subscription(struct request *request, struct topic *topic, const struct subscription *first) {
+    struct writer *out = &request->out;
+    bool lists_consumers = !query_flag(request, "excludeConsumers");
     struct sums sums = {0};
     out_name(out, node_name(&first->node));
     out_object(out, NULL);
@@ -37,7 +39,7 @@ static void out_subscription(struct writer *out, struct topic *topic, const stru
     EACH_PART (part, topic) {
         struct subscription *subscription = subscription_find(part, node_name(&first->node));
         if (subscription) add_to_sums(&sums, subscription);
-        if (subscription && subscription->dispatcher) out_consumers(out, subscription->dispatcher);
+        if (lists_consumers && subscription && subscription->dispatcher) out_consumers(out, subscription->dispatcher);
     }
     out_end(out);
     out_word(out, "type", pulsar_type_names[first->dispatcher ? first->dispatcher->sharing : SHARED]);
@@ -53,7 +55,8 @@ static void out_subscription(struct writer *out, struct topic *topic, const stru
     out_end(out);
 }
 
-static void out_stats(struct writer *out, struct topic *topic) {
+static void out_stats(struct request *request, struct topic *topic) {
+    struct writer *out = &request->out;
     json_t *seen = json_object();
     struct sums sums = {0};
     uint64_t published = 0, bytes = 0;
@@ -66,7 +69,7 @@ static void out_stats(struct writer *out, struct topic *topic) {
         MAP_EACH (subscription, &part->subscriptions, struct subscription) {
             slice name = node_name(&subscription->node);
             add_to_sums(&sums, subscription);
-            if (!json_object_getn(seen, name.ptr, name.len)) out_subscription(out, topic, subscription);
+            if (!json_object_getn(seen, name.ptr, name.len)) out_subscription(request, topic, subscription);
             json_object_setn_new_nocheck(seen, name.ptr, name.len, json_true());
         }
     }
@@ -80,8 +83,10 @@ static void out_stats(struct writer *out, struct topic *topic) {
 }
 
 void on_stats(struct request *request) {
+    query_flag(request, "excludeConsumers");
+    if (!request_is_sound(request)) return;
     out_object(&request->out, NULL);
-    out_stats(&request->out, request->topic);
+    out_stats(request, request->topic);
     out_end(&request->out);
 }
 
@@ -90,11 +95,12 @@ void on_partitioned_stats(struct request *request) {
     uint64_t *shown = request_state(request, sizeof *shown, NULL), count = partition_count(request->topic);
     struct writer *out = &request->out;
     if (query_choice(request, "perPartition", "true false")) *shown = count;
+    query_flag(request, "excludeConsumers");
     if (count == 0) request_fail(request, HTTP_STATUS_NOT_FOUND, "Partitioned Topic not found");
     if (!request_is_sound(request)) return;
     if (buf_len(&out->buf) == 0) {
         out_object(out, NULL);
-        out_stats(out, request->topic);
+        out_stats(request, request->topic);
         out_object(out, "metadata");
         out_number(out, "partitions", count);
         out_end(out);
@@ -104,7 +110,7 @@ void on_partitioned_stats(struct request *request) {
         struct topic *partition = partition_of(request->topic, (*shown)++);
         out_name(out, full_name(request, partition));
         out_object(out, NULL);
-        out_stats(out, partition);
+        out_stats(request, partition);
         out_end(out);
         request_yield(request);
         return;

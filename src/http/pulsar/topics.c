@@ -53,10 +53,7 @@ static void on_put_partitions(struct request *request) {
                         ? form_integer(&form, "partitions", 0, 1, PARTITIONS_MAX)
                         : json_integer_value(form.json);
     if (count < 1 || count > PARTITIONS_MAX) form_fail(&form, "the body must be a number from 1 to %d", PARTITIONS_MAX);
-    if (partition_whole_name(request->names[0]).len < request->names[0].len)
-        form_fail(&form, "a partitioned topic's name cannot end like a partition's");
-    if (check_free(request) && check_request_quota(request, QUOTA_TOPICS, 1 + (uint64_t)count))
-        partitions_create(request->space, request->names[0], (uint64_t)count);
+    if (check_free(request)) create_partitioned(request, request->names[0], (uint64_t)count);
 }
 
 static void answer_partitions(struct request *request, uint64_t count) {
@@ -73,9 +70,8 @@ static void on_partitions(struct request *request) {
     uint64_t count = partitions_configured(&request->http->pulsar->options.partitionings, whole);
     if (!request->topic && !may_create) request_fail(request, HTTP_STATUS_NOT_FOUND, "Topic not found");
     if (!request_is_sound(request)) return;
-    if (!request->topic && count > 0 && open_space(request) && !topic_find_recent(request->space, whole) &&
-        check_request_quota(request, QUOTA_TOPICS, 1 + count))
-        partitions_create(request->space, whole, count);
+    if (!request->topic && count > 0 && open_space(request) && !topic_find_recent(request->space, whole))
+        create_partitioned(request, whole, count);
     const struct topic *topic = request->space ? topic_find_recent(request->space, name) : NULL;
     if (!request->asked.failed) answer_partitions(request, topic ? partition_count(topic) : 0);
 }

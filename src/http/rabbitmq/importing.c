@@ -52,7 +52,8 @@ static void import_vhost(struct import *import, const struct form *form) {
         report(import, "here this is the same namespace as the vhost /, so the two are merged");
     if (slice_is(type, "quorum") || slice_is(type, "stream"))
         report(import, "its default queue type: a queue that is declared without a type is classic");
-    if (json_object_size(limits) + json_array_size(limits) > 0) report(import, "its limits: weir has none by vhost");
+    if (json_object_size(limits) + json_array_size(limits) > 0)
+        report(import, "its limits: give them as the settings namespace.NAME.*");
 }
 
 static void import_user(struct import *import, const struct form *form) {
@@ -118,7 +119,8 @@ static const struct section {
     {"permissions", import_permission},
     {"topic_permissions", NULL, "they are not applied, so the user may use any routing key"},
     {"global_parameters", NULL, "weir has no global parameters"},
-    {"parameters", NULL, "weir has no shovels, federation, operator policies or limits by vhost"},
+    {"parameters", NULL,
+     "weir has no shovels, federation or operator policies, and a vhost's limits are the settings namespace.NAME.*"},
     {"policies", import_policy},
     {"exchanges", import_exchange},
     {"queues", import_queue},

@@ -143,7 +143,7 @@ static void on_bind(struct request *request) {
     answer_with(request, status == HTTP_STATUS_NO_CONTENT ? HTTP_STATUS_CREATED : status);
 }
 
-#define ROLL HINTS " page page_size pagination name use_regex"
+#define ROLL HINTS " sort page page_size pagination name use_regex"
 
 const struct route rabbitmq_routes[] = {
     {"GET /api/definitions", RIGHT_ADMIN, on_export, "download"},

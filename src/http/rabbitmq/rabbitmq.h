@@ -7,7 +7,7 @@
 #define RABBITMQ_VERSION "4.2.0" /* Whose API this follows. */
 
 /* Parameters that ask for fewer or more figures, and change none. */
-#define HINTS "columns sort disable_stats enable_queue_totals lengths_age lengths_incr msg_rates_age msg_rates_incr"
+#define HINTS "columns disable_stats enable_queue_totals lengths_age lengths_incr msg_rates_age msg_rates_incr"
 
 static inline void out_vhost(struct writer *out, const char *name, const struct namespace *space) {
     out_text(out, name, vhost_of_namespace(node_name(&space->node)));

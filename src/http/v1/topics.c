@@ -146,12 +146,10 @@ static enum http_status declare_log(struct request *request, const struct form *
         return HTTP_STATUS_CONFLICT;
     }
     if (topic) return HTTP_STATUS_NO_CONTENT;
-    if (!quota_check(request->space, QUOTA_TOPICS, 1 + partitions, form->fault)) return HTTP_STATUS_CONFLICT;
-    if (!check_new_name(request, "topic", request->names[0])) return HTTP_STATUS_BAD_REQUEST;
-    if (partitions)
-        partitions_create(request->space, request->names[0], partitions);
-    else
-        topic_open(request->space, request->names[0], kind == KIND_TOPIC ? TOPIC_KEEPS_CONSUMED : 0);
+    if (!check_new_name(request, "topic", request->names[0]) ||
+        (partitions && !create_partitioned(request, request->names[0], partitions)))
+        return HTTP_STATUS_BAD_REQUEST; /* The request has failed already, and that is its reply. */
+    if (!partitions) topic_open(request->space, request->names[0], kind == KIND_TOPIC ? TOPIC_KEEPS_CONSUMED : 0);
     return HTTP_STATUS_CREATED;
 }
 
