@@ -521,7 +521,7 @@ components:
   parameters:
     namespace: {name: namespace, in: query, schema: {type: string, default: default}}
     search: {name: search, in: query, description: "Only names that contain this, in any letter case.", schema: &text {type: string}}
-    limit: {name: limit, in: query, schema: {type: integer, minimum: 1, maximum: 1000, default: 100}}
+    limit: {name: limit, in: query, description: A page may hold fewer though more follow., schema: {type: integer, minimum: 1, maximum: 100000, default: 100}}
     cursor: {name: cursor, in: query, description: The `next` of the page before., schema: *text}
   responses:
     Error: {description: "4xx or 5xx.", content: {application/json: {schema: {$ref: "#/components/schemas/Error"}}}}

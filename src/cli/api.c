@@ -22,6 +22,7 @@
 #define SET(client, option, value) (client)->curl.easy_setopt((client)->handle, CURLOPT_##option, value)
 
 enum { CONNECT_MS = 10000, PROBE_AFTER_S = 10, TRANSFER_BYTES = 512 << 10 };
+enum { PAGE_MIN = 1000, PAGE_MAX = 100000, PAGES_WANTED = 32 };
 
 struct client {
     struct api api;
@@ -59,16 +60,17 @@ static bool is_loopback(const char *host) {
            (inet_pton(AF_INET, host, &address) == 1 && ntohl(address.s_addr) >> IN_CLASSA_NSHIFT == IN_LOOPBACKNET);
 }
 
-static void set_login(struct client *client, const char *user, const char *password) {
+/* Any protocol takes a token for a password, so the address keeps it as one. */
+static void set_login(struct client *client) {
+    struct url *url = &client->api.url;
     const char *token = setting(client->api.cli, NULL, "WEIR_TOKEN");
-    if (user) {
-        SET(client, USERNAME, user);
-        SET(client, PASSWORD, password ? password : "");
+    if (url->user) {
+        SET(client, USERNAME, url->user);
+        SET(client, PASSWORD, url->password ? url->password : "");
     } else if (token) {
-        char *bare = strndup(token, strcspn(token, "\r\n"));
+        url->password = arena_join(&client->parts, (slice[]){{token, strcspn(token, "\r\n")}, S("\0")}, 2).ptr;
         SET(client, HTTPAUTH, CURLAUTH_BEARER);
-        SET(client, XOAUTH2_BEARER, bare);
-        free(bare);
+        SET(client, XOAUTH2_BEARER, url->password);
     }
 }
 
@@ -120,7 +122,7 @@ static bool set_address(struct client *client, const char *text) {
     if (url->port) buf_printf(cli->env, &client->address, ":%ld", url->port);
     buf_printf(cli->env, &client->address, "%.*s", (int)path.len - (path.ptr[path.len - 1] == '/'), path.ptr);
     client->api.address = client->address.data;
-    set_login(client, url->user, url->password);
+    set_login(client);
     if (is_loopback(url->host)) SET(client, PROXY, "");
     return true;
 }
@@ -275,6 +277,12 @@ bool api_stream(struct api *api, bool (*take)(void *context, slice bytes), void 
     return done;
 }
 
+/* The broker goes through all of a list for each page, so a longer list gets larger pages, and not more of them. */
+static uint64_t page_size_after(json_t *page) {
+    uint64_t share = number_at(page, "total") / PAGES_WANTED;
+    return MIN(MAX(share, (uint64_t)PAGE_MIN), (uint64_t)PAGE_MAX);
+}
+
 /* `visit` may make requests of its own. */
 bool api_each(struct api *api, uint64_t count_max, bool (*visit)(void *context, json_t *item), void *context) {
     struct client *client = client_of(api);
@@ -286,7 +294,8 @@ bool api_each(struct api *api, uint64_t count_max, bool (*visit)(void *context, 
     while (goes_on && count_max > 0 && (!page || *text_at(page, "next"))) {
         buf_clear(&client->target);
         buf_printf(env, &client->target, "%.*s", (int)target.len, target.ptr);
-        api_query_number(api, "limit", MIN(count_max, PAGE_MAX));
+        uint64_t limit = page_size_after(page);
+        api_query_number(api, "limit", MIN(count_max, limit));
         if (page) api_query(api, "cursor", text_at(page, "next"));
         json_decref(page);
         goes_on = api_call(api, "GET", NO_BODY) && (json_at(api->json, "items") || explain_refusal(api));

@@ -5,8 +5,6 @@
 #include "cli/cli.h"
 #include "http/form.h"
 
-enum { PAGE_MAX = 1000 };
-
 #define NO_BODY ((slice){0})
 
 /* Parts that are absent are NULL, or 0. The path starts with a slash. */

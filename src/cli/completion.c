@@ -7,7 +7,7 @@
 #define FILES ":files"
 #define FOLDERS ":folders"
 
-enum { TOPICS_PATIENCE_MS = 1000 };
+enum { TOPICS_OFFERED = 1000, TOPICS_PATIENCE_MS = 1000 };
 
 static const char bash_script[] = "_weir() {\n"
                                   "    local line=${COMP_LINE:0:COMP_POINT} words found word\n"
@@ -84,7 +84,7 @@ static void offer_topics(struct cli *cli, struct typed typed) {
     json_t *topic;
     size_t i;
     api_query(api, "search", typed.rest);
-    api_query_number(api, "limit", PAGE_MAX);
+    api_query_number(api, "limit", TOPICS_OFFERED);
     api->patience_ms = TOPICS_PATIENCE_MS;
     if (!api_call(api, "GET", NO_BODY)) return;
     json_array_foreach (json_object_get(api->json, "items"), i, topic)
@@ -159,10 +159,8 @@ static bool run_completion(struct cli *cli) {
     size_t used;
     cli->args[cli->arg_count - 1] = NULL;
     const struct subcommand *command = cli_lookup(words, &used);
-    if (command)
-        offer_within(cli, command, words + used, last);
-    else
-        offer_commands((struct typed){.rest = last}, words[0]);
+    if (command) offer_within(cli, command, words + used, last);
+    if (!command || !words[1]) offer_commands((struct typed){.rest = last}, words[0]); /* `links` is also a family. */
     return true;
 }
 

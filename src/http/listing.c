@@ -1,11 +1,10 @@
 #include "http/listing.h"
 
 #include <sodium/utils.h>
-#include <stdlib.h>
 
 #include "base/number.h"
 
-enum { TURN_US = 500, STEPS_PER_CLOCK = 16 };
+enum { TURN_US = 500, STEPS_PER_CLOCK = 16, WINDOW_MAX = 1000, PART_BYTES = 1 << 20 };
 
 struct candidate {
     uint64_t rank;
@@ -19,31 +18,47 @@ struct page {
     slice search;
     size_t limit;
     struct candidate after; /* Its name is a NULL pointer on the first page. */
-    struct buf best;        /* Of struct candidate. Once `is_cut`, none after the one at `limit` is wanted. */
-    bool is_cut, is_scanned;
-    uint64_t cursor, total;
+    /* Of struct candidate, up to one more than the limit. The first `unsorted` are a heap with the last in order on
+     * top, so that a page of any size can be sorted a step at a time. */
+    struct buf best;
+    size_t unsorted, shown;
     size_t source; /* That is being scanned. */
-    size_t shown;
+    uint64_t cursor, total;
 };
 
 static bool turn_is_over(uint64_t began_us, size_t step) {
     return step % STEPS_PER_CLOCK == 0 && monotonic_us() - began_us > TURN_US;
 }
 
-static int in_order(const void *first, const void *second) {
-    const struct candidate *a = first, *b = second;
-    if (a->rank != b->rank) return a->rank < b->rank ? 1 : -1;
+static bool comes_before(const struct candidate *a, const struct candidate *b) {
+    if (a->rank != b->rank) return a->rank > b->rank;
     int order = slice_compare(a->name, b->name);
-    return order ? order : (int)a->source - (int)b->source;
+    return order ? order < 0 : a->source < b->source;
 }
 
-static void keep_best(struct page *page, size_t kept) {
-    struct candidate *best = BUF_ITEMS(&page->best, struct candidate);
-    size_t count = BUF_COUNT(&page->best, struct candidate);
-    if (count > 1 && kept) qsort(best, count, sizeof *best, in_order);
-    for (size_t i = kept; i < count; i++) mem_free(page->request->env, best[i].name.ptr);
-    page->best.tail = MIN(count, kept) * sizeof *best;
-    page->is_cut = count >= kept;
+static struct candidate *best_of(const struct page *page) { return BUF_ITEMS(&page->best, struct candidate); }
+
+static bool is_overfull(const struct page *page) { return BUF_COUNT(&page->best, struct candidate) > page->limit; }
+
+static void heap_add(struct page *page, struct candidate it) {
+    BUF_PUSH(page->request->env, &page->best, struct candidate, it);
+    struct candidate *heap = best_of(page);
+    size_t at = page->unsorted++;
+    for (; at > 0 && comes_before(&heap[(at - 1) / 2], &it); at = (at - 1) / 2) heap[at] = heap[(at - 1) / 2];
+    heap[at] = it;
+}
+
+/* Returns the one that was there. */
+static struct candidate heap_replace_top(struct page *page, struct candidate it) {
+    struct candidate *heap = best_of(page), top = heap[0];
+    size_t at = 0;
+    for (size_t child; (child = 2 * at + 1) < page->unsorted; at = child) {
+        child += child + 1 < page->unsorted && comes_before(&heap[child], &heap[child + 1]);
+        if (!comes_before(&it, &heap[child])) break;
+        heap[at] = heap[child];
+    }
+    heap[at] = it;
+    return top;
 }
 
 static void consider(struct map_node *node, void *context) {
@@ -55,16 +70,48 @@ static void consider(struct map_node *node, void *context) {
         return;
     if (listing->rank && !listing->rank(node, listing->context, &it.rank)) return;
     page->total++;
-    if (page->after.name.ptr && in_order(&it, &page->after) <= 0) return;
-    if (page->is_cut && in_order(&it, &BUF_ITEMS(&page->best, struct candidate)[page->limit]) >= 0) return;
-    BUF_PUSH(page->request->env, &page->best, struct candidate,
-             {it.rank, mem_copy(page->request->env, it.name), it.source});
-    if (BUF_COUNT(&page->best, struct candidate) > 2 * page->limit) keep_best(page, page->limit + 1);
+    if (page->after.name.ptr && !comes_before(&page->after, &it)) return;
+    if (is_overfull(page) && !comes_before(&it, best_of(page))) return;
+    it.name = mem_copy(page->request->env, it.name);
+    if (is_overfull(page))
+        mem_free(page->request->env, heap_replace_top(page, it).name.ptr);
+    else
+        heap_add(page, it);
+}
+
+/* A scan can meet an item twice. The name before is let go here, since all at once would take longer than a turn. */
+static void show_next(struct page *page) {
+    struct request *request = page->request;
+    struct candidate *it = &best_of(page)[page->shown], *before = page->shown++ ? it - 1 : NULL;
+    const struct listing *source = &page->listing[it->source];
+    struct map_node *node = map_find(source->map, hash_name(request->env, it->name));
+    if (node && !(before && before->source == it->source && slice_equal(before->name, it->name)))
+        source->show(request, node);
+    if (!before) return;
+    mem_free(request->env, before->name.ptr);
+    before->name = (slice){0};
+}
+
+/* Scans, then sorts, then shows. Returns false once nothing is left to do. */
+static bool take_step(struct page *page) {
+    if (page->source <= page->listing->more) {
+        page->cursor = map_scan(page->listing[page->source].map, page->cursor, consider, page);
+        page->source += page->cursor == 0;
+    } else if (page->unsorted > 1) {
+        struct candidate *last = &best_of(page)[--page->unsorted];
+        *last = heap_replace_top(page, *last);
+    } else if (page->shown < MIN(BUF_COUNT(&page->best, struct candidate), page->limit)) {
+        show_next(page);
+    } else {
+        return false;
+    }
+    return true;
 }
 
 static void free_page(struct request *request, void *state) {
     struct page *page = state;
-    keep_best(page, 0);
+    for (size_t i = 0; i < BUF_COUNT(&page->best, struct candidate); i++)
+        mem_free(request->env, best_of(page)[i].name.ptr);
     buf_free(request->env, &page->best);
 }
 
@@ -87,49 +134,35 @@ static bool fail_cursor(struct request *request) {
 
 static bool begin_page(struct request *request, struct page *page) {
     slice cursor = query_text(request, "cursor");
-    *page = (struct page){request, .search = query_text(request, "search"),
-                          .limit = query_number(request, "limit", PAGE_DEFAULT, 1, PAGE_MAX)};
-    if (cursor.len == 0) return request_is_sound(request);
+    *page = (struct page){request, .search = query_text(request, "search"), .limit = query_limit(request)};
+    if (!request_is_sound(request)) return false;
+    out_object(&request->out, NULL);
+    out_array(&request->out, "items");
+    if (cursor.len == 0) return true;
     char *bytes = arena_alloc(&request->asked.arena, cursor.len);
     size_t len;
     if (sodium_hex2bin((unsigned char *)bytes, cursor.len, cursor.ptr, cursor.len, NULL, &len, NULL) < 0 || len < 9)
         return fail_cursor(request);
     page->after = (struct candidate){load_be(bytes, 8), {bytes + 9, len - 9}, load_be(bytes + 8, 1)};
-    return request_is_sound(request);
+    return true;
 }
 
 void list_page(struct request *request, const struct listing *listing) {
     struct page *page = request_state(request, sizeof *page, free_page);
     struct writer *out = &request->out;
     uint64_t began_us = monotonic_us();
-    size_t step = 0;
     if (!page->request && !begin_page(request, page)) return;
     page->listing = listing;
-    while (!page->is_scanned && !turn_is_over(began_us, ++step)) {
-        page->cursor = map_scan(listing[page->source].map, page->cursor, consider, page);
-        page->is_scanned = page->cursor == 0 && page->source++ == listing->more;
-        if (!page->is_scanned) continue;
-        keep_best(page, page->limit + 1);
-        out_object(out, NULL);
-        out_array(out, "items");
-    }
-    const struct candidate *best = BUF_ITEMS(&page->best, struct candidate);
-    size_t count = MIN(BUF_COUNT(&page->best, struct candidate), page->limit);
-    for (; page->is_scanned && page->shown < count && !turn_is_over(began_us, ++step); page->shown++) {
-        const struct listing *source = &listing[best[page->shown].source];
-        struct map_node *node = map_find(source->map, hash_name(request->env, best[page->shown].name));
-        bool is_again = page->shown > 0 && best[page->shown].source == best[page->shown - 1].source &&
-                        slice_equal(best[page->shown].name, best[page->shown - 1].name);
-        if (node && !is_again) source->show(request, node);
-    }
-    if (!page->is_scanned || page->shown < count) {
+    for (size_t step = 1; take_step(page); step++) {
+        if (!turn_is_over(began_us, step)) continue;
+        if (buf_len(&out->buf) > PART_BYTES) reply_part(request);
         request_yield(request);
         return;
     }
     out_end(out);
     out_number(out, "total", page->total);
-    if (page->is_cut)
-        out_cursor(out, best[count - 1]);
+    if (is_overfull(page))
+        out_cursor(out, best_of(page)[page->limit - 1]);
     else
         out_null(out, "next");
     out_end(out);
@@ -137,9 +170,10 @@ void list_page(struct request *request, const struct listing *listing) {
 
 bool window_open(struct request *request, struct window *window) {
     slice cursor = query_text(request, "cursor");
+    uint64_t limit = query_limit(request);
     *window = (struct window){0};
     if (cursor.len && !parse_u64(cursor, &window->from)) return fail_cursor(request);
-    window->to = add_saturating(window->from, query_number(request, "limit", PAGE_DEFAULT, 1, PAGE_MAX));
+    window->to = add_saturating(window->from, MIN(limit, (uint64_t)WINDOW_MAX));
     if (!request_is_sound(request)) return false;
     out_object(&request->out, NULL);
     out_array(&request->out, "items");

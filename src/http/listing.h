@@ -5,7 +5,11 @@
 
 #define PAGED "limit cursor"
 
-enum { PAGE_DEFAULT = 100, PAGE_MAX = 1000 };
+enum { PAGE_DEFAULT = 100, PAGE_MAX = 100000 };
+
+static inline uint64_t query_limit(struct request *request) {
+    return query_number(request, "limit", PAGE_DEFAULT, 1, PAGE_MAX);
+}
 
 /* One page of a map, by falling rank and then by name: {"items": [...], "total": N, "next": CURSOR or null}.
  * The whole map is scanned for each page, in turns. The parameter `search` keeps the names that contain it. */
@@ -20,7 +24,8 @@ struct listing {
 
 void list_page(struct request *request, const struct listing *listing);
 
-/* The same reply for what is not in a map, in one turn, and with a place for a cursor. Offer it each item. */
+/* The same reply for what is not in a map, with a place for a cursor. It takes one turn, and so may give fewer than the
+ * limit. Offer it each item. */
 struct window {
     uint64_t from, to, seen;
 };

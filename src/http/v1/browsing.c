@@ -20,7 +20,7 @@ struct browse {
 
 static bool begin_browse(struct request *request, struct browse *browse) {
     browse->backwards = query_choice(request, "order", "oldest newest");
-    browse->left = query_number(request, "limit", PAGE_DEFAULT, 1, PAGE_MAX);
+    browse->left = query_limit(request);
     browse->body_max = query_number(request, "max_body", SIZE_MAX, 0, INT64_MAX);
     if (!query_offset(request, query_text(request, "cursor").len ? "cursor" : "from",
                       browse->backwards ? S("latest") : S("earliest"), &browse->at))
