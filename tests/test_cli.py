@@ -2,6 +2,7 @@
 
 import base64
 import http.server
+import json
 import os
 import pty
 import re
@@ -10,11 +11,12 @@ import subprocess
 import threading
 
 import pytest
-from amqp_clients import bind, publish
+from amqp_clients import bind, publish, x
 from certificates import Authority
 from cli_client import Command, numbered
 from harness import refusal, run, until
 from http_client import Api
+from resp import client
 
 
 def test_each_command_has_help_with_examples_and_is_in_the_manual():
@@ -42,6 +44,7 @@ def test_a_wrong_line_is_refused_before_anything_is_done(cli):
         ("backup f --namespace n", "unknown option --namespace"),
         ("topics --url amqp://localhost", "HTTP address"),
         ("tail c --channel --last 3", "keeps no messages"),
+        ("user grant app admin --namespace shop", "for the whole broker"),
     ]:
         assert cause in cli.refusal(*line.split(), status=2)
     assert cli.json("topics") == []
@@ -105,6 +108,19 @@ def test_topics_are_listed_past_one_page(cli, r):
     assert cli.table("topics", "--sort", "backlog", "-n", 1)[1][:3] == ["q", "queue", "1,200"]
     assert cli.table("topics", "q")[1][:3] == ["default", "shared", "1,200"]
     assert [message["offset"] for message in cli.json("peek", "q", "-n", 1100)] == list(range(1100))
+
+
+def test_a_long_list_comes_whole_and_in_order_in_large_pages(cli, api, r):
+    make = "for i = ARGV[1], ARGV[1] + 9999 do redis.call('XADD', string.format('t%05d', i), '*', 'n', i) end"
+    for first in range(0, 40_000, 10_000):
+        r.eval(make, 0, first)
+    names = [f"t{number:05}" for number in range(40_000)]
+    assert [row[0] for row in cli.table("topics")[1:]] == names
+    api.send("GET", "/v1/topics", limit=39_999)
+    page = json.load(api.connection.getresponse())
+    assert [each["name"] for each in page["items"]] == names[:-1]
+    assert [each["name"] for each in api.all("/v1/topics", cursor=page["next"])] == names[-1:]
+    assert "from 1 to 100000" in api.refusal(400, "GET", "/v1/topics", limit=100_001)
 
 
 @pytest.mark.parametrize("name", ["a/b c?d&e#f%41", "..", "größe"])
@@ -208,6 +224,21 @@ def test_a_dead_letter_is_traced_listed_and_redriven(cli, ch):
     assert cli.drain("q") == b"worse\n"
 
 
+def test_dead_letters_in_a_stream_are_listed(cli, ch):
+    ch.queue_declare("failed", durable=True, arguments=x(queue_type="stream"))
+    ch.queue_declare("q", arguments=x(dead_letter_exchange="", dead_letter_routing_key="failed"))
+    publish(ch, "q", "bad")
+    cli("work", "q", "-n", 1, "--attempts", 1, "--", "false")
+    assert [(each["topic"], each["body"]) for each in cli.json("dlq", "list")] == [("failed", "bad")]
+
+
+def test_top_keeps_lists_of_one_name_apart(cli):
+    client(cli.weir).rpush("jobs", "a", "b")
+    client(cli.weir, db=1).rpush("jobs", "c")
+    rows = cli.table("top", "-n", 1, "--interval", "10ms")[5:7]
+    assert [(" ".join(row[:3]), row[6]) for row in rows] == [("jobs (db 0)", "2"), ("jobs (db 1)", "1")]
+
+
 def test_stats_and_top(cli):
     cli("pub", "q", stdin=numbered(1500))
     assert re.search(rb"backlog +1,500: 1,500 ready", cli("stats"))
@@ -244,6 +275,7 @@ def test_completion(cli, shell, tmp_path):
     for line, words in {
         "weir pu": {"pub", "purge"},
         "weir dlq ": {"list", "redrive"},
+        "weir links re": {"remove", "reassign"},
         "weir sub --su": {"--subscription"},
         "weir sub --from ": {"earliest", "latest"},
         "weir sub --count 1 or": {"orders"},

@@ -4,6 +4,7 @@ import json
 
 import pytest
 import redis
+from access_clients import WITH_ROOT, As
 from amqp_clients import channel, drain, publish
 from cli_client import Command
 from resp import client
@@ -119,3 +120,11 @@ def test_a_login_a_database_and_a_target_that_is_not_weir(cli, source):
     assert "NOAUTH" in cli.refusal("import", f"{source.url}/3")
     cli("import", source.url.replace("//", "//:p%40ss@") + "/3")
     assert client(cli.weir, db=3).xlen("s") == 1
+
+
+def test_a_token_logs_in_at_the_redis_port_too(unstarted, source):
+    root = As(unstarted.start(*WITH_ROOT))
+    root.add("mover", admin=True)
+    source.xadd("s", {"body": "b"})
+    Command(unstarted, WEIR_TOKEN=root.token("mover")[1])("import", source.url)
+    assert root.browse("s") == ["b"]

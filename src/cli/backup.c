@@ -104,8 +104,7 @@ const struct subcommand backup_commands[] = {
                  "weir backup - --url https://broker:8443 | zstd > monday.weir.zst"},
     {"restore", "FILE [DIR]", 1, 2, run_restore, TAKES_JSON, .summary = "make a data folder from a backup",
      .about = "Unpacks a backup into DIR, on which a broker can then start. It refuses a folder that holds data, and a "
-              "backup "
-              "that is damaged or cut off. For FILE, - is standard input.",
+              "backup that is damaged or cut off. For FILE, - is standard input.",
      .examples = "weir restore monday.weir new-data && weir serve --data new-data\n"
                  "zstd -dc monday.weir.zst | weir restore - --verify",
      .options = (const struct cli_option[]){{"verify", NULL, "only check that the backup is whole"}, {0}}},

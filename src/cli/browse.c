@@ -136,7 +136,8 @@ static bool add_dead_letters(void *context, json_t *topic) {
     if (!json_is_true(json_at(topic, "dead_letters")))
         return fail(&browsing->sheet.cli->fault,
                     "no dead letters have been sent to '%s'; `weir dlq list` shows where they are", name);
-    return browse(browsing, name, json_at(topic, "queue") ? "default" : NULL, LISTED);
+    bool is_consumed = json_at(topic, "queue") && strcmp(text_at(topic, "queue.type"), "stream") != 0;
+    return browse(browsing, name, is_consumed ? "default" : NULL, LISTED);
 }
 
 static bool run_dlq_list(struct cli *cli) {

@@ -88,11 +88,10 @@ static const struct cli_option options[] = {
 const struct subcommand import_commands[] = {
     {"import", "SOURCE", 1, 1, run_import, TAKES_URL | TAKES_JSON, .options = options,
      .summary = "bring in RabbitMQ's definitions, Redis's streams or ActiveMQ's links",
-     .about = "If SOURCE is RabbitMQ's definitions.json, or - for standard input, declares its virtual hosts, queues, "
-              "exchanges, bindings and policies.\n"
+     .about = "If SOURCE is RabbitMQ's definitions.json, or - for standard input, declares its virtual hosts, users, "
+              "queues, exchanges, bindings and policies.\n"
               "If it is redis://[USER:PASSWORD@]HOST[:PORT][/DB], copies that database's streams with their ids, "
-              "groups, consumers and "
-              "pending entries. Redis is only read.\n"
+              "groups, consumers and pending entries. Redis is only read.\n"
               "If it is an activemq.xml, prints its networkConnectors as settings, and contacts no broker.\n"
               "Each way it lists what it could not carry over.",
      .examples = "rabbitmqctl export_definitions - | weir import -\n"

@@ -70,6 +70,13 @@ static void add_rates(json_t *now, json_t *before, uint64_t ms) {
     json_object_set_new(now, "rates", rates);
 }
 
+/* A Redis list may share its name with a topic, or with a list of another database. */
+static json_t *key_of(json_t *topic) {
+    return json_at(topic, "database")
+               ? json_sprintf("%s (db %u)", text_at(topic, "name"), (unsigned)number_at(topic, "database"))
+               : json_incref(json_at(topic, "name"));
+}
+
 /* The status, with the leading topics by name as `top`. */
 static json_t *read_frame(struct cli *cli, json_t *before) {
     json_t *frame = read_status(cli), *top = json_object(), *topic;
@@ -86,15 +93,17 @@ static json_t *read_frame(struct cli *cli, json_t *before) {
     uint64_t ms = number_at(frame, "now_ms") - number_at(before, "now_ms");
     add_rates(json_at(frame, "totals"), json_at(before, "totals"), ms);
     json_array_foreach (json_at(api->json, "items"), i, topic) {
-        add_rates(topic, json_object_get(json_at(before, "top"), text_at(topic, "name")), ms);
-        json_object_set(top, text_at(topic, "name"), topic);
+        json_t *key = key_of(topic);
+        add_rates(topic, json_object_get(json_at(before, "top"), json_string_value(key)), ms);
+        json_object_set(top, json_string_value(key), topic);
+        json_decref(key);
     }
     return frame;
 }
 
 static void show_frame(struct cli *cli, json_t *frame) {
     static const struct column columns[] = {
-        {"TOPIC", "name"},
+        {"TOPIC", "key"},
         {"IN/S", "rates.published", CELL_COUNT},
         {"OUT/S", "rates.delivered", CELL_COUNT},
         {"ACK/S", "rates.acknowledged", CELL_COUNT},
@@ -119,7 +128,7 @@ static void show_frame(struct cli *cli, json_t *frame) {
               COUNT(frame, "connections"), BYTES(frame, "memory.used_bytes"), BYTES(frame, "disk.used_bytes"));
     putchar('\n');
     json_object_foreach (json_at(frame, "top"), name, topic)
-        if (rows-- > 0) sheet_add(&sheet, topic);
+        if (rows-- > 0 && json_object_set_new(topic, "key", json_string(name)) == 0) sheet_add(&sheet, topic);
     sheet_show(&sheet);
     fputs(is_screen ? "" : "\n", stdout);
 }

@@ -241,7 +241,8 @@ const struct subcommand sub_commands[] = {
          "Takes messages and prints each body on a line. With --json it prints them whole, which suits binary bodies. "
          "Several at once share the messages, unless each has a subscription of its own.\n"
          "A message is acknowledged only once it has been written out. If the pipe closes or a signal comes, the rest "
-         "stay queued.",
+         "stay queued. A reader such as head takes more from the pipe than it shows, and those are gone: use --count "
+         "instead.",
      .examples = "weir sub jobs --count 1\n"
                  "weir sub orders --subscription audit --json | jq .key\n"
                  "weir sub logs --idle 0 > backlog.txt"},

@@ -83,10 +83,13 @@ static bool send_rights(struct api *api, const char *method, json_t *body) {
 static bool run_grant(struct cli *cli) {
     const char *user = cli->args[0], *pattern = cli->args[2];
     slice rights = slice_of(cli->args[1]);
-    if (slice_is(rights, "admin") || slice_is(rights, "no-admin"))
-        return pattern ? cli_misuse(cli, "%s takes no pattern", cli->args[1])
-                       : send_rights(api_at_broker(cli, "/v1/users/%s", user), "PUT",
-                                     json_pack("{sb}", "admin", slice_is(rights, "admin")));
+    bool is_of_admin = slice_is(rights, "admin") || slice_is(rights, "no-admin");
+    if (is_of_admin && (pattern || cli_flag(cli, "namespace") || cli_flag(cli, "regex")))
+        return cli_misuse(cli, "%s is for the whole broker, so it takes no pattern, --namespace or --regex",
+                          cli->args[1]);
+    if (is_of_admin)
+        return send_rights(api_at_broker(cli, "/v1/users/%s", user), "PUT",
+                           json_pack("{sb}", "admin", slice_is(rights, "admin")));
     if (!pattern) return cli_misuse(cli, "name a pattern, in quotes; '*' is every name");
     json_t *body = json_pack("{ss ss* sb so}", "pattern", pattern, "namespace", cli_text(cli, "namespace"), "regex",
                              cli_flag(cli, "regex"), "rights", parse_rights(rights));
