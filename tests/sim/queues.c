@@ -92,7 +92,11 @@ static void publish(struct sim *sim) {
 static void change_binding(struct sim *sim) {
     size_t number = below(&sim->dice, GRAVEYARD);
     bool binds = sim->model.queues.bound[number] = !one_in(&sim->dice, 5);
-    (binds ? exchange_bind : exchange_unbind)(fanout_of(sim), &queue_at(sim, number)->as_destination, S("key"), S(""));
+    struct destination *destination = &queue_at(sim, number)->as_destination;
+    if (binds)
+        exchange_bind(fanout_of(sim), destination, S("key"), S(""), NULL);
+    else
+        exchange_unbind(fanout_of(sim), destination, S("key"), S(""));
 }
 
 /* It shares records and packs with the others, and must leave no trace in them. */
