@@ -82,6 +82,40 @@ def reply_of_many_copies(weir):
     return logged(weir, client)
 
 
+def entry_named_many_times(command):
+    def refusal(weir):
+        client = wire(weir)
+        client.calls(["XADD", "s", 1, "f", bytes(4 * MIB)], "XGROUP CREATE s g 0")
+        client.send(command)
+        return logged(weir, client)
+
+    return refusal
+
+
+def range_of_the_few_large_elements(weir):
+    client = wire(weir)
+    for _ in range(80):
+        client.call("RPUSH uneven", bytes(4 * MIB))
+        client.call("LPUSH uneven", *[""] * 2000)
+    return client.call("LRANGE uneven -80 -1")
+
+
+def removal_of_every_other_element(weir):
+    client = wire(weir)
+    for _ in range(30):
+        client.call("RPUSH alternating", *["a", "b"] * 50_000)
+    return client.call("LREM alternating 0 a")
+
+
+def copies_in_a_transaction(command):
+    def refusal(weir):
+        client = wire(weir)
+        client.calls(["SET", "string", bytes(4 * MIB)], ["SADD", "set", bytes(4 * MIB)])
+        return client.calls("MULTI", *[command.format(number) for number in range(100)], "EXEC")[-1][-1]
+
+    return refusal
+
+
 def copies_for_many_queues(weir):
     ch = amqp.channel(weir)
     for number in range(100):
@@ -174,6 +208,13 @@ EXCESSES = {
     "redis picks": (redis_calls("SADD picks a", "SRANDMEMBER picks -1000000000"), "ERR"),
     "redis reply": (reply_of_many_copies, NO_MEMORY),
     "redis reply in a script": (redis_calls(["SET", "k", bytes(4 * MIB)], ["EVAL", MANY_GETS, 0]), "memory.limit"),
+    "redis streams read": (entry_named_many_times("XREAD STREAMS" + " s" * 200 + " 0" * 200), NO_MEMORY),
+    "redis entries claimed": (entry_named_many_times("XCLAIM s g c 0" + " 1" * 200 + " FORCE"), NO_MEMORY),
+    "redis list range": (range_of_the_few_large_elements, "ask for less"),
+    "redis list matches": (removal_of_every_other_element, "give a lower count"),
+    "redis copies": (copies_in_a_transaction("COPY string {}"), "OOM"),
+    "redis stored unions": (copies_in_a_transaction("SUNIONSTORE {} set"), "OOM"),
+    "redis stored bitmaps": (copies_in_a_transaction("BITOP NOT {} string"), "OOM"),
     "copies for queues": (copies_for_many_queues, "its copies would pass memory.limit"),
     "redis watches": (endless_watching, "OOM there is " + NO_MEMORY),
     "redis requests together": (many_unfinished(wire, b"*1\r\n$8000000\r\n"), "OOM there is " + NO_MEMORY),

@@ -36,6 +36,7 @@ static inline uint64_t deque_bytes(const struct deque *deque) {
 
 /* deque_read.c. As with a backlog, elements must be fetched before they are read. Only the last fetch holds. */
 enum read_result deque_fetch(struct deque *deque, struct reader *reader, size_t index, size_t count);
+bool deque_fetch_fits(struct deque *deque, size_t index, size_t count, size_t bytes_max); /* The stored ones. */
 
 /* Good until the next change. */
 struct deque_cursor {

@@ -85,6 +85,29 @@ enum read_result deque_fetch(struct deque *deque, struct reader *reader, size_t 
     return result;
 }
 
+/* A block's size is shared out among its live elements. */
+static uint64_t stored_bytes(struct backlog *backlog, uint64_t from, uint64_t to) {
+    uint64_t bytes = 0;
+    struct place at;
+    for (const struct block_row *row = backlog_row(backlog, from, &at); row && row->first < to;
+         row = table_next(&backlog->blocks, &at))
+        bytes += row->size * (MIN(to, backlog_row_end(backlog, at)) - MAX(from, row->first)) / MAX(row->live, 1);
+    return bytes;
+}
+
+bool deque_fetch_fits(struct deque *deque, size_t index, size_t count, size_t bytes_max) {
+    if (!deque->backlog || deque->backlog->bytes <= bytes_max) return true;
+    uint64_t bytes = 0;
+    for (size_t taken; count > 0 && bytes <= bytes_max; index += taken, count -= taken) {
+        const struct chunk *chunk = deque_locate(deque, index);
+        size_t at = index - deque->finger.index;
+        taken = MIN(count, chunk->count - at);
+        uint64_t from = run_offset(chunk, at, taken);
+        if (chunk->form != CHUNK_HELD) bytes += stored_bytes(deque->backlog, from, from + taken);
+    }
+    return bytes <= bytes_max;
+}
+
 bool deque_fetch_passing(const struct deque_cursor *cursor) {
     const struct chunk *chunk = chunks_of(cursor->deque)[cursor->chunk];
     if (chunk->form == CHUNK_HELD) return true;

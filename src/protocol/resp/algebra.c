@@ -103,6 +103,7 @@ static int by_size(const void *first, const void *second) {
 static int by_rank(const void *a, const void *b) { return ranked_compare(a, b); }
 
 void store_members(struct client *client, enum key_type type, const struct buf *members, const char *event) {
+    if (!check_may_copy(client)) return;
     size_t count = BUF_COUNT(members, struct ranked);
     struct key *old = key_find(client->database, client_hash(client, 1));
     if (count > 0) {

@@ -23,6 +23,12 @@ bool check_may_add(struct client *client) {
     return reply_error(client, "%s", admission_error(admission));
 }
 
+bool check_may_copy(struct client *client) {
+    size_t limit = client->resp->broker->options.memory_limit;
+    return client->scripting || client_env(client)->memory_used <= add_saturating(limit, memory_margin(limit)) ||
+           reply_error(client, "%s", admission_error(REFUSED_MEMORY));
+}
+
 bool check_client_quota(struct client *client, enum quota quota, uint64_t count) {
     struct fault fault;
     return quota_check(client->resp->keyspace->space, quota, count, &fault) ||
@@ -71,7 +77,10 @@ struct nesting client_nest(struct client *client) {
 
 void client_run_nested(struct client *client) {
     command_running(client)->run(client);
-    if (client->reader.pins) reader_release(client_store(client), &client->reader);
+    if (client->reader.pins) { /* It has read blocks, and any number of commands may follow in this turn. */
+        reader_release(client_store(client), &client->reader);
+        cache_shrink(client_store(client), client_store(client)->options.clean_bytes);
+    }
     buf_clear(&client->suspension.notes);
     client->resp->command_count++;
 }

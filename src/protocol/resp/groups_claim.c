@@ -66,7 +66,7 @@ static bool parse_claim_options(struct client *client, size_t arg, struct claim 
 
 static bool fetch_entries(struct client *client, const struct stream *stream, const struct message_id *ids,
                           size_t count, bool forces, bool with_bodies) {
-    struct gathering gathering = {0};
+    struct gathering gathering = {fetch_limit(client)};
     for (size_t i = 0; i < count; i++) {
         struct pending entry;
         gathering.result = read_worse(gathering.result, find_entry(client, stream, ids[i], forces, &entry));
@@ -134,7 +134,7 @@ static void on_xautoclaim(struct client *client) {
     struct subscription *group = claim.stream.group;
     const struct backlog *backlog = &claim.stream.topic->backlog;
     struct buf *chosen = command_scratch(client);
-    struct gathering gathering = {0};
+    struct gathering gathering = {fetch_limit(client)};
     struct pending_walk walk;
     size_t count = 0, gone = 0;
     const struct pending *pending = pending_by_id(&walk, group, NULL, lowest);

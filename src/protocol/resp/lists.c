@@ -7,7 +7,7 @@ bool fetch_elements(struct client *client, struct deque *list, struct range rang
     if (!list->backlog || range.count == 0) return true;
     /* One that is run again has its blocks, and has been let in. */
     if (range.count > 1 && !client->reader.pins &&
-        MIN(range.count * (deque_bytes(list) / list->value.length), list->backlog->bytes) > reply_limit(client))
+        !deque_fetch_fits(list, range.first, range.count, reply_limit(client)))
         return reply_too_large(client);
     return client_read(client, deque_fetch(list, &client->reader, range.first, range.count));
 }

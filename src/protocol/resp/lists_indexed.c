@@ -1,6 +1,8 @@
 /* lists_indexed.c: lists as arrays: by index and by value. */
 #include "protocol/resp/lists.h"
 
+enum { MATCH_COST = 256 }; /* Bytes, roughly, of cutting a stored run in two and journaling that. */
+
 static void on_llen(struct client *client) { on_length(client, KEY_LIST); }
 
 /* Negative indexes count from the end. *index is the list's length if there is no such element. */
@@ -84,9 +86,13 @@ static bool find_matches(struct client *client, const struct key *key, struct se
     if (length == 0) return true;
     struct deque_cursor cursor = deque_seek(key->list, search.backward ? length - 1 : 0);
     size_t compared = MIN(length, search.compared_max);
+    size_t allowed = key->list->backlog ? reply_limit(client) / MATCH_COST : SIZE_MAX;
     for (size_t left = compared; BUF_COUNT(found, size_t) < search.found_max; left--) {
         if (!deque_search(&cursor, search.value, search.backward, &left)) return client_read(client, READ_FAILED);
         if (left == 0) break;
+        if (BUF_COUNT(found, size_t) == allowed)
+            return reply_error(client, "ERR more than %zu elements of a stored list match; give a lower count",
+                               allowed);
         size_t passed = compared - left;
         if (search.skipped > 0)
             search.skipped--;

@@ -6,7 +6,6 @@
 #include "base/glob.h"
 #include "protocol/resp/command.h"
 #include "protocol/resp/doubles.h"
-#include "protocol/resp/lua/scripts.h"
 
 void reply_map(struct client *client, size_t pairs) {
     reply_head(client, client->resp3 ? '%' : '*', client->resp3 ? pairs : 2 * pairs);
@@ -18,12 +17,9 @@ void reply_integer(struct client *client, int64_t value) {
     reply_commit(client, wire_crlf(format_i64(to, value)));
 }
 
-/* One command can name a large value many times. Nothing more is written for a client or a script that is stopped for
- * that. */
 void reply_bulk(struct client *client, slice bytes) {
     size_t size = wire_bulk_size(bytes);
-    if (client->scripting ? script_may_take(client->resp->scripts, size) : conn_may_buffer(&client->conn, size))
-        reply_commit(client, wire_bulk(reply_reserve(client, size), bytes));
+    if (reply_may_take(client, size)) reply_commit(client, wire_bulk(reply_reserve(client, size), bytes));
 }
 
 void reply_decimal(struct client *client, uint64_t number) {
@@ -53,6 +49,7 @@ void reply_status(struct client *client, const char *text) { reply_line(client, 
 void reply_verbatim(struct client *client, slice text) { reply_formatted(client, "txt", text); }
 
 void reply_formatted(struct client *client, const char *name, slice text) {
+    if (!reply_may_take(client, text.len)) return;
     char padded[] = "   :";
     memcpy(padded, name, strnlen(name, 3));
     slice format = {padded, client->resp3 ? 4 : 0};

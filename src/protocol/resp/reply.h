@@ -2,7 +2,14 @@
 #pragma once
 
 #include "protocol/resp/client.h"
+#include "protocol/resp/lua/scripts.h"
 #include "protocol/resp/wire.h"
+
+/* One command can name a large value many times, so whatever writes a value asks first. If it is false, the client has
+ * been dropped or its script stopped, and the reply will never be read. */
+static inline bool reply_may_take(struct client *client, size_t size) {
+    return client->scripting ? script_may_take(client->resp->scripts, size) : conn_may_buffer(&client->conn, size);
+}
 
 static inline char *reply_reserve(struct client *client, size_t room) {
     return buf_reserve(client_env(client), conn_out(&client->conn), room);

@@ -4,8 +4,6 @@
 #include "core/subscription.h"
 #include "protocol/resp/command.h"
 
-#define XREAD_BYTES_MAX (64 * MIB) /* More than this is left for the next call. */
-
 struct stream {
     struct hashed name;
     struct topic *topic;        /* NULL if there is none. */
@@ -30,19 +28,21 @@ bool arg_highest_id(struct client *client, size_t arg, struct message_id *id);
 
 /* The offset of the first live entry above `id`. */
 enum read_result seek_after(struct client *client, struct topic *topic, struct message_id id, uint64_t *offset);
-/* Up to `count` entries from `from` on, within XREAD_BYTES_MAX. */
-enum read_result fetch_span(struct client *client, struct topic *topic, uint64_t from, uint64_t count,
-                            struct span *span);
 
 /* Up to span->count entries between two ids, from one end or the other. */
 bool fetch_range(struct client *client, struct topic *topic, struct message_id lowest, struct message_id highest,
                  bool backward, struct span *span);
 
-/* Fetches entries that lie anywhere, up to a limit on the blocks that this takes. */
+/* Of blocks, for one command that reads or claims. Unlike reply_limit, it does not fall as they come in. */
+static inline size_t fetch_limit(const struct client *client) {
+    return MIN(256 * MIB, memory_margin(client->resp->broker->options.memory_limit));
+}
+
+/* Fetches entries that lie anywhere, until their blocks have used up `bytes_left`. */
 struct gathering {
+    size_t bytes_left;
     enum read_result result;
     uint64_t from, to; /* Known to be in the last block. */
-    size_t blocks;
 };
 
 bool gather(struct client *client, struct gathering *gathering, struct topic *topic,

@@ -3,10 +3,7 @@
 
 #include "protocol/resp/streams.h"
 
-enum {
-    GATHERED_BLOCKS_MAX = 2048,
-    ONWARD_COUNT_MIN = 64, /* A range of this many is taken for a page of a longer read. */
-};
+enum { ONWARD_COUNT_MIN = 64 }; /* A range of this many is taken for a page of a longer read. */
 
 #define ID_BULK_MAX (WIRE_HEAD_MAX + 2 * (size_t)DECIMAL_MAX + 3)
 
@@ -103,15 +100,6 @@ enum read_result seek_after(struct client *client, struct topic *topic, struct m
     return id_increment(&id) ? backlog_seek_id(&topic->backlog, &client->reader, id, offset) : READ_OK;
 }
 
-enum read_result fetch_span(struct client *client, struct topic *topic, uint64_t from, uint64_t count,
-                            struct span *span) {
-    struct backlog *backlog = &topic->backlog;
-    uint64_t to = backlog_skip(backlog, from, &count), limited = backlog_skip_bytes(backlog, from, to, XREAD_BYTES_MAX);
-    *span = (struct span){backlog_next(backlog, from), limited,
-                          limited < to ? backlog_count(backlog, from, limited) : count};
-    return backlog_fetch(backlog, &client->reader, span->from, span->to, READ_ONWARD);
-}
-
 enum { RANGE_SEEK_BLOCKS = 4 };
 
 /* A range that is run again has its blocks, and has been let in. */
@@ -140,9 +128,11 @@ bool fetch_range(struct client *client, struct topic *topic, struct message_id l
 bool gather(struct client *client, struct gathering *gathering, struct topic *topic, uint64_t offset) {
     struct backlog *backlog = &topic->backlog;
     if ((offset >= gathering->from && offset < gathering->to) || !backlog_has(backlog, offset)) return true;
-    if (gathering->blocks++ == GATHERED_BLOCKS_MAX) return false;
+    if (gathering->bytes_left == 0) return false;
     struct place at;
-    gathering->from = backlog_row(backlog, offset, &at)->first;
+    const struct block_row *row = backlog_row(backlog, offset, &at);
+    gathering->bytes_left -= MIN(gathering->bytes_left, row->size);
+    gathering->from = row->first;
     gathering->to = backlog_row_end(backlog, at);
     gathering->result =
         read_worse(gathering->result, backlog_fetch(backlog, &client->reader, offset, offset + 1, READ_HERE));
@@ -177,16 +167,15 @@ static void reply_converted(struct client *client, const struct topic *topic, co
     struct letter letter = topic_letter(topic, entry, &room);
     buf_clear(&resp->converted);
     reply_array(client, 2 * letter_flatten(resp->env, &letter, add_pair, resp));
-    reply_raw(client, buf_slice(&resp->converted));
+    if (reply_may_take(client, buf_len(&resp->converted))) reply_raw(client, buf_slice(&resp->converted));
     buf_free(resp->env, &room);
 }
 
 void reply_entry(struct client *client, struct topic *topic, uint64_t offset, size_t extra_elements) {
     struct entry entry = backlog_entry(&topic->backlog, offset);
-    char *to = wire_head(reply_reserve(client, WIRE_HEAD_MAX + ID_BULK_MAX +
-                                                   (entry.encoding == ENCODING_FIELDS ? entry.payload.len : 0)),
-                         '*', 2 + extra_elements);
-    to = wire_id(client->resp, to, entry.id);
+    size_t size = WIRE_HEAD_MAX + ID_BULK_MAX + (entry.encoding == ENCODING_FIELDS ? entry.payload.len : 0);
+    if (!reply_may_take(client, size)) return;
+    char *to = wire_id(client->resp, wire_head(reply_reserve(client, size), '*', 2 + extra_elements), entry.id);
     reply_commit(client, entry.encoding == ENCODING_FIELDS ? slice_copy(to, entry.payload) : to);
     if (entry.encoding != ENCODING_FIELDS) reply_converted(client, topic, &entry);
 }

@@ -39,6 +39,7 @@ struct read {
     size_t group_arg; /* The consumer follows it. */
     size_t first_key, key_count;
     uint64_t count, timeout_ms;
+    size_t bytes_max;      /* For each stream. The rest is left for the next call. */
     int64_t claim_idle_ms; /* Or -1. */
 };
 
@@ -90,6 +91,7 @@ static bool parse_read(struct client *client, struct read *read) {
     if ((client->argc - read->first_key) % 2)
         return reply_error(client, "ERR Unbalanced '%s' list of streams: for each stream key an %s must be specified.",
                            client->command->name, read->grouped ? "ID or '>'" : "ID, '+', or '$'");
+    read->bytes_max = MIN(64 * MIB, fetch_limit(client) / read->key_count + 1);
     return !read->grouped || read->group_arg || reply_error(client, "ERR Missing GROUP option for XREADGROUP");
 }
 
@@ -134,6 +136,16 @@ static struct message_id noted_last_id(struct client *client, size_t number, con
     return BUF_ITEMS(notes, struct message_id)[number];
 }
 
+/* Up to `count` entries from `from` on. */
+static enum read_result fetch_span(struct client *client, const struct read *read, uint64_t from, uint64_t count,
+                                   struct portion *portion) {
+    struct backlog *backlog = &portion->stream.topic->backlog;
+    uint64_t to = backlog_skip(backlog, from, &count), limited = backlog_skip_bytes(backlog, from, to, read->bytes_max);
+    portion->span = (struct span){backlog_next(backlog, from), limited,
+                                  limited < to ? backlog_count(backlog, from, limited) : count};
+    return backlog_fetch(backlog, &client->reader, portion->span.from, limited, READ_ONWARD);
+}
+
 static enum read_result plan_plain(struct client *client, const struct read *read, size_t number,
                                    struct portion *portion) {
     struct topic *topic = portion->stream.topic;
@@ -141,11 +153,11 @@ static enum read_result plan_plain(struct client *client, const struct read *rea
     struct message_id after = noted_last_id(client, number, topic);
     if (!topic || topic->backlog.length == 0) return READ_OK;
     if (text.ptr[0] == '+')
-        return fetch_span(client, topic, backlog_previous(&topic->backlog, topic->backlog.end), 1, &portion->span);
+        return fetch_span(client, read, backlog_previous(&topic->backlog, topic->backlog.end), 1, portion);
     if (text.ptr[0] != '$') parse_id(text, 0, &after);
     uint64_t from;
     enum read_result result = seek_after(client, topic, after, &from);
-    return result == READ_OK ? fetch_span(client, topic, from, read->count, &portion->span) : result;
+    return result == READ_OK ? fetch_span(client, read, from, read->count, portion) : result;
 }
 
 static bool take_pending(struct client *client, struct portion *portion, struct gathering *gathering,
@@ -159,7 +171,7 @@ static bool take_pending(struct client *client, struct portion *portion, struct 
 static enum read_result plan_history(struct client *client, const struct read *read, struct message_id after,
                                      struct portion *portion) {
     const struct consumer *consumer = consumer_find(portion->stream.group, client->argv[read->group_arg + 1]);
-    struct gathering gathering = {0};
+    struct gathering gathering = {read->bytes_max};
     struct pending_walk walk;
     portion->is_history = true;
     const struct pending *pending =
@@ -170,7 +182,7 @@ static enum read_result plan_history(struct client *client, const struct read *r
 }
 
 static enum read_result plan_claims(struct client *client, const struct read *read, struct portion *portion) {
-    struct gathering gathering = {0};
+    struct gathering gathering = {read->bytes_max};
     struct pending_walk walk;
     struct buf spent = {0};
     uint64_t now_ms = client_env(client)->now_ms;
@@ -210,7 +222,9 @@ static enum read_result plan_grouped(struct client *client, const struct read *r
         return result;
     }
     if (portion->stream.group->warden && read->claim_idle_ms < 0 && portion->stream.group->held[HELD_RELEASED] > 0) {
-        result = plan_claims(client, &(struct read){.count = read->count, .claim_idle_ms = INT64_MAX}, portion);
+        struct read released = *read;
+        released.claim_idle_ms = INT64_MAX;
+        result = plan_claims(client, &released, portion);
         portion->are_retries = true;
         portion->claim_due_ms = NEVER;
         if (result != READ_OK || portion->pending_count == read->count) return result;
@@ -219,7 +233,7 @@ static enum read_result plan_grouped(struct client *client, const struct read *r
     uint64_t taken = offsets_next_in(&portion->stream.group->taken, from); /* Redriven to another group. */
     uint64_t count = MIN(read->count - portion->pending_count,
                          taken == UINT64_MAX ? taken : backlog_count(&portion->stream.topic->backlog, from, taken));
-    return result == READ_OK ? fetch_span(client, portion->stream.topic, from, count, &portion->span) : result;
+    return result == READ_OK ? fetch_span(client, read, from, count, portion) : result;
 }
 
 static enum read_result plan(struct client *client, const struct read *read, size_t number, struct portion *portion) {
@@ -266,7 +280,7 @@ static void serve_from_queue(struct client *client, const struct read *read, str
     struct delivery delivery;
     struct entry entry;
     size_t count = 0, bytes = 0;
-    for (bool found = true; count < read->count && bytes < XREAD_BYTES_MAX; count++, bytes += message_size(&entry)) {
+    for (bool found = true; count < read->count && bytes < read->bytes_max; count++, bytes += message_size(&entry)) {
         dispatcher_choose(dispatcher, &reader, &delivery, &entry, &found);
         if (!found) break;
         reply_entry(client, consumer->subscription->topic, entry.offset, read->claim_idle_ms < 0 ? 0 : 2);
