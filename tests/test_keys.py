@@ -30,6 +30,24 @@ def test_time_passes_while_the_broker_is_down(weir):
     assert client(weir.start()).mget("gone", "kept") == [None, "2"]
 
 
+@pytest.mark.parametrize(
+    ("slow", "lease"),
+    [
+        ("LCS a a LEN", "SET lock 1 PX 100000"),
+        (
+            ["EVAL", "for i = 1, 1e7 do end", 0],
+            ["EVAL", "return redis.call('set', 'lock', 1, 'px', 100000)", 0],
+        ),
+    ],
+    ids=["command", "script"],
+)
+def test_a_lease_counts_from_when_it_is_given(weir, slow, lease):
+    w = wire(weir)
+    w.call("SET a", "a" * 2000)
+    _, (seconds, microseconds), _, deadline = w.calls(slow, "TIME", lease, "PEXPIRETIME lock")
+    assert deadline - 100_000 >= int(seconds) * 1000 + int(microseconds) // 1000 - 1
+
+
 def test_a_key_that_was_made_again_after_it_expired_is_the_new_one_after_a_crash(weir, r):
     wire(weir).calls("RPUSH key old", "PEXPIRE key 1")
     until(lambda: not r.exists("key"))

@@ -91,6 +91,7 @@ bool arg_timeout_seconds(struct client *client, size_t arg, uint64_t *timeout_ms
 }
 
 bool arg_expiry(struct client *client, size_t arg, unsigned form, int64_t lowest, int64_t *expires_ms) {
+    if (!client->nested) env_read_clock(client_env(client)); /* A slow command before it must not shorten a lease. */
     int64_t given, base = form & SINCE_1970 ? 0 : (int64_t)client_env(client)->now_ms;
     if (!arg_integer(client, arg, &given, NULL)) return false;
     if (given < lowest || __builtin_mul_overflow(given, form & IN_SECONDS ? 1000 : 1, &given) ||

@@ -90,6 +90,7 @@ void client_unnest(struct client *client, const struct nesting *outer) {
     client->command = outer->command;
     client->subcommand = NULL;
     client->nested = client->reader.in_place = outer->nested;
+    if (!client->nested) env_read_clock(client_env(client)); /* Time stood still meanwhile, however long it took. */
 }
 
 static bool check_subscribed(struct client *client) {
