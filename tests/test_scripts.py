@@ -49,6 +49,19 @@ def test_a_runaway_that_has_not_written_is_just_stopped(unstarted, script):
     assert other.call("PING") == "PONG"
 
 
+def test_meeting_an_expired_key_is_not_writing(unstarted):
+    weir = unstarted.start("redis.script_timeout=50ms")
+    w, other = wire(weir), wire(weir)
+    pause = ["EVAL", "for i = 1, 2e6 do end", 0]  # No timer runs within a pipeline, so the key is still there.
+    stopped = w.calls("SET brief 1 PX 1", pause, ["EVAL_RO", "redis.call('get', 'brief') while true do end", 0])[-1]
+    assert stopped.endswith("(redis.script_timeout)")
+    assert other.call("PING") == "PONG"
+
+
+def test_a_read_only_script_does_not_publish(weir):
+    assert "not allowed from read-only" in wire(weir).call("EVAL_RO", "return redis.call('publish', 'news', 1)", 0)
+
+
 def test_a_script_of_few_but_heavy_steps_is_stopped(unstarted):
     w = wire(unstarted.start("redis.script_timeout=50ms"))
     script = "local s = ('x'):rep(2e7) for i = 1, 150 do s:upper() end"  # Under a thousand steps.

@@ -262,9 +262,9 @@ static void reply_stopped(struct scripts *scripts) {
          late ? client->resp->options.script_timeout_ms : scripts->memory_max / MIB,
          late ? "ms (redis.script_timeout)" : "MiB (a quarter of memory.limit)");
     env_log(scripts->env, LOG_WARNING, "%s", why.text);
-    reply_error(client, "ERR %s%s", why.text, script_has_written(run) ? "; weir reloads to undo its changes" : "");
-    if (script_has_written(run)) store_abandon(client_store(client), why.text);
-    client->shows_nothing = script_has_written(run) && client->transaction.state != EXECUTING;
+    reply_error(client, "ERR %s%s", why.text, run->has_written ? "; weir reloads to undo its changes" : "");
+    if (run->has_written) store_abandon(client_store(client), why.text);
+    client->shows_nothing = run->has_written && client->transaction.state != EXECUTING;
 }
 
 void script_run(struct client *client, const struct script *script, size_t key_count, bool read_only) {
@@ -281,7 +281,6 @@ void script_run(struct client *client, const struct script *script, size_t key_c
         .memory_before = scripts->env->memory_used,
         .deadline_us = monotonic_us() + client->resp->options.script_timeout_ms * 1000,
         .stack_top = (uintptr_t)__builtin_frame_address(0),
-        .records_before = client_store(client)->journaled_count,
     };
     size_t heap_before = scripts->heap.used;
     struct nesting outer = client_nest(client);

@@ -19,9 +19,10 @@ struct run {
     const struct script *script;
     size_t key_count;
     bool read_only;
+    bool has_written;         /* To the journal. A read that meets an expired key does not count. */
     bool resp3, client_resp3; /* What its commands reply in, and what it does. */
     size_t reply_at, memory_before;
-    uint64_t deadline_us, records_before;
+    uint64_t deadline_us;
     uintptr_t stack_top;
     int error_line;
     enum { RUNNING, OUT_OF_TIME, OUT_OF_MEMORY } state;
@@ -81,10 +82,6 @@ void check_memory(lua_State *lua, size_t wanted); /* These stop the script if it
 void check_time(lua_State *lua);
 void check_c_stack(lua_State *lua);                /* The interpreter does not, when C calls back into Lua. */
 char *packed_reserve(lua_State *lua, size_t room); /* In scripts->packed. */
-
-static inline bool script_has_written(const struct run *run) {
-    return client_store(run->client)->journaled_count != run->records_before;
-}
 
 /* values.c */
 void push_reply(lua_State *lua, slice reply);

@@ -38,23 +38,24 @@ static bool check_command(const struct run *run) {
     unsigned flags = command_running(client)->flags | client->command->flags;
     if (flags & (NEVER_QUEUED | NOT_SCRIPTED))
         return reply_error(client, "ERR This Redis command is not allowed from script");
-    if (flags & CHANGES && run->read_only)
+    if (flags & (CHANGES | PUBLISHES) && run->read_only)
         return reply_error(client, "ERR Write commands are not allowed from read-only scripts.");
-    return !(flags & ADDS) || run->script->has_header || script_has_written(run) || check_may_add(client);
+    return !(flags & ADDS) || run->script->has_header || run->has_written || check_may_add(client);
 }
 
 static void run_command(lua_State *lua, struct scripts *scripts) {
-    const struct run *run = &scripts->run;
+    struct run *run = &scripts->run;
     struct client *client = run->client;
     client->resp3 = run->resp3;
     if (!take_request(lua, scripts) || !command_resolve(client) || !check_command(run) || !command_is_allowed(client))
         return;
+    struct store *store = client_store(client);
+    unsigned flags = command_running(client)->flags;
+    uint64_t records_before = store->journaled_count;
     /* What it publishes must wait also for what it writes afterwards. */
-    if (command_running(client)->flags & PUBLISHES) {
-        struct store *store = client_store(client);
-        client->transaction.batch = run->read_only ? store_newest(store) : journal_begin_batch(&store->journal);
-    }
+    if (flags & PUBLISHES) client->transaction.batch = journal_begin_batch(&store->journal);
     client_run_nested(client);
+    run->has_written |= flags & (CHANGES | PUBLISHES) && store->journaled_count != records_before;
 }
 
 static int call(lua_State *lua, bool raises) {
