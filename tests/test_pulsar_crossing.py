@@ -18,7 +18,7 @@ from pulsar_clients import (
     take,
     texts,
 )
-from resp import client, ids
+from resp import client, ids, wire
 
 NUMBERED = [(f"k{number}", number) for number in range(10)]
 
@@ -108,6 +108,14 @@ def test_part_of_a_batch_is_removed(weir, r, reopen):
     acknowledge(consumer, messages)
     consumer.close()
     assert arrived(shared(connect(weir), "t")) == []
+
+
+def test_a_copy_that_a_batch_prevents_replaces_nothing(weir):
+    w = wire(weir)
+    w.calls("XADD t * f v", "SET target kept")
+    send_pairs(batching(connect(weir), "t"), NUMBERED)
+    assert "holds Pulsar's batches" in w.call("COPY t target REPLACE")
+    assert w.call("GET target") == b"kept"
 
 
 def test_a_queue_and_a_pulsar_consumer_share_a_batch(weir, ch):

@@ -40,7 +40,6 @@ static bool copy_messages(struct topic *topic, struct topic *copy, struct table 
         } else {
             if (!backlog_is_at_hand(backlog, offset) && !backlog_fetch_passing(backlog, offset)) return false;
             struct entry entry = backlog_entry(backlog, offset);
-            if (entry.span > 1) return false; /* A Pulsar batch, some of whose members may have gone. */
             topic_append_here(copy,
                               &(struct appended){entry.id, entry.encoding, .span = entry.span, .rest = entry.payload});
             offset = backlog_next(backlog, offset + 1);
@@ -92,11 +91,13 @@ static bool copy_stream(struct topic *topic, struct topic *copy) {
     return whole;
 }
 
-static bool is_readable(struct backlog *backlog) {
+/* Asked first, so that a copy that fails has replaced nothing. */
+static bool is_copyable(struct backlog *backlog) {
     struct place at;
     for (uint64_t offset = backlog->first; offset < backlog->end;) {
+        const struct block_row *row = backlog_row(backlog, offset, &at);
+        if (row->spanned > row->stored) return false; /* A Pulsar batch, some of whose members may have gone. */
         if (!backlog_fetch_passing(backlog, offset)) return false;
-        backlog_row(backlog, offset, &at);
         offset = backlog_next(backlog, backlog_row_end(backlog, at));
     }
     return true;
@@ -107,8 +108,8 @@ uint64_t key_stored_bytes(const struct key *key) {
 }
 
 bool key_copy(struct key *key, struct database *database, struct hashed name) {
-    if (key->type == KEY_STREAM && !is_readable(&key->stream->backlog)) return false;
-    if (key->type == KEY_LIST && key->list->backlog && !is_readable(key->list->backlog)) return false;
+    if (key->type == KEY_STREAM && !is_copyable(&key->stream->backlog)) return false;
+    if (key->type == KEY_LIST && key->list->backlog && !is_copyable(key->list->backlog)) return false;
     struct key *copy = key_find(database, name);
     if (copy) key_delete(copy);
     bool whole = true;
