@@ -216,6 +216,14 @@ def test_scripts_give_what_they_give_on_redis(weir, redis_port, protocol):
             assert ours.call("EVAL", script, 0) == theirs.call("EVAL", script, 0), script
 
 
+def test_each_command_of_redis_is_served_or_said_to_be_out_of_scope(weir, redis_port):
+    ours = wire(weir)
+    served = {each[0] for command in ours.call("COMMAND") for each in [command, *command[9]]}
+    with contextlib.closing(Wire(redis_port)) as theirs:
+        others = {*theirs.call("COMMAND LIST"), b"client|maint_notifications"} - served
+    assert [name for name in others if "outside weir's scope" not in ours.calls(name.split(b"|"))[0]] == []
+
+
 def test_keys_are_where_redis_finds_them(weir, redis_port):
     commands, ours = Commands(0, 0), wire(weir)
     commands.spoil = lambda words: words

@@ -32,7 +32,7 @@ const struct family families[] = {
     {0},
 };
 
-/* Redis's commands that weir has not, by what they are for. */
+/* Redis's commands and subcommands that weir has not, by what they are for. */
 static const struct {
     const char *what, *patterns;
 } out_of_scope[] = {
@@ -43,10 +43,14 @@ static const struct {
     {"modules", "module json.* ft.* ts.* bf.* cf.* cms.* topk.* tdigest.*"},
     {"hash fields that expire", "hexpire* hpexpire* httl hpttl hpersist hgetex hsetex"},
     {"functions (use EVAL)", "function fcall fcall_ro"},
-    {"Redis Cluster, Sentinel and replication",
-     "cluster asking readonly readwrite sentinel replicaof slaveof replconf sync psync failover role wait waitaof"},
+    {"Redis Cluster, Sentinel and replication", "cluster asking readonly readwrite sentinel replicaof slaveof replconf "
+                                                "sync psync failover role wait waitaof trimslots xidmprecord"},
     {"Redis's files", "save bgsave bgrewriteaof lastsave dump restore* migrate"},
     {"Redis's internals", "debug object memory monitor slowlog latency hotkeys shutdown lolwut"},
+    {"Redis's own users and settings", "acl|cat acl|*user acl|users acl|dryrun acl|genpass acl|l* acl|save config|re*"},
+    {"client-side caching and maintenance notices", "client|caching client|getredir client|track* client|maint*"},
+    {"pausing and muting of clients", "client|*pause client|reply"},
+    {"key flags and the script debugger", "command|getkeysandflags script|debug"},
     {"SORT and INCREX", "sort sort_ro increx"},
 };
 
@@ -83,24 +87,27 @@ const struct command *subcommand_find(const struct command *parent, slice name) 
     return NULL;
 }
 
-static const char *scope_missed(slice name) {
-    char lower[32];
-    if (name.len > sizeof lower) return NULL;
-    for (size_t i = 0; i < name.len; i++) lower[i] = ascii_lower(name.ptr[i]);
+static const char *scope_missed(const struct command *parent /* or NULL */, slice name) {
+    char lower[32], *to = parent ? slice_copy(slice_copy(lower, slice_of(parent->name)), S("|")) : lower;
+    if (name.len > (size_t)(lower + sizeof lower - to)) return NULL;
+    for (size_t i = 0; i < name.len; i++) *to++ = ascii_lower(name.ptr[i]);
     for (size_t i = 0; i < COUNT_OF(out_of_scope); i++)
         for (const char *pattern = out_of_scope[i].patterns, *end; *pattern; pattern = end + (*end == ' ')) {
             end = strchrnul(pattern, ' ');
-            if (glob_match(slice_between(pattern, end), (slice){lower, name.len})) return out_of_scope[i].what;
+            if (glob_match(slice_between(pattern, end), slice_between(lower, to))) return out_of_scope[i].what;
         }
     return NULL;
 }
 
 /* Clients know that a command is missing by how this starts. */
 static bool reply_unknown(struct client *client) {
-    const char *missed = scope_missed(client->argv[0]);
+    const struct command *parent = client->command;
+    slice name = client->argv[parent ? 1 : 0];
+    const char *missed = scope_missed(parent, name);
     if (missed)
-        return reply_error(client, "ERR unknown command '%.*s': %s are outside weir's scope", SHOWN(client->argv[0]),
-                           missed);
+        return reply_error(client, "ERR unknown %scommand '%.*s': %s are outside weir's scope", parent ? "sub" : "",
+                           SHOWN(name), missed);
+    if (parent) return reply_subcommand_error(client);
     if (client->scripting) return reply_error(client, "ERR Unknown Redis command called from script");
     struct buf *shown = command_scratch(client);
     for (size_t i = 1; i < client->argc && buf_len(shown) < 128; i++)
@@ -116,7 +123,7 @@ bool command_resolve(struct client *client) {
     if (!client->command) return reply_unknown(client);
     if (client->command->subcommands && client->argc > 1) {
         client->subcommand = subcommand_find(client->command, client->argv[1]);
-        if (!client->subcommand) return reply_subcommand_error(client);
+        if (!client->subcommand) return reply_unknown(client);
     }
     return command_takes(command_running(client), client->argc) ||
            (client->scripting ? reply_error(client, "ERR Wrong number of args calling Redis command from script")
