@@ -3,13 +3,15 @@
 enum { TEXTS_REPEATED = 15 };
 
 char *record_put(char *to, uint64_t object, const struct record *record) {
-    unsigned words = RECORD_WORDS, texts = record->repeats_texts ? 0 : RECORD_TEXTS;
+    unsigned words = RECORD_WORDS, texts = RECORD_TEXTS;
     while (words > 0 && record->word[words - 1] == 0) words--;
     while (texts > 0 && record->text[texts - 1].len == 0) texts--;
+    bool repeats = record->repeats_texts && texts > 0; /* A reader remembers only those that were not empty. */
     to = varint_put(to, object);
     *to++ = (char)record->type;
-    *to++ = (char)((record->repeats_texts ? TEXTS_REPEATED : texts) << 4 | words);
+    *to++ = (char)((repeats ? TEXTS_REPEATED : texts) << 4 | words);
     for (unsigned i = 0; i < words; i++) to = varint_put(to, record->word[i]);
+    if (repeats) return to;
     for (unsigned i = 0; i < texts; i++) to = slice_copy(varint_put(to, record->text[i].len), record->text[i]);
     return to;
 }

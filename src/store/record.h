@@ -16,7 +16,7 @@ struct record {
     uint8_t type;
     uint64_t word[RECORD_WORDS];
     slice text[RECORD_TEXTS];
-    bool repeats_texts; /* They are those of the last record that had any, and need not be written again. */
+    bool repeats_texts; /* Unless empty, they are those of the last record that had any, and are not written again. */
 };
 
 /* Takes designated initialisers too: RECORD(KEY_SET, {db, type}, {name}). */
