@@ -1,11 +1,13 @@
 """Between Pulsar and the other protocols, and what a topic made by Pulsar keeps."""
 
+import contextlib
 import random
 
 import pulsar
 import pytest
 from amqp_clients import Consumer, bind, channel, declare, drain, get, publish
-from harness import KIB, PATIENCE, until
+from harness import KIB, MIB, PATIENCE, until
+from http_client import Api
 from pulsar_clients import (
     acknowledge,
     arrived,
@@ -164,6 +166,24 @@ def test_both_copies_of_a_partitioned_message_are_recovered(unstarted, upset):
         r.xadd("t", {"body": number, "key": key})
     r = client(weir.crash())
     assert numbers(r.xrange("t")) == numbers(r.xrange("t-partition-0")) == NUMBERED
+
+
+def test_an_empty_message_is_recovered_empty_in_its_partition(unstarted):
+    weir = unstarted.start("topic.t.partitions=1")
+    with contextlib.closing(connect(weir)) as p:
+        shared(p, "t")
+    Api(weir).publish("t", "first", "", "last")
+    api = Api(weir.crash())
+    assert api.browse("t") == api.browse("t-partition-0") == ["first", "", "last"]
+
+
+def test_a_message_that_was_inflated_for_another_protocol_does_not_keep_its_memory(unstarted):
+    weir = unstarted.start("memory.limit=32MiB")
+    p, r = connect(weir), client(weir)
+    p.create_producer("t", compression_type=pulsar.CompressionType.ZSTD).send(bytes(4 * MIB))
+    before = r.info("memory")["used_memory"]
+    assert len(r.xrange("t")[0][1]["body"]) == 4 * MIB
+    until(lambda: r.info("memory")["used_memory"] < before + 2 * MIB)
 
 
 def test_a_non_persistent_topic_is_a_channel(weir, ch, r):

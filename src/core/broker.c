@@ -3,7 +3,7 @@
 #include "core/queue/dispatcher.h"
 #include "core/waiting.h"
 
-enum { TIMERS_PER_TURN = 1024 };
+enum { TIMERS_PER_TURN = 1024, PARCEL_KEPT_OPEN_MS = 1000 };
 
 static bool apply(struct object *object, const struct record *record) {
     return namespace_apply_create(CONTAINER_OF(object, struct broker, object), record);
@@ -17,9 +17,14 @@ static void set_options(struct broker *broker, const struct broker_options *opti
     broker->options.store.clean_bytes = MIN(options->store.clean_bytes, options->memory_limit / 16);
 }
 
+/* The parcel that it has open may be far larger than it was on the wire. */
+static void empty_converter(struct timer *timer) {
+    converter_free(&CONTAINER_OF(timer, struct broker, converter_emptying)->converter);
+}
+
 void broker_init(struct broker *broker, struct env *env, struct disk *disk, struct workers *workers,
                  const struct broker_options *options) {
-    *broker = (struct broker){.env = env, .timers = {.env = env}};
+    *broker = (struct broker){.env = env, .timers = {.env = env}, .converter_emptying = {empty_converter}};
     set_options(broker, options);
     store_init(&broker->store, env, disk, workers, &broker->options.store);
     list_init(&broker->signalled);
@@ -80,6 +85,7 @@ void broker_free(struct broker *broker) {
     buf_free(broker->env, &broker->routing.topics);
     buf_free(broker->env, &broker->routing.exchanges);
     buf_free(broker->env, &broker->routing.head);
+    timer_set(&broker->timers, &broker->converter_emptying, NEVER);
     converter_free(&broker->converter);
     store_free(&broker->store);
 }
@@ -123,6 +129,8 @@ bool broker_work(struct broker *broker) {
     timers_fire(&broker->timers, TIMERS_PER_TURN);
     broker_dispatch(broker);
     if (broker->abroad && broker->abroad->has_work) broker->abroad->work(broker->abroad);
+    if (broker->converter.opened.metadata && !broker->converter_emptying.slot)
+        timer_set(&broker->timers, &broker->converter_emptying, broker->env->now_ms + PARCEL_KEPT_OPEN_MS);
     return store_work(&broker->store) || broker_has_work(broker);
 }
 

@@ -40,6 +40,7 @@ struct broker {
     struct link laden_trays; /* Those that hold something. */
     struct fates fates;
     struct converter converter;
+    struct timer converter_emptying;
     struct {
         uint64_t count;
         struct buf topics, exchanges, head;

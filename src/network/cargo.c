@@ -72,5 +72,5 @@ bool cargo_payload_is_sound(const struct cargo *cargo, struct arena *arena) {
     if (cargo->encoding == ENCODING_FIELDS) return pairs_are_sound(cargo->rest);
     arena_reset(arena);
     return cargo->encoding == ENCODING_PARCEL && parcel_decode(arena, cargo->rest, &parcel) &&
-           parcel.metadata->batch_count <= 1;
+           parcel.metadata->batch_count <= 1 && parcel.metadata->uncompressed_size <= PARCEL_OPEN_MAX;
 }

@@ -39,7 +39,7 @@ struct converter {
 };
 
 void converter_init(struct converter *converter, struct env *env);
-void converter_free(struct converter *converter);
+void converter_free(struct converter *converter); /* Leaves it usable. */
 
 /* One that had no address is addressed to its topic. It points into the entry, the name, `room`, and the converter
  * until that is used again. */
