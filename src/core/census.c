@@ -54,7 +54,7 @@ static bool is_at_end(const struct subscription *subscription) {
 }
 
 bool subscription_has_finished(const struct subscription *subscription, uint64_t offset) {
-    return (is_at_end(subscription) || subscription_next_untaken(subscription, offset) != offset) &&
+    return (is_at_end(subscription) || !subscription_is_untaken(subscription, offset)) &&
            !pending_at(subscription, offset);
 }
 

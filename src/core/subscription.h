@@ -91,12 +91,26 @@ uint64_t subscription_lag(const struct subscription *subscription, struct messag
 uint64_t subscription_backlog(const struct subscription *subscription);
 
 /* taken.c */
-uint64_t subscription_next_untaken(const struct subscription *subscription, uint64_t from); /* Live; or the end. */
+/* A live one, or else the lower of `to` and the topic's end. It passes all that is taken, so ask no further than
+ * needed. */
+uint64_t subscription_first_untaken(const struct subscription *subscription, uint64_t from, uint64_t to);
 void subscription_take(struct subscription *subscription, uint64_t from, uint64_t to);
 void subscription_reset(struct subscription *subscription,
                         uint64_t next); /* Nothing is taken from there on, or pending. */
 void subscription_set_mark(struct subscription *subscription, uint64_t mark);
 void subscription_count_bytes(struct subscription *subscription, int64_t change);
+
+static inline uint64_t subscription_next_untaken(const struct subscription *subscription, uint64_t from) {
+    return subscription_first_untaken(subscription, from, UINT64_MAX);
+}
+
+static inline bool subscription_has_untaken(const struct subscription *subscription, uint64_t from, uint64_t to) {
+    return subscription_first_untaken(subscription, from, to) < to;
+}
+
+static inline bool subscription_is_untaken(const struct subscription *subscription, uint64_t offset) {
+    return subscription_first_untaken(subscription, offset, offset + 1) == offset;
+}
 
 static inline void subscription_stir(struct subscription *subscription, bool pulled) {
     struct abroad *abroad = topic_broker(subscription->topic)->abroad;

@@ -7,11 +7,11 @@ static void change(struct subscription *subscription, const struct record *recor
     store_change(topic_store(subscription->topic), &subscription->object, record);
 }
 
-uint64_t subscription_next_untaken(const struct subscription *subscription, uint64_t from) {
+uint64_t subscription_first_untaken(const struct subscription *subscription, uint64_t from, uint64_t to) {
     for (from = MAX(from, subscription->next);;) {
         uint64_t live = backlog_next(&subscription->topic->backlog, from);
-        from = offsets_next_out(&subscription->taken, live);
-        if (from == live) return from;
+        from = offsets_next_out(&subscription->taken, live, to);
+        if (from == live || from == to) return from;
     }
 }
 
@@ -23,7 +23,7 @@ void subscription_note_removal(struct subscription *subscription, uint64_t from,
 
 static void apply_take(struct subscription *subscription, uint64_t from, uint64_t to) {
     const struct backlog *backlog = &subscription->topic->backlog;
-    if (from <= subscription_next_untaken(subscription, 0)) {
+    if (!subscription_has_untaken(subscription, 0, from)) {
         subscription->next = subscription_next_untaken(subscription, to);
         subscription_note_removal(subscription, 0, subscription->next);
         return;
@@ -59,8 +59,8 @@ void subscription_take(struct subscription *subscription, uint64_t from, uint64_
         return;
     }
     uint64_t row_from = from - from % OFFSETS_PER_ROW, row_to = roundup(to, OFFSETS_PER_ROW);
-    if (subscription_next_untaken(subscription, row_from) < from) row_from += OFFSETS_PER_ROW;
-    if (row_from < row_to && subscription_next_untaken(subscription, to) < row_to) row_to -= OFFSETS_PER_ROW;
+    if (subscription_has_untaken(subscription, row_from, from)) row_from += OFFSETS_PER_ROW;
+    if (row_from < row_to && subscription_has_untaken(subscription, to, row_to)) row_to -= OFFSETS_PER_ROW;
     if (row_from < row_to) topic_collect(subscription->topic, row_from, row_to, subscription);
 }
 

@@ -4,7 +4,7 @@
 
 static bool has_consumed(const struct subscription *subscription, struct message_id id, uint64_t offset) {
     bool was_given = subscription->dispatcher
-                         ? subscription_next_untaken(subscription, offset) != offset
+                         ? !subscription_is_untaken(subscription, offset)
                          : id_compare(id, subscription->last_id) <= 0 || offsets_has(&subscription->taken, offset);
     return was_given && !pending_find(subscription, id);
 }
@@ -67,7 +67,7 @@ static uint64_t count_unconsumed(const struct topic *topic, uint64_t from, uint6
         for (const struct pending *pending = pending_from_offset(subscription, from, &at);
              pending && pending->offset < to; pending = table_next(&subscription->pending, &at))
             count += backlog_has(&topic->backlog, pending->offset) &&
-                     subscription_next_untaken(subscription, pending->offset) != pending->offset;
+                     !subscription_is_untaken(subscription, pending->offset);
         most = MAX(most, count);
     }
     return most;
@@ -111,8 +111,10 @@ static uint64_t remove_oldest(struct topic *topic, uint64_t from, uint64_t to, u
 
 static uint64_t remove_consumed(struct topic *topic, uint64_t from, uint64_t to, uint64_t count_max,
                                 const struct subscription *finished) {
-    MAP_EACH (subscription, &topic->subscriptions, struct subscription)
+    MAP_EACH (subscription, &topic->subscriptions, struct subscription) {
         if (subscription != finished) to = MIN(to, undelivered_from(subscription));
+        if (to <= from) return 0;
+    }
     uint64_t removed = 0;
     for (from = backlog_next(&topic->backlog, from); from < to && removed < count_max;) {
         uint64_t kept = first_pending_offset(topic, from, to);

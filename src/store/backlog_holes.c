@@ -59,17 +59,30 @@ uint64_t backlog_previous(const struct backlog *backlog, uint64_t offset) {
     return (hole && hole->to >= offset ? hole->from : offset) - 1;
 }
 
-uint64_t backlog_count(const struct backlog *backlog, uint64_t from, uint64_t to) {
-    if (from <= backlog->first && to >= backlog->end) return backlog->length;
-    from = MAX(from, backlog->first);
-    to = MIN(to, backlog->end);
-    if (from >= to) return 0;
+static uint64_t count_between(const struct backlog *backlog, uint64_t from, uint64_t to) {
     uint64_t count = to - from;
     struct place at;
     for (const struct hole *hole = hole_ending_after(backlog, from, &at); hole && hole->from < to;
          hole = table_next(&backlog->holes, &at))
         count -= MIN(hole->to, to) - MAX(hole->from, from);
     return count;
+}
+
+static bool has_most_holes_below(const struct backlog *backlog, uint64_t offset) {
+    struct place at, last;
+    return backlog->holes.rows && table_last(&backlog->holes, &last) && hole_starting_before(backlog, offset, &at) &&
+           2 * at.chunk > last.chunk;
+}
+
+/* A queue with a limit counts up to its cursor at each append, and has a hole beside each message that is retried. */
+uint64_t backlog_count(const struct backlog *backlog, uint64_t from, uint64_t to) {
+    if (from <= backlog->first && to >= backlog->end) return backlog->length;
+    from = MAX(from, backlog->first);
+    to = MIN(to, backlog->end);
+    if (from >= to) return 0;
+    if (from == backlog->first && has_most_holes_below(backlog, to))
+        return backlog->length - count_between(backlog, to, backlog->end);
+    return count_between(backlog, from, to);
 }
 
 uint64_t backlog_skip(const struct backlog *backlog, uint64_t from, uint64_t *count) {

@@ -65,13 +65,13 @@ uint64_t offsets_next_in(const struct table *set, uint64_t from) {
     return UINT64_MAX;
 }
 
-uint64_t offsets_next_out(const struct table *set, uint64_t from) {
+uint64_t offsets_next_out(const struct table *set, uint64_t from, uint64_t to) {
     struct place at;
-    for (const struct stretch *stretch = seek(set, from, &at); stretch && start_of(stretch->number) <= from;
-         stretch = table_next(set, &at)) {
+    for (const struct stretch *stretch = seek(set, from, &at);
+         stretch && start_of(stretch->number) <= from && from < to; stretch = table_next(set, &at)) {
         uint64_t gaps = ~stretch->bits & mask_of(stretch->number, from, UINT64_MAX);
-        if (gaps) return start_of(stretch->number) + (uint64_t)__builtin_ctzll(gaps);
-        from = start_of(stretch->number + 1);
+        from = start_of(stretch->number) + (gaps ? (uint64_t)__builtin_ctzll(gaps) : OFFSETS_PER_ROW);
+        if (gaps) break;
     }
-    return from;
+    return MIN(from, to);
 }

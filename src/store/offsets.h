@@ -13,9 +13,9 @@ uint64_t offsets_add(struct table *set, uint64_t from, uint64_t to);
 uint64_t offsets_remove(struct table *set, uint64_t from, uint64_t to);
 
 uint64_t offsets_count(const struct table *set, uint64_t from, uint64_t to);
-uint64_t offsets_next_in(const struct table *set, uint64_t from);  /* UINT64_MAX if there is none. */
-uint64_t offsets_next_out(const struct table *set, uint64_t from); /* The first from here that is no member. */
+uint64_t offsets_next_in(const struct table *set, uint64_t from);               /* UINT64_MAX if there is none. */
+uint64_t offsets_next_out(const struct table *set, uint64_t from, uint64_t to); /* The first non-member, or `to`. */
 
 static inline bool offsets_has(const struct table *set, uint64_t offset) {
-    return set->rows && offsets_next_out(set, offset) != offset;
+    return set->rows && offsets_next_out(set, offset, offset + 1) != offset;
 }

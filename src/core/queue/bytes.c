@@ -31,7 +31,7 @@ struct sizes {
 
 static uint64_t *share_of(const struct dispatcher *dispatcher, const struct entry *entry, struct sizes *sizes) {
     if (offsets_has(&dispatcher->out, entry->offset)) return &sizes->out;
-    if (subscription_next_untaken(dispatcher->subscription, entry->offset) == entry->offset) return &sizes->fresh;
+    if (subscription_is_untaken(dispatcher->subscription, entry->offset)) return &sizes->fresh;
     const struct pending *pending = pending_find(dispatcher->subscription, entry->id);
     return pending && pending_is_waiting(pending) ? &sizes->returned : &sizes->other;
 }

@@ -12,11 +12,11 @@ uint64_t dispatcher_ready(const struct dispatcher *dispatcher) {
     return live - MIN(live, subscription->taken_count + dispatcher->out_count) + subscription_returned(subscription);
 }
 
-uint64_t dispatcher_next_fresh(const struct dispatcher *dispatcher, uint64_t from) {
+uint64_t dispatcher_first_fresh(const struct dispatcher *dispatcher, uint64_t from, uint64_t to) {
     for (;;) {
-        uint64_t untaken = subscription_next_untaken(dispatcher->subscription, from);
-        from = offsets_next_out(&dispatcher->out, untaken);
-        if (from == untaken) return from;
+        uint64_t untaken = subscription_first_untaken(dispatcher->subscription, from, to);
+        from = offsets_next_out(&dispatcher->out, untaken, to);
+        if (from == untaken || from == to) return from;
     }
 }
 

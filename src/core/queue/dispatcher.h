@@ -100,7 +100,8 @@ static inline struct broker *dispatcher_broker(const struct dispatcher *dispatch
 
 /* choosing.c */
 uint64_t dispatcher_ready(const struct dispatcher *dispatcher);
-uint64_t dispatcher_next_fresh(const struct dispatcher *dispatcher, uint64_t from);
+/* As subscription_first_untaken. */
+uint64_t dispatcher_first_fresh(const struct dispatcher *dispatcher, uint64_t from, uint64_t to);
 uint64_t dispatcher_fresh_until(const struct dispatcher *dispatcher, uint64_t from); /* Which is fresh. */
 uint8_t dispatcher_level(const struct dispatcher *dispatcher, uint8_t priority);
 struct delivery delivery_of(const struct dispatcher *dispatcher, const struct entry *entry,
@@ -112,6 +113,14 @@ bool dispatcher_screen(struct dispatcher *dispatcher, const struct delivery *del
 /* The message to deliver next, fetched; *found says whether there is one. On the way, expired ones die. */
 enum read_result dispatcher_choose(struct dispatcher *dispatcher, struct reader *reader, struct delivery *delivery,
                                    struct entry *entry, bool *found);
+
+static inline uint64_t dispatcher_next_fresh(const struct dispatcher *dispatcher, uint64_t from) {
+    return dispatcher_first_fresh(dispatcher, from, UINT64_MAX);
+}
+
+static inline bool dispatcher_is_fresh(const struct dispatcher *dispatcher, uint64_t offset) {
+    return dispatcher_first_fresh(dispatcher, offset, offset + 1) == offset;
+}
 
 /* dead_letter.c */
 #define DEATH_SUBSCRIPTION_HEADER S("x-last-death-subscription")

@@ -98,16 +98,16 @@ enum read_result expiry_sweep(struct dispatcher *dispatcher, size_t *work) {
     struct span span = span_of(dispatcher, sweep.first);
     uint64_t now_ms = dispatcher_broker(dispatcher)->env->now_ms, spared = 0;
     bool with_returned = subscription->held[HELD_RELEASED] > 0;
-    uint64_t offset = with_returned ? span.from : dispatcher_next_fresh(dispatcher, span.from);
+    uint64_t offset = with_returned ? span.from : dispatcher_first_fresh(dispatcher, span.from, span.to);
     enum read_result result = backlog_fetch(backlog, &dispatcher->reader, offset, span.to, READ_HERE);
     if (result != READ_OK) return result;
 
     const struct sweep *scheduled = table_find(&dispatcher->sweeps, &sweep, &at);
     unschedule(dispatcher, scheduled, at);
-    for (; offset < span.to;
-         offset = with_returned ? backlog_next(backlog, offset + 1) : dispatcher_next_fresh(dispatcher, offset + 1)) {
+    for (; offset < span.to; offset = with_returned ? backlog_next(backlog, offset + 1)
+                                                    : dispatcher_first_fresh(dispatcher, offset + 1, span.to)) {
         struct entry entry = backlog_entry(backlog, offset);
-        bool is_fresh = !with_returned || dispatcher_next_fresh(dispatcher, offset) == offset;
+        bool is_fresh = !with_returned || dispatcher_is_fresh(dispatcher, offset);
         const struct pending *pending = is_fresh ? NULL : pending_find(subscription, entry.id);
         if (!is_fresh && !(pending && pending->consumer == HELD_RELEASED)) continue;
         uint64_t due_ms = expiry_of(dispatcher, &entry);

@@ -171,11 +171,10 @@ static void consider_ungrouped(struct pass *pass, const struct delivery *deliver
 static enum read_result consider_next(struct pass *pass, uint64_t *cursor, uint64_t end, struct receiver *only) {
     struct dispatcher *dispatcher = pass->dispatcher;
     struct backlog *backlog = dispatcher_backlog(dispatcher);
-    uint64_t fresh = dispatcher_next_fresh(dispatcher, *cursor),
-             returned = offsets_next_in(&dispatcher->keyed->returned, *cursor);
-    uint64_t offset = *cursor = MIN(MIN(fresh, returned), end);
+    uint64_t returned = offsets_next_in(&dispatcher->keyed->returned, *cursor);
+    uint64_t offset = *cursor = dispatcher_first_fresh(dispatcher, *cursor, MIN(returned, end));
     if (offset == end) return READ_OK;
-    bool is_live = offset == fresh || backlog_has(backlog, offset);
+    bool is_fresh = offset < returned, is_live = is_fresh || backlog_has(backlog, offset);
     enum read_result result = !is_live || backlog_is_at_hand(backlog, offset)
                                   ? READ_OK
                                   : backlog_fetch(backlog, &dispatcher->reader, offset, offset + 1, READ_ONWARD);
@@ -183,7 +182,7 @@ static enum read_result consider_next(struct pass *pass, uint64_t *cursor, uint6
     if (result != READ_OK || !is_live) return result;
 
     struct entry entry = backlog_entry(backlog, offset);
-    const struct pending *pending = offset == fresh ? NULL : pending_find(dispatcher->subscription, entry.id);
+    const struct pending *pending = is_fresh ? NULL : pending_find(dispatcher->subscription, entry.id);
     struct delivery delivery = delivery_of(dispatcher, &entry, pending);
     struct converter *converter = &dispatcher_broker(dispatcher)->converter;
     bool backs_off = pending && pending->consumer == HELD_BACKING_OFF;

@@ -105,7 +105,7 @@ static void deliver_part_of_batch(struct receiver *receiver, const struct delive
                              .members = memset(members, 0, howmany(entry->span, 64) * sizeof *members)};
     for (uint32_t i = 0; i < entry->span; i++) {
         struct entry member = entry_member(*entry, i);
-        bool is_fresh = dispatcher_next_fresh(dispatcher, member.offset) == member.offset;
+        bool is_fresh = dispatcher_is_fresh(dispatcher, member.offset);
         const struct pending *pending = is_fresh ? NULL : pending_find(dispatcher->subscription, member.id);
         if (!is_fresh && !(pending && pending->consumer == HELD_RELEASED)) continue;
         struct delivery delivery = delivery_of(dispatcher, &member, pending);

@@ -179,7 +179,7 @@ void dispatcher_settle(struct dispatcher *dispatcher, const struct delivery *del
 
 void dispatcher_acknowledge(struct dispatcher *dispatcher, uint64_t from, uint64_t to) {
     pending_forget_between(dispatcher->subscription, from, to);
-    if (subscription_next_untaken(dispatcher->subscription, from) >= to) return;
+    if (!subscription_has_untaken(dispatcher->subscription, from, to)) return;
     dispatcher_uncount_bytes(dispatcher, from, to);
     taking_flush(&(struct taking){dispatcher, from, to});
 }
