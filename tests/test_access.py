@@ -390,3 +390,10 @@ def test_a_clusters_users_outlive_its_leader(tmp_path):
         for node in followers:
             assert wire(node).call("PING").startswith(("NOAUTH", "CLUSTERDOWN"))
             until(lambda node=node: logs_in(node, ("boss", "s3cret")))
+
+
+def test_a_node_on_a_network_address_passes_nobody_to_a_leader_that_trusts_loopback(tmp_path):
+    with contextlib.closing(Cluster(tmp_path)) as cluster:
+        node = cluster.start().followers()[0]
+        node.restart(*cluster.settings(node), "server.bind=0.0.0.0")
+        until(lambda: "give all nodes the same settings" in str(wire(node).read()))

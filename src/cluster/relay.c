@@ -7,6 +7,7 @@
 #include "cluster/cluster.h"
 #include "cluster/internal.h"
 #include "net/conn.h"
+#include "server/doors.h"
 
 enum { WAIT_MS = 3000 /* For a leader. */, SILENT_MS = 30000, LINE_MAX_BYTES = 16 << 10 };
 
@@ -62,6 +63,15 @@ static bool find_door(const struct chair *leader, const char *all, slice wanted,
     return best;
 }
 
+/* A leader that listens on loopback alone trusts its clients to be on its machine, and may ask for no login. */
+static bool may_relay_to(const struct cluster *cluster, const struct fellow *leader) {
+    slice name;
+    struct host_port at;
+    for (slice doors = slice_of(leader->doors); next_door(&doors, &name, &at);)
+        if (!is_loopback(at.host)) return true;
+    return !doors_are_exposed(cluster->server->config);
+}
+
 /* It may have become the leader itself while the client waited. */
 static bool find_leader(const struct relay *relay, struct node_address *address) {
     const struct cluster *cluster = relay->cluster;
@@ -70,7 +80,8 @@ static bool find_leader(const struct relay *relay, struct node_address *address)
     if (node->life.serves)
         return find_door(chair_of_node(&node->options.peers, node->options.id), cluster->server->addresses.data,
                          own_door(relay), address);
-    return leader && find_door(&(struct chair){.address = leader->address}, leader->doors, own_door(relay), address);
+    return leader && may_relay_to(cluster, leader) &&
+           find_door(&(struct chair){.address = leader->address}, leader->doors, own_door(relay), address);
 }
 
 static uint64_t served_term(const struct node *node) {
