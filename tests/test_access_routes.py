@@ -11,6 +11,7 @@ from resp import wire
 
 ALL = "read write configure"
 SECRET = "network.secret=a secret that both brokers know"
+DEAD_TO_THEIRS = {"x-dead-letter-exchange": "", "x-dead-letter-routing-key": "theirs"}
 
 
 @pytest.fixture
@@ -29,6 +30,13 @@ def take_away(root, pattern, leaving=""):
 
 def destinations(root, exchange):
     return sorted(each["destination"] for each in root.all(f"/v1/exchanges/{exchange}/bindings"))
+
+
+def reject_one(weir, queue):
+    ch = amqp_as(weir, ROOT_USER)
+    ch.basic_publish("", queue, "dead")
+    ch.basic_reject(until(lambda: ch.basic_get(queue)[0]).delivery_tag, requeue=False)
+    ch.queue_declare(queue, passive=True)
 
 
 def restarted(weir, how):
@@ -112,6 +120,16 @@ def test_dead_letter_and_alternate_exchanges_are_closed_while_the_right_is_gone(
     assert root.browse("weir.dead-letters") == ["dead without"]
 
 
+def test_taking_the_last_right_does_not_open_a_way_that_was_closed(weir, root):
+    root.put("/v1/topics/theirs", {})
+    login = root.add("app", {"own": ALL, "theirs": "write"})
+    amqp_as(weir, login).queue_declare("own", durable=True, arguments=DEAD_TO_THEIRS)
+    take_away(root, "theirs")
+    take_away(root, "own")
+    reject_one(weir, "own")
+    assert (root.browse("theirs"), root.browse("weir.dead-letters")) == ([], ["dead"])
+
+
 def linked(new_weir, guarded_calls, grants):
     """A broker whose end of the link has a user, and one with no users."""
     guarded, free = new_weir(), new_weir()
@@ -181,3 +199,27 @@ def test_a_link_brings_only_what_its_user_may_write(new_weir):
     assert listener.read()[2] == b"open.c"
     assert ch.queue_declare("hidden", passive=True).method.message_count == 1
     root.refusal(404, "GET", "/v1/topics/bait")
+
+
+def test_the_dead_letter_exchange_of_a_queue_that_a_link_made_follows_its_users_rights(new_weir):
+    guarded, free, root = linked(new_weir, False, {"made": "read", "theirs": "write"})
+    root.put("/v1/topics/theirs", {})
+    ch = amqp_as(free, ("guest", "guest"))
+    ch.queue_declare("made", durable=True, arguments=DEAD_TO_THEIRS)
+    ch.basic_consume("made", print)
+    until(lambda: root.request("GET", "/v1/topics/made").status == 200)
+    assert "the dead-letter exchange of 'made'" in take_away(root, "theirs")[0]
+    free.stop()
+    reject_one(guarded, "made")
+    assert (root.browse("theirs"), root.browse("weir.dead-letters")) == ([], ["dead"])
+
+
+def test_the_secret_of_a_link_that_was_added_is_shown_nowhere(weir, root, new_weir):
+    other = new_weir().start("network.secret=hunter2hunter2")
+    root.put("/v1/links/out", {"url": f"weir://127.0.0.1:{other.port('network')}", "secret": "hunter2hunter2"})
+    until(lambda: root.get("/v1/links/out")["state"] == "up")
+    paths = "/v1/links /v1/network /v1/status /v1/topics /v1/namespaces /api/definitions /api/queues /metrics"
+    shown = [str(asker.request("GET", path).body) for asker in (root, As(other)) for path in paths.split()]
+    shown += [weir.log, other.log, str(redis_as(weir, ROOT_USER).keys())]
+    assert not [text for text in shown if "hunter2" in text]
+    assert not any(b"hunter2" in path.read_bytes() for path in other.files("*"))

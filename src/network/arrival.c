@@ -52,7 +52,7 @@ bool admit_found(struct bridge *bridge, struct cursor *in, struct fault *fault) 
     queue.space = leg->want->wish.space;
     if (!bridge_may(bridge, queue.space, CAN_WRITE, queue.name) || !bridge_may_declare(bridge, &queue)) return true;
     if (want_is_own(leg->want))
-        subscription_for(bridge->network, &queue);
+        subscription_for(bridge->network, &queue, bridge);
     else
         scout_report(leg->want, &queue, hops + 1);
     return true;
@@ -112,9 +112,11 @@ static void unload_queued(struct network *network, const struct cargo *cargo, co
     }
     uint64_t wanted_by = cargo->bound_for.len > 0 ? load_be(cargo->bound_for.ptr, 8) : network->id;
     if (!subscription)
-        subscription = copy_for(network, &(struct wish){wanted_by, .form = cargo->form & (uint8_t)~FORM_AUTO_DELETE,
-                                                        .space = cargo->space, .name = cargo->name,
-                                                        .subscription = cargo->subscription});
+        subscription =
+            copy_for(network,
+                     &(struct wish){wanted_by, .form = cargo->form & (uint8_t)~FORM_AUTO_DELETE, .space = cargo->space,
+                                    .name = cargo->name, .subscription = cargo->subscription},
+                     NULL);
     if (subscription && topic_next_id(subscription->topic, &id))
         enqueue(subscription, cargo, id);
     else

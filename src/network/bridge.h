@@ -96,9 +96,11 @@ void bridge_ping(struct bridge *bridge);
 void wire_hang_up(struct wire *wire, const char *why);
 
 /* rights.c */
+struct queue;
 struct wish;
 bool bridge_may(const struct bridge *bridge, slice space, unsigned want, slice name);
 bool bridge_may_declare(const struct bridge *bridge, const struct wish *queue);
+void bridge_vouch_for(const struct bridge *bridge, struct queue *queue); /* It has just made it. */
 /* CAN_READ for a want that it has brought, and CAN_WRITE for one that it would be told. */
 bool bridge_may_serve(const struct bridge *bridge, const struct wish *wish, unsigned right);
 bool bridge_check_user(const struct network *network, slice name, struct fault *fault);

@@ -36,10 +36,10 @@ static void add_user(struct network *network, struct subscription *subscription,
     write_users(subscription, buf_slice(&network->room));
 }
 
-struct subscription *copy_for(struct network *network, const struct wish *wish) {
-    if (wish->form & FORM_QUEUE) return subscription_for(network, wish);
+struct subscription *copy_for(struct network *network, const struct wish *wish, const struct bridge *by) {
+    if (wish->form & FORM_QUEUE) return subscription_for(network, wish, by);
     bool is_new = !subscription_named(network, wish);
-    struct subscription *subscription = subscription_for(network, wish);
+    struct subscription *subscription = subscription_for(network, wish, by);
     if (!subscription) return NULL;
     if (is_new) write_users(subscription, S(""));
     add_user(network, subscription, wish->origin);

@@ -1,6 +1,7 @@
 /* rights.c: what a link may do on this broker. One that is given a user reads and writes as that user's client would.
  */
 #include "core/access/login.h"
+#include "core/access/warrants.h"
 #include "core/naming.h"
 #include "network/station.h"
 
@@ -13,7 +14,13 @@ static struct login login_of(const struct bridge *bridge) {
 bool bridge_may(const struct bridge *bridge, slice space, unsigned want, slice name) {
     if (is_trusted(bridge)) return true;
     struct login login = login_of(bridge);
-    return login_may_in(&login, space, want, name);
+    return login_may_enter(&login, space) && login_may_in(&login, space, want, name);
+}
+
+void bridge_vouch_for(const struct bridge *bridge, struct queue *queue) {
+    if (is_trusted(bridge)) return;
+    struct login login = login_of(bridge);
+    way_vouch(&queue->as_destination.object, &login, true);
 }
 
 bool bridge_may_declare(const struct bridge *bridge, const struct wish *queue) {

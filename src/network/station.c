@@ -35,22 +35,25 @@ static bool has_station(const struct subscription *subscription) {
     return is_shared_abroad(subscription->topic) && !is_reader && subscription->node.name_len <= CARGO_NAME_MAX;
 }
 
-static struct subscription *queue_for(struct namespace *space, const struct topic *topic, const struct wish *wish) {
+static struct subscription *queue_for(struct namespace *space, const struct topic *topic, const struct wish *wish,
+                                      const struct bridge *by) {
     unsigned flags =
         (wish->form & FORM_DURABLE ? QUEUE_DURABLE : 0) | (wish->form & FORM_AUTO_DELETE ? QUEUE_AUTO_DELETE : 0);
-    struct queue *queue = topic && topic->queue ? topic->queue
-                          : wish->form & FORM_EXCLUSIVE
-                              ? queue_declare(space, wish->name, QUEUE_AUTO_DELETE, EXPIRES_TABLE)
-                              : queue_declare(space, wish->name, flags, wish->arguments);
+    struct queue *queue = topic ? topic->queue : NULL;
+    if (!queue) {
+        queue = wish->form & FORM_EXCLUSIVE ? queue_declare(space, wish->name, QUEUE_AUTO_DELETE, EXPIRES_TABLE)
+                                            : queue_declare(space, wish->name, flags, wish->arguments);
+        if (by) bridge_vouch_for(by, queue);
+    }
     return queue->dispatcher ? queue->dispatcher->subscription : NULL;
 }
 
 /* What has come over a link for another subscription has had its turn at this one, on the broker where it started. */
-struct subscription *subscription_for(struct network *network, const struct wish *wish) {
+struct subscription *subscription_for(struct network *network, const struct wish *wish, const struct bridge *by) {
     struct namespace *space = namespace_open(network->broker, wish->space);
     struct topic *topic = space ? topic_find_recent(space, wish->name) : NULL;
     if (!space || (topic && !is_shared_abroad(topic))) return NULL;
-    if (wish->form & FORM_QUEUE) return queue_for(space, topic, wish);
+    if (wish->form & FORM_QUEUE) return queue_for(space, topic, wish, by);
     if (!topic) topic = topic_open(space, wish->name, wish->form & FORM_KEEPS_CONSUMED ? TOPIC_KEEPS_CONSUMED : 0);
     struct subscription *subscription = subscription_find(topic, wish->subscription);
     if (subscription) return subscription;
@@ -175,7 +178,7 @@ static void find_subscription(struct station *station) {
         if (station->subscription || !wanted->want->best) continue;
         look_for_new_topic(station, &wanted->want->wish);
         if (!station->should_exist) continue;
-        struct subscription *subscription = copy_for(station->network, &wanted->want->wish);
+        struct subscription *subscription = copy_for(station->network, &wanted->want->wish, wanted->want->best->bridge);
         if (subscription && has_station(subscription)) attach(station, subscription);
     }
     station->should_exist = false;

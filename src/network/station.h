@@ -67,8 +67,9 @@ void station_touch(struct station *station);
 void stations_work(struct network *network);
 void stations_free(struct network *network);
 
-/* Made if need be, like the one that the wish comes from. NULL for a stream, or if there are too many namespaces. */
-struct subscription *subscription_for(struct network *network, const struct wish *wish);
+/* Made if need be, like the one that the wish comes from. NULL for a stream, or if there are too many namespaces.
+ * `by` answers for where a new queue's arguments lead, and may be NULL if it has none. */
+struct subscription *subscription_for(struct network *network, const struct wish *wish, const struct bridge *by);
 
 void topic_note_import(struct topic *topic); /* A message has come to it over a link. */
 
@@ -77,8 +78,9 @@ uint64_t station_take_census(struct station *station); /* Returns when to take t
 void station_welcome(struct want *want, const struct bridge *from, uint64_t trip_ms); /* A message came for it. */
 
 /* inquiries.c */
-struct subscription *copy_for(struct network *network, const struct wish *wish); /* subscription_for, for its origin. */
-void station_inquire(struct station *station);                                   /* It may delete the subscription. */
+/* subscription_for, for its origin. */
+struct subscription *copy_for(struct network *network, const struct wish *wish, const struct bridge *by);
+void station_inquire(struct station *station); /* It may delete the subscription. */
 
 /* proxies.c */
 void station_seat_proxies(struct station *station);

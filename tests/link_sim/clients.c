@@ -18,10 +18,12 @@ static uint64_t newest(struct site *site) { return store_newest(&site->broker.st
 
 static struct subscription *subscription_at(struct site *site, size_t queue) {
     bool is_named = queue == QUEUE_NAMED;
-    return subscription_for(&site->network, &(struct wish){.form = is_named ? 0 : FORM_QUEUE | FORM_DURABLE,
-                                                           .space = S("default"),
-                                                           .name = slice_of(queue_names[queue]),
-                                                           .subscription = S("named")});
+    return subscription_for(&site->network,
+                            &(struct wish){.form = is_named ? 0 : FORM_QUEUE | FORM_DURABLE,
+                                           .space = S("default"),
+                                           .name = slice_of(queue_names[queue]),
+                                           .subscription = S("named")},
+                            NULL);
 }
 
 void publish(struct site *site, bool is_broadcast) {

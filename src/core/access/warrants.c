@@ -129,8 +129,8 @@ static void review_binding(struct login *login, struct binding *binding, struct 
 
 static void review_way_on(struct login *login, struct warrant *warrant, struct buf *ended) {
     struct end from = end_of(warrant->way);
-    bool is_void = login_may_enter(login, from.space) &&
-                   !login_may_pass_on(login, from.space, from.name, from.arguments, &(struct denial){0});
+    if (!login_may_enter(login, from.space)) return; /* Open or closed, it does nothing for that user. */
+    bool is_void = !login_may_pass_on(login, from.space, from.name, from.arguments, &(struct denial){0});
     if (is_void == warrant->is_void) return;
     store_change(store_of(warrant), &warrant->object, RECORD(WARRANT_SET_VOID, {is_void}));
     if (!is_void) return;
