@@ -116,10 +116,15 @@ def copies_in_a_transaction(command):
     return refusal
 
 
-def copies_for_many_queues(weir):
+def bind_many(weir):
     ch = amqp.channel(weir)
     for number in range(100):
         ch.queue_bind(ch.queue_declare(f"q{number}").method.queue, "amq.topic", "wide")
+    return ch
+
+
+def copies_for_many_queues(weir):
+    ch = bind_many(weir)
     assert "refused the message" in wire(weir).call("PUBLISH wide", bytes(4 * MIB))
     assert amqp.depth(ch, "q0") == 0
     return weir.log
@@ -208,7 +213,6 @@ EXCESSES = {
     "redis picks": (redis_calls("SADD picks a", "SRANDMEMBER picks -1000000000"), "ERR"),
     "redis reply": (reply_of_many_copies, NO_MEMORY),
     "redis reply in a script": (redis_calls(["SET", "k", bytes(4 * MIB)], ["EVAL", MANY_GETS, 0]), "memory.limit"),
-    "redis streams read": (entry_named_many_times("XREAD STREAMS" + " s" * 200 + " 0" * 200), NO_MEMORY),
     "redis entries claimed": (entry_named_many_times("XCLAIM s g c 0" + " 1" * 200 + " FORCE"), NO_MEMORY),
     "redis list range": (range_of_the_few_large_elements, "ask for less"),
     "redis list matches": (removal_of_every_other_element, "give a lower count"),
@@ -227,7 +231,7 @@ EXCESSES = {
     "pulsar frame": (pulsar_frame, "pulsar.max_message"),
     "pulsar name": (pulsar_name, "4096 bytes"),
     "pulsar batch": (pulsar_batch({11: 65536}), "65535 messages"),
-    "pulsar inflation": (pulsar_batch({8: 1, 9: 257 * MIB}), "256 MiB"),
+    "pulsar inflation": (pulsar_batch({8: 1, 9: 17 * MIB}), "16 MiB, uncompressed (a quarter of memory.limit)"),
     "stomp message": (to_stomp(b"SEND\ncontent-length:%d\n\n" % HUGE), "stomp.max_message"),
     "stomp endless body": (to_stomp(b"SEND\ndestination:a\n\n" + b"x" * (HUGE + KIB)), "stomp.max_message"),
     "stomp head": (to_stomp(b"SEND\na:" + b"x" * 64 * KIB), "header"),

@@ -44,6 +44,7 @@ struct broker {
     struct {
         uint64_t count;
         struct buf topics, exchanges, head;
+        uint64_t refusal_logged_ms;
     } routing;             /* Room for the letter that is being posted. */
     struct link signalled; /* See waiting.h. */
     struct retention retention;
@@ -93,6 +94,12 @@ enum admission broker_admit(struct broker *broker, enum demand demand);
 enum admission namespace_admit(struct namespace *space, enum demand demand); /* The same, and its quotas. */
 bool broker_memory_full(struct broker *broker);
 size_t broker_memory_left(const struct broker *broker);
+
+/* For a command that has been admitted, and would make more than it was sent. A little is refused later than a lot. */
+static inline bool broker_can_spare(const struct broker *broker, size_t bytes) {
+    size_t limit = broker->options.memory_limit;
+    return broker->env->memory_used + bytes <= add_saturating(limit, (bytes > MIB ? 3 : 5) * memory_margin(limit));
+}
 
 void broker_dispatch(struct broker *broker); /* Serves waiting consumers, and applies limits. */
 bool broker_work(struct broker *broker);     /* Returns whether to call again without sleeping. */

@@ -85,6 +85,15 @@ static void add_head(struct request *request, struct buf *out, enum http_status 
     buf_add(env, out, S("\r\n"));
 }
 
+/* The net sees only its own buffers when it makes room, so a large one is not kept here. */
+static void hand_over(struct request *request) {
+    struct conn *conn = &request->visitor.conn;
+    struct buf *written = &request->out.buf;
+    bool is_large = written->capacity > 2 * MIB;
+    if (!is_large || conn_may_buffer(conn, buf_len(written))) buf_add(request->env, conn_out(conn), buf_slice(written));
+    if (is_large) buf_free(request->env, written);
+}
+
 void reply_part_after(struct request *request, uint64_t batch) {
     struct conn *conn = &request->visitor.conn;
     slice part = buf_slice(&request->out.buf);
@@ -96,7 +105,7 @@ void reply_part_after(struct request *request, uint64_t batch) {
     }
     if (part.len > 0 && request->parser.method != HTTP_HEAD) {
         if (speaks_chunks(request)) buf_printf(request->env, out, "%zx\r\n", part.len);
-        buf_add(request->env, out, part);
+        hand_over(request);
         if (speaks_chunks(request)) buf_add(request->env, out, S("\r\n"));
     }
     buf_clear(&request->out.buf);
@@ -123,6 +132,6 @@ void reply_finish(struct request *request) {
                  asked->status ? asked->status
                  : is_empty    ? HTTP_STATUS_NO_CONTENT
                                : HTTP_STATUS_OK);
-        if (has_body) buf_add(request->env, conn_out(conn), buf_slice(&request->out.buf));
+        if (has_body) hand_over(request);
     }
 }

@@ -107,6 +107,14 @@ uint64_t key_stored_bytes(const struct key *key) {
     return key->type == KEY_LIST ? deque_bytes(key->list) : key->type == KEY_STREAM ? key->stream->backlog.bytes : 0;
 }
 
+size_t key_held_bytes(const struct key *key) {
+    if (key->type == KEY_STRING) return key_string(key).len;
+    size_t bytes = 0;
+    for (size_t place = 0; key->type != KEY_LIST && key->type != KEY_STREAM && place < dict_length(key->dict); place++)
+        bytes += member_bytes(dict_member(key->dict, place)->node.name_len, dict_member(key->dict, place)->value_len);
+    return bytes;
+}
+
 bool key_copy(struct key *key, struct database *database, struct hashed name) {
     if (key->type == KEY_STREAM && !is_copyable(&key->stream->backlog)) return false;
     if (key->type == KEY_LIST && key->list->backlog && !is_copyable(key->list->backlog)) return false;

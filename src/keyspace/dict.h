@@ -38,6 +38,9 @@ static inline slice member_value(const struct member *member) {
     return (slice){member->bytes + member->node.name_len, member->value_len};
 }
 
+/* Roughly, with its share of the index and the ranking. */
+static inline size_t member_bytes(size_t name_len, size_t value_len) { return 96 + name_len + value_len; }
+
 /* A set's members count as 1. */
 static inline double member_score(const struct member *member) {
     double score = 1;

@@ -98,6 +98,7 @@ void key_move(struct key *key, struct database *database, slice name);
 /* copy.c. Returns false if the key cannot be read. A copy passes through memory, so see first how large it is. */
 bool key_copy(struct key *key, struct database *database, struct hashed name);
 uint64_t key_stored_bytes(const struct key *key); /* Of a list or a stream; otherwise 0. */
+size_t key_held_bytes(const struct key *key);     /* In memory, roughly, of the other types. It visits every member. */
 
 void key_write_string(struct key *key, size_t offset, slice bytes); /* Pads with zeroes up to `offset`. */
 void key_set_expiry(struct key *key, uint64_t expires_ms);

@@ -17,10 +17,10 @@ enum {
 };
 
 void net_init(struct net *net, struct env *env, struct event_base *events, const struct net_options *options) {
-    *net = (struct net){.env = env, .events = events, .options = *options};
+    *net = (struct net){.env = env, .events = events, .options = *options, .ceiling = SIZE_MAX};
     if (!options->memory_tight) net->options.memory_tight = SIZE_MAX;
-    struct link *lists[] = {&net->listeners, &net->conns,     &net->runnable, &net->yielded,   &net->stalled,
-                            &net->ending,    &net->unflushed, &net->gated,    &net->handshakes};
+    struct link *lists[] = {&net->listeners, &net->conns,     &net->runnable, &net->yielded,    &net->stalled,
+                            &net->ending,    &net->unflushed, &net->gated,    &net->handshakes, &net->held_back};
     for (size_t i = 0; i < COUNT_OF(lists); i++) list_init(lists[i]);
     net->input = mem_alloc(env, CARRIED_MAX + NET_TURN_BYTES);
     net->shared = mem_alloc(env, NET_SHARED_SIZE);
@@ -182,7 +182,6 @@ void net_run(struct net *net) {
         link_remove(&conn->turn);
         offer_buffered(conn);
     }
-    list_splice(&net->runnable, &net->yielded); /* They have had this turn. */
     if (net->env->memory_used > net->options.memory_tight) net_make_room(net);
     for (struct conn *conn; (conn = LIST_FRONT(&net->ending, struct conn, turn));) {
         link_remove(&conn->turn);
@@ -192,6 +191,13 @@ void net_run(struct net *net) {
         else
             list_move_last(&net->unflushed, &conn->output);
     }
+    net_raise_ceiling(net);
+    for (struct conn *conn;
+         net->env->memory_used <= net->ceiling && (conn = LIST_FRONT(&net->held_back, struct conn, turn));) {
+        link_remove(&conn->turn);
+        offer_buffered(conn);
+    }
+    list_splice(&net->runnable, &net->yielded); /* They have had this turn. */
 }
 
 /* Returns the number of bytes; with none, the connection may have changed state. */
@@ -219,6 +225,14 @@ static size_t receive(struct conn *conn, char *to) {
     return len && !conn->hung_up && !conn->top->closed ? layers_decode(conn, (slice){net->raw, len}, to) : 0;
 }
 
+/* Many small requests, each with a large answer, can come before any connection has been closed to make room. */
+static bool holds_back(struct conn *conn) {
+    struct net *net = conn->net;
+    if (net->env->memory_used <= net->ceiling || conn->protocol->is_vital || !conn_may_run(conn)) return false;
+    if (!link_listed(&conn->turn)) list_append(&net->held_back, &conn->turn);
+    return true;
+}
+
 /* A client that is paused or choked is still read: many write a whole pipeline before they read any reply. */
 static void on_readable(evutil_socket_t fd, short what, void *argument) {
     (void)fd, (void)what;
@@ -231,12 +245,12 @@ static void on_readable(evutil_socket_t fd, short what, void *argument) {
     } else if (carried <= CARRIED_MAX) {
         slice input = {net->input, carried + receive(conn, slice_copy(net->input, buf_slice(&conn->in)))};
         buf_free(net->env, &conn->in);
-        slice rest = slice_after(input, offer(conn, input));
+        slice rest = holds_back(conn) ? input : slice_after(input, offer(conn, input));
         if (rest.len > 0) buf_add(net->env, &conn->in, rest);
     } else if (carried <= net->options.input_max) {
         char *room = buf_reserve(net->env, &conn->in, NET_TURN_BYTES);
         buf_commit(&conn->in, room + receive(conn, room));
-        offer_buffered(conn);
+        if (!holds_back(conn)) offer_buffered(conn);
     } else {
         env_log(net->env, LOG_WARNING,
                 "disconnected %s: it sent more than %" PRIu64 " bytes ahead of the replies it read",

@@ -70,6 +70,8 @@ static inline bool conn_may_go_on(const struct conn *conn, size_t used) {
 
 /* For pushing what could as well wait on disk. It leaves room for replies below CONN_UNSENT_MAX. */
 static inline bool conn_is_congested(struct conn *conn) {
+    struct net *net = conn->net;
+    if (net->env->memory_used > net->ceiling) conn->congested = net->has_held_back = true;
     return conn->congested |= !conn_is_open(conn) || conn_unsent(conn) >= CONN_UNSENT_MAX / 2;
 }
 

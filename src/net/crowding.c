@@ -33,7 +33,7 @@ static size_t held_by(const struct conn *conn) {
 
 void net_make_room(struct net *net) {
     size_t total = 0, most = 0;
-    if (net->env->now_ms - net->scanned_in_vain_ms < SCAN_REST_MS) return;
+    if (net->env->now_ms - net->scanned_in_vain_ms < SCAN_REST_MS && net->env->memory_used <= net->ceiling) return;
     LIST_EACH (conn, &net->conns, struct conn, link) {
         total += held_by(conn);
         most = MAX(most, held_by(conn));
@@ -48,6 +48,16 @@ void net_make_room(struct net *net) {
         excess -= MIN(excess, held_by(conn));
         conn_turn_away(conn);
     }
+}
+
+/* Each turn may take something, since it takes clients to free memory. A flush tells the congested to go on. */
+void net_raise_ceiling(struct net *net) {
+    size_t allowed = net->awaits_reads ? 0 : net->env->memory_used + net->options.memory_margin / 2;
+    net->ceiling = MAX(net->options.memory_tight, allowed);
+    if (!net->has_held_back) return;
+    net->has_held_back = false;
+    LIST_EACH (conn, &net->conns, struct conn, link)
+        if (conn->congested) list_move_last(&net->unflushed, &conn->output);
 }
 
 void conn_note_overdraft(struct conn *conn, size_t used_before) {

@@ -61,13 +61,16 @@ struct net {
     struct tls *tls;                   /* The owner sets it, if TLS may be wanted. */
     const struct diversion *diversion; /* Or NULL. */
     struct link listeners, conns, handshakes;
-    struct link runnable, yielded, stalled, ending; /* Of conn.turn */
-    struct link unflushed, gated;                   /* Of conn.output */
+    struct link runnable, yielded, stalled, held_back, ending; /* Of conn.turn */
+    struct link unflushed, gated;                              /* Of conn.output */
     size_t conn_count;
     uint64_t scanned_in_vain_ms, crowding_logged_ms;
-    char *input;  /* Every read goes here, so an idle connection holds no buffer. */
-    char *raw;    /* Except that those with layers read here, and decode to `input`. */
-    char *shared; /* See conn_push. */
+    size_t ceiling; /* With more memory in use than this, pushes and new input are held back until the next turn. */
+    bool has_held_back;
+    bool awaits_reads; /* The owner sets it while memory is taken for reads from disk that have yet to finish. */
+    char *input;       /* Every read goes here, so an idle connection holds no buffer. */
+    char *raw;         /* Except that those with layers read here, and decode to `input`. */
+    char *shared;      /* See conn_push. */
     size_t shared_len;
     uint64_t shared_round; /* Changes whenever `shared` is emptied. */
     struct {
@@ -94,7 +97,10 @@ void net_run(struct net *net);
 void net_flush(struct net *net, uint64_t committed);
 void net_retry_stalled(struct net *net);
 
-static inline bool net_busy(const struct net *net) { return !list_empty(&net->runnable) || !list_empty(&net->ending); }
+static inline bool net_busy(const struct net *net) {
+    return !list_empty(&net->runnable) || !list_empty(&net->ending) || net->has_held_back ||
+           !list_empty(&net->held_back);
+}
 
 /* Adds the event with a timeout. Returns whether libevent took it. */
 static inline bool event_add_us(struct event *event, uint64_t us) {
@@ -115,6 +121,7 @@ void conn_flush(struct conn *conn);
 void conn_drained(struct conn *conn);
 void conn_turn_away(struct conn *conn); /* For want of memory. Not within its `receive`. */
 void net_make_room(struct net *net);
+void net_raise_ceiling(struct net *net); /* Once in a turn, when the connections that were closed have gone. */
 void conn_note_overdraft(struct conn *conn, size_t used_before); /* Neither counts its output. */
 void dial_free(struct conn *conn);
 void listeners_free(struct net *net);

@@ -33,6 +33,7 @@ void server_wake_by(struct server *server, uint64_t due_ms) {
 void server_take_input(struct server *server, bool may_sleep) {
     event_base_loop(server->events, may_sleep ? EVLOOP_ONCE : EVLOOP_ONCE | EVLOOP_NONBLOCK);
     env_read_clock(server->env);
+    server->net.awaits_reads = server->instance.broker.store.cache.loads > 0;
     net_run(&server->net);
 }
 

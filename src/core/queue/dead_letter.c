@@ -159,6 +159,15 @@ bool keeps_dead(const struct dispatcher *dispatcher, enum death death) {
            dispatcher->subscription->topic->delays_for;
 }
 
+bool death_must_wait(struct dispatcher *dispatcher, enum death death) {
+    const struct broker *broker = dispatcher_broker(dispatcher);
+    const struct store *store = &broker->store;
+    bool must = broker_memory_left(broker) == 0 && keeps_dead(dispatcher, death) &&
+                (store_lags(store, true) || store->cache.new_bytes > store->options.new_bytes);
+    dispatcher->deaths_wait |= must;
+    return must;
+}
+
 struct topic *dead_letter(struct dispatcher *dispatcher, const struct letter *letter,
                           enum death death) { // NOLINT(misc-no-recursion): see post
     struct namespace *space = dispatcher->subscription->topic->space;

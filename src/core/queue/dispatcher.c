@@ -3,6 +3,7 @@
 
 enum {
     DEATH_WORK = 8,
+    DEATH_REST_MS = 5,
     ABANDONED_AFTER_MS = 60000,
 };
 
@@ -203,6 +204,7 @@ static enum read_result bury_doomed(struct dispatcher *dispatcher, size_t *work)
     struct backlog *backlog = dispatcher_backlog(dispatcher);
     for (const struct pending *pending;
          *work < WORK_PER_TURN && (pending = pending_first_held(dispatcher->subscription, HELD_DOOMED));) {
+        if (death_must_wait(dispatcher, (enum death)pending->delivered_ms)) break;
         *work += DEATH_WORK;
         if (!backlog_has(backlog, pending->offset)) {
             pending_forget(dispatcher->subscription, pending->id);
@@ -248,6 +250,7 @@ static bool is_over_length(const struct dispatcher *dispatcher) {
 static enum read_result drop_oldest(struct dispatcher *dispatcher, size_t *work) {
     enum read_result result = READ_OK;
     for (bool found = true; *work < WORK_PER_TURN && found && is_over_length(dispatcher); *work += DEATH_WORK) {
+        if (death_must_wait(dispatcher, DIED_OF_LENGTH)) break;
         struct delivery delivery;
         struct entry entry;
         result = dispatcher_choose(dispatcher, &dispatcher->reader, &delivery, &entry, &found);
@@ -271,7 +274,8 @@ static void take_turn(struct dispatcher *dispatcher, size_t *work) {
     enum read_result result = bury_doomed(dispatcher, work);
     if (result == READ_OK) result = (keyed_is_in_charge(dispatcher) ? keyed_push : push)(dispatcher, work);
     if (result == READ_OK) result = drop_oldest(dispatcher, work);
-    while (result == READ_OK && *work < WORK_PER_TURN && expiry_next_due(dispatcher) <= now_ms)
+    while (result == READ_OK && *work < WORK_PER_TURN && expiry_next_due(dispatcher) <= now_ms &&
+           !death_must_wait(dispatcher, DIED_EXPIRED))
         result = expiry_sweep(dispatcher, work);
     if (result == READ_LATER) {
         link_remove(&dispatcher->due);
@@ -279,8 +283,9 @@ static void take_turn(struct dispatcher *dispatcher, size_t *work) {
         return;
     }
     reader_release(&broker->store, &dispatcher->reader);
-    timer_set(&broker->timers, &dispatcher->timer,
-              result == READ_FAILED ? now_ms + UNREADABLE_REST_MS : next_due(dispatcher));
+    uint64_t due_ms = dispatcher->deaths_wait ? now_ms + DEATH_REST_MS : next_due(dispatcher);
+    dispatcher->deaths_wait = false;
+    timer_set(&broker->timers, &dispatcher->timer, result == READ_FAILED ? now_ms + UNREADABLE_REST_MS : due_ms);
     if (result == READ_AGAIN) *work = WORK_PER_TURN;
     if (result != READ_FAILED && *work >= WORK_PER_TURN) dispatcher_wake(dispatcher);
 }

@@ -51,6 +51,7 @@ struct dispatcher {
     struct link due;  /* In the broker, while there may be something to do. */
     struct timer timer;
     struct reader reader;
+    bool deaths_wait; /* death_must_wait has said so in this turn. */
 
     struct table out;
     uint64_t out_count, out_bytes;
@@ -130,6 +131,8 @@ enum death { DIED_REJECTED, DIED_EXPIRED, DIED_OF_LENGTH, DIED_OF_DELIVERIES, DI
 extern const char *const death_reasons[];
 
 bool keeps_dead(const struct dispatcher *dispatcher, enum death death); /* Otherwise they are dropped, and counted. */
+/* Dead letters have no producer to slow down, so while memory is full they wait for the disk to catch up. */
+bool death_must_wait(struct dispatcher *dispatcher, enum death death);
 /* These return the topic that it was last stored in, if any. */
 struct topic *dead_letter(struct dispatcher *dispatcher, const struct letter *letter, enum death death);
 struct topic *dead_letter_entry(struct dispatcher *dispatcher, const struct entry *entry, enum death death);

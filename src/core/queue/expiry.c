@@ -111,7 +111,7 @@ enum read_result expiry_sweep(struct dispatcher *dispatcher, size_t *work) {
         const struct pending *pending = is_fresh ? NULL : pending_find(subscription, entry.id);
         if (!is_fresh && !(pending && pending->consumer == HELD_RELEASED)) continue;
         uint64_t due_ms = expiry_of(dispatcher, &entry);
-        if (due_ms > now_ms) {
+        if (due_ms > now_ms || death_must_wait(dispatcher, DIED_EXPIRED)) {
             spared++;
             sweep.due_ms = MIN(sweep.due_ms, due_ms);
             continue;

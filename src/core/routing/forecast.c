@@ -5,13 +5,18 @@ struct share {
     uint64_t count, bytes;
 };
 
-static bool fits(struct forecast *forecast, const struct topic *topic, size_t size) {
+enum { ENTRY_BYTES = 64 }; /* More than a block takes for a message, besides its letter. */
+
+static bool fits(struct forecast *forecast, const struct topic *topic, const struct letter *letter) {
     struct env *env = topic_broker(topic)->env;
     struct share *share = MAP_FIND(&forecast->shares, hash_id(&topic->object.id), struct share);
     if (!share) share = MAP_ADD(env, &forecast->shares, hash_id(&topic->object.id), struct share);
     share->count++;
-    share->bytes += size;
-    return share->count <= topic_room(topic) && !topic_refuses(topic, share->bytes);
+    share->bytes += letter->body.len;
+    forecast->largest = MAX(forecast->largest, letter_size(letter));
+    forecast->total += letter_size(letter) + ENTRY_BYTES;
+    return share->count <= topic_room(topic) && !topic_refuses(topic, share->bytes) &&
+           !copies_lack_memory(topic_broker(topic), forecast->largest, forecast->total);
 }
 
 const struct topic *forecast_add(struct forecast *forecast, struct namespace *space, const struct posting *posting) {
@@ -19,7 +24,7 @@ const struct topic *forecast_add(struct forecast *forecast, struct namespace *sp
     route(space, posting, topics);
     for (size_t i = 0; i < BUF_COUNT(topics, struct topic *); i++) {
         const struct topic *topic = BUF_ITEMS(topics, struct topic *)[i];
-        if (topic_selects(topic, &posting->letter) && !fits(forecast, topic, posting->letter.body.len)) return topic;
+        if (topic_selects(topic, &posting->letter) && !fits(forecast, topic, &posting->letter)) return topic;
     }
     return NULL;
 }
@@ -29,4 +34,5 @@ void forecast_clear(struct env *env, struct forecast *forecast) {
         map_remove(env, &forecast->shares, &share->node);
         mem_free(env, share);
     }
+    forecast->largest = forecast->total = 0;
 }

@@ -4,7 +4,8 @@
 #include "core/routing/post.h"
 
 struct forecast {
-    struct map shares; /* What each topic would have been given so far. */
+    struct map shares;     /* What each topic would have been given so far. */
+    size_t largest, total; /* Of the copies, in bytes. */
 };
 
 /* Counts it as posted, and returns a topic that would refuse it, or NULL. Nothing may be posted between calls. */

@@ -80,14 +80,24 @@ bool topic_selects(const struct topic *topic, const struct letter *letter) {
     return !topic->queue || !topic->queue->selector || selector_matches_letter(topic->queue->selector, letter);
 }
 
-/* Each topic has its copy in memory until a pack takes it, which cannot be in the middle of a command. */
-static bool lacks_memory(struct broker *broker, size_t size, size_t count) {
-    size_t limit = broker->options.memory_limit, total = size * count;
-    if (total <= MIB || broker->env->memory_used + total <= limit + MAX(3 * memory_margin(limit), 4 * size))
+bool copies_lack_memory(struct broker *broker, size_t largest, size_t total) {
+    struct env *env = broker->env;
+    if (broker_can_spare(broker, total) ||
+        env->memory_used + total <= add_saturating(broker->options.memory_limit, 4 * largest))
         return false;
-    env_log(broker->env, LOG_WARNING,
-            "refused a message of %zu bytes for %zu queues: its copies would pass memory.limit", size, count);
+    if (env->now_ms - broker->routing.refusal_logged_ms < 1000) return true;
+    broker->routing.refusal_logged_ms = env->now_ms;
+    env_log(env, LOG_WARNING, "refused a message of %zu bytes, and perhaps others: its copies would pass memory.limit",
+            largest);
     return true;
+}
+
+/* Selectors are run only if it depends on them. */
+static bool is_too_much_for(struct broker *broker, const struct buf *topics, const struct letter *letter, size_t size) {
+    size_t count = BUF_COUNT(topics, struct topic *), selecting = 0;
+    if (count < 2 || broker_can_spare(broker, size * count)) return false;
+    for (size_t i = 0; i < count; i++) selecting += topic_selects(BUF_ITEMS(topics, struct topic *)[i], letter);
+    return selecting > 1 && copies_lack_memory(broker, size, size * selecting);
 }
 
 /* Moves the topics that refused it to the front of `topics`. */
@@ -95,7 +105,7 @@ static void store_in(struct broker *broker, const struct posting *posting, struc
     struct copies copies = prepare_copies(broker, posting->letter, &posting->properties);
     slice headers = posting->properties.of[HEADERS];
     bool is_too_much =
-        lacks_memory(broker, copies.appended.prefix.len + copies.appended.rest.len, BUF_COUNT(topics, struct topic *));
+        is_too_much_for(broker, topics, &posting->letter, copies.appended.prefix.len + copies.appended.rest.len);
     for (size_t i = 0; i < BUF_COUNT(topics, struct topic *); i++) {
         struct topic *topic = BUF_ITEMS(topics, struct topic *)[i];
         if (!topic_selects(topic, &posting->letter)) continue;
@@ -111,6 +121,7 @@ static void store_in(struct broker *broker, const struct posting *posting, struc
         posted->last_stored = topic;
     }
     posted->durable = copies.journaled;
+    posted->lacked_memory = is_too_much;
     broker->stats.refused += posted->refused;
 }
 
@@ -223,7 +234,9 @@ void post_from_abroad(struct namespace *space, slice channel, const struct lette
         for (size_t i = 0; i < BUF_COUNT(topics, struct topic *); i++)
             if (!is_fed || is_fed(all[i], context)) *kept++ = all[i];
         buf_commit(topics, (char *)kept);
-        store_in_bound(space, channel, letter);
+        struct posted posted = store_in_bound(space, channel, letter);
+        if (posted.lacked_memory)
+            post_to_last_resort(space, &(struct letter){S("amq.topic"), channel, letter->properties, letter->body});
     }
     channels_publish(&space->channels,
                      &(struct publication){channel, letter->body, letter, .after_batch = after_batch,

@@ -20,7 +20,8 @@ struct posted {
     bool heard;               /* By a channel's listener. */
     struct topic *last_stored;
     bool durable;
-    bool limited; /* A queue's limits must be applied, by broker_dispatch, before it is given more. */
+    bool lacked_memory; /* So all its topics refused it. */
+    bool limited;       /* A queue's limits must be applied, by broker_dispatch, before it is given more. */
 };
 
 /* Parses the letter's properties into the posting, and checks what the broker acts on. */
@@ -31,6 +32,10 @@ struct posted post(struct namespace *space, const struct posting *posting);
 
 /* A route may lead to a durable subscriber whose selector keeps the letter out. */
 bool topic_selects(const struct topic *topic, const struct letter *letter);
+
+/* Each topic has its copy in memory until a pack takes it, which cannot be in the middle of a command. `total` is for
+ * all that the command would store, and `largest` for one message. A shortage is logged. */
+bool copies_lack_memory(struct broker *broker, size_t largest, size_t total);
 
 /* Stores it in that topic, whatever its address says. */
 void post_to_topic(struct topic *topic, const struct letter *letter);
@@ -49,7 +54,8 @@ struct posted post_from_channel(struct namespace *space, slice channel, slice pr
 struct posted post_to_channel(struct namespace *space, slice channel, const struct letter *letter,
                               uint64_t after_batch);
 
-/* The same for one that another broker has sent. `is_fed`, unless NULL, says which of the bound queues get it. */
+/* The same for one that another broker has sent. `is_fed`, unless NULL, says which of the bound queues get it.
+ * Nobody is there to be refused, so without memory for its copies it goes to weir.dead-letters. */
 void post_from_abroad(struct namespace *space, slice channel, const struct letter *letter, uint64_t after_batch,
                       bool (*is_fed)(const struct topic *topic, const void *context), const void *context);
 

@@ -92,6 +92,24 @@ static bool has_more_json(struct run *run) {
     return run->rest.len > 0;
 }
 
+/* Parsed, an empty object takes a hundred times its text. This looks at the first value in `text`, sound or not. */
+static bool has_too_many_parts(slice text) {
+    size_t parts = 0, depth = 0;
+    bool is_quoted = false;
+    for (size_t i = 0; text.len > HEADERS_MAX && i < text.len && parts <= HEADERS_MAX; i++) {
+        char c = text.ptr[i];
+        if (c == '"') is_quoted = !is_quoted;
+        if (is_quoted) {
+            i += c == '\\';
+            continue;
+        }
+        depth += c == '{' || c == '[';
+        parts += c == '{' || c == '[' || c == ',';
+        if ((c == '}' || c == ']') && depth-- <= 1) break;
+    }
+    return parts > HEADERS_MAX;
+}
+
 /* All of it is read before any is published, so that a mistake in it changes nothing. */
 static bool parse_some(struct request *request, struct run *run) {
     struct arena arena = {request->env};
@@ -99,9 +117,13 @@ static bool parse_some(struct request *request, struct run *run) {
     for (size_t i = 0, left = run->rest.len;
          i < PARSED_PER_TURN && left - run->rest.len < BYTES_PER_TURN / 4 && !fault.text[0] && has_more_json(run);
          i++) {
+        run->count++;
+        if (has_too_many_parts(run->rest)) {
+            fail(&fault, "it has more than %d values", HEADERS_MAX);
+            break;
+        }
         json_error_t error;
         json_t *json = json_loadb(run->rest.ptr, run->rest.len, JSON_DISABLE_EOF_CHECK | JSON_ALLOW_NUL, &error);
-        run->count++;
         if (json)
             add_message(run, &(struct form){json, &arena, &fault});
         else

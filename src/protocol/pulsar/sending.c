@@ -29,9 +29,12 @@ static bool unpack(struct peer *peer, struct sent *sent) {
         return peer_refuse(peer, NOT_ALLOWED_ERROR, "weir does not support replication markers");
     if (metadata->has_batch_count && (metadata->batch_count < 1 || metadata->batch_count > BATCH_MAX))
         return peer_refuse(peer, NOT_ALLOWED_ERROR, "a batch may have 1 to %d messages", BATCH_MAX);
-    if (metadata->uncompressed_size > PARCEL_OPEN_MAX || (uint32_t)metadata->chunks_size > PARCEL_OPEN_MAX)
-        return peer_refuse(peer, NOT_ALLOWED_ERROR, "a message or batch may take %zu MiB, uncompressed",
-                           PARCEL_OPEN_MAX / MIB);
+    /* To show it to another protocol takes three times its size. */
+    size_t open_max =
+        MIN(PARCEL_OPEN_MAX, MAX(peer->visitor.broker->options.memory_limit / 4, sent->parcel.payload.len));
+    if (metadata->uncompressed_size > open_max || (uint32_t)metadata->chunks_size > open_max)
+        return peer_refuse(peer, NOT_ALLOWED_ERROR, "a message or batch may take %zu MiB, uncompressed%s",
+                           open_max / MIB, open_max < PARCEL_OPEN_MAX ? " (a quarter of memory.limit)" : "");
     return true;
 }
 

@@ -58,10 +58,13 @@ static void expect_entries(const struct dict *dict, const struct ranked *entries
     map_probe(probes, count);
 }
 
-static void unite(struct client *client, struct formula *formula) {
+static bool unite(struct client *client, struct formula *formula) {
+    size_t memory_before = client_env(client)->memory_used;
     struct dict *all = formula->gathered = dict_create_scratch(client->resp->keyspace);
     for (const struct operand *operand = formula->operands; operand < formula->operands + formula->count; operand++)
         for (size_t place = 0; place < dict_length(operand->dict); place++) {
+            if (client_env(client)->memory_used > memory_before + MIB && !broker_can_spare(client->resp->broker, 0))
+                return reply_error(client, "%s", admission_error(REFUSED_MEMORY));
             expect_members(all, operand->dict, place);
             const struct member *member = dict_member(operand->dict, place);
             const struct member *known = operand == formula->operands ? NULL : dict_find(all, member_name(member));
@@ -72,10 +75,11 @@ static void unite(struct client *client, struct formula *formula) {
     for (size_t place = 0; place < dict_length(all); place++)
         BUF_PUSH(client_env(client), &formula->result, struct ranked,
                  {member_score(dict_member(all, place)), &dict_member(all, place)->node});
+    return true;
 }
 
 /* Keeps those of the first operand that all the others have, or that none has. */
-static void sift(struct client *client, struct formula *formula) {
+static bool sift(struct client *client, struct formula *formula) {
     const struct operand *first = formula->operands, *end = first + formula->count;
     uint64_t left = formula->limit ? (uint64_t)formula->limit : UINT64_MAX;
     for (size_t place = 0; place < dict_length(first->dict) && left > 0; place++) {
@@ -92,6 +96,7 @@ static void sift(struct client *client, struct formula *formula) {
         BUF_PUSH(client_env(client), &formula->result, struct ranked, {score, &member->node});
         left--;
     }
+    return true;
 }
 
 static int by_size(const void *first, const void *second) {
@@ -103,8 +108,9 @@ static int by_size(const void *first, const void *second) {
 static int by_rank(const void *a, const void *b) { return ranked_compare(a, b); }
 
 void store_members(struct client *client, enum key_type type, const struct buf *members, const char *event) {
-    if (!check_may_copy(client)) return;
-    size_t count = BUF_COUNT(members, struct ranked);
+    size_t count = BUF_COUNT(members, struct ranked), bytes = 0;
+    for (size_t i = 0; i < count; i++) bytes += member_bytes(BUF_ITEMS(members, struct ranked)[i].member->name_len, 0);
+    if (!check_may_copy(client, bytes)) return;
     struct key *old = key_find(client->database, client_hash(client, 1));
     if (count > 0) {
         struct dict *dict = dict_create(client->resp->keyspace, type == KEY_ZSET);
@@ -120,10 +126,7 @@ void store_members(struct client *client, enum key_type type, const struct buf *
     reply_count(client, count);
 }
 
-static void evaluate(struct client *client, struct formula *formula) {
-    assert(formula->operands);
-    if (formula->operation != DIFFERENCE) qsort(formula->operands, formula->count, sizeof *formula->operands, by_size);
-    (formula->operation == UNION ? unite : sift)(client, formula);
+static void conclude(struct client *client, struct formula *formula) {
     struct ranked *entries = BUF_ITEMS(&formula->result, struct ranked);
     size_t count = BUF_COUNT(&formula->result, struct ranked);
     if (formula->type == KEY_ZSET && formula->outcome != COUNT && count > 1)
@@ -138,6 +141,12 @@ static void evaluate(struct client *client, struct formula *formula) {
         reply_ranked_head(client, count, formula->with_scores);
     for (size_t i = 0; formula->outcome == SHOW && i < count; i++)
         reply_ranked(client, &entries[i], formula->with_scores);
+}
+
+static void evaluate(struct client *client, struct formula *formula) {
+    assert(formula->operands);
+    if (formula->operation != DIFFERENCE) qsort(formula->operands, formula->count, sizeof *formula->operands, by_size);
+    if ((formula->operation == UNION ? unite : sift)(client, formula)) conclude(client, formula);
     buf_free(client_env(client), &formula->result);
     if (formula->gathered) collection_retire(&formula->gathered->value);
 }

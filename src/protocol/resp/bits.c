@@ -209,7 +209,7 @@ static bool arg_bit_operation(struct client *client, enum bit_operation *operati
 
 static void on_bitop(struct client *client) {
     enum bit_operation operation;
-    if (!arg_bit_operation(client, &operation) || !check_may_copy(client)) return;
+    if (!arg_bit_operation(client, &operation) || !check_may_copy(client, 0)) return;
     size_t len = 0;
     struct key *key;
     for (size_t i = 3; i < client->argc; i++) {

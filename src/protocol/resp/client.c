@@ -23,9 +23,10 @@ bool check_may_add(struct client *client) {
     return reply_error(client, "%s", admission_error(admission));
 }
 
-bool check_may_copy(struct client *client) {
+bool check_may_copy(struct client *client, size_t bytes) {
     size_t limit = client->resp->broker->options.memory_limit;
-    return client->scripting || client_env(client)->memory_used <= add_saturating(limit, memory_margin(limit)) ||
+    bool has_room = client->scripting || client_env(client)->memory_used <= add_saturating(limit, memory_margin(limit));
+    return (has_room && (bytes <= MIB || broker_can_spare(client->resp->broker, bytes))) ||
            reply_error(client, "%s", admission_error(REFUSED_MEMORY));
 }
 

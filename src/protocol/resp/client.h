@@ -78,8 +78,9 @@ void client_take_request(struct client *client, struct request request);
 void client_rerun(struct client *client, struct request request); /* A command that was checked when it first came. */
 bool check_client_quota(struct client *client, enum quota quota, uint64_t count);
 bool check_may_add(struct client *client); /* For new data. Replies with an error if there is none. */
-/* The same, for data made from stored values. A transaction is let in once, and could multiply them without end. */
-bool check_may_copy(struct client *client);
+/* The same, for data made from stored values. A transaction is let in once, and could multiply them without end.
+ * `bytes` is its size, or 0 if that is no more than a request's. */
+bool check_may_copy(struct client *client, size_t bytes);
 
 /* What a command that runs others sets aside meanwhile. */
 struct nesting {

@@ -93,9 +93,10 @@ static bool parse_copy(struct client *client, struct database **database, bool *
 
 static bool copy(struct client *client, struct key *key, struct database *database) {
     if (!check_name_is_ours(client, key, database, client_hash(client, 2))) return false;
-    if (!check_client_quota(client, QUOTA_TOPICS, key->type == KEY_STREAM) || !check_may_copy(client)) return false;
+    if (!check_client_quota(client, QUOTA_TOPICS, key->type == KEY_STREAM)) return false;
     if (key_stored_bytes(key) > reply_limit(client))
         return reply_error(client, "ERR COPY may take %zu MiB at once", reply_limit(client) / MIB);
+    if (!check_may_copy(client, key_held_bytes(key))) return false;
     if (!key_copy(key, database, client_hash(client, 2)))
         return reply_error(client, "ERR the key cannot be copied: it is damaged, or holds Pulsar's batches");
     notify(client, database, "copy_to", 2);

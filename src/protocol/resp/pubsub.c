@@ -154,6 +154,8 @@ static void subscribe(struct client *client, struct mode mode) {
     }
     if (!check_client_quota(client, QUOTA_SUBSCRIPTIONS, new_count)) return;
     for (size_t i = 1; i < client->argc; i++) {
+        if (!broker_can_spare(client->resp->broker, 0)) conn_drop_for_memory(&client->conn);
+        if (!conn_is_open(&client->conn)) return;
         channels_join(mode.channels, mode.listener, mode.kind, client->argv[i]);
         begin_confirmation(client);
         reply_bulk(client, client->argv[i]);

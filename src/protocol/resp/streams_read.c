@@ -49,7 +49,7 @@ struct portion {
     bool is_history;
     bool are_retries; /* Its pending entries are given as if they were new. */
     bool from_queue;  /* The group is a queue's, whose dispatcher has at least one message for it. */
-    size_t pending_count;
+    size_t pending_count, pending_bytes;
     struct span span;
     uint64_t claim_due_ms; /* When the next pending entry could be claimed. */
 };
@@ -160,11 +160,17 @@ static enum read_result plan_plain(struct client *client, const struct read *rea
     return result == READ_OK ? fetch_span(client, read, from, read->count, portion) : result;
 }
 
+static size_t block_size_at(const struct portion *portion, uint64_t offset) {
+    return backlog_row(&portion->stream.topic->backlog, offset, &(struct place){0})->size;
+}
+
 static bool take_pending(struct client *client, struct portion *portion, struct gathering *gathering,
                          const struct pending *pending) {
+    uint64_t known_to = gathering->to;
     if (!gather(client, gathering, portion->stream.topic, pending->offset)) return false;
     BUF_PUSH(client_env(client), &client->resp->scratch, struct pending, *pending);
     portion->pending_count++;
+    if (gathering->to != known_to) portion->pending_bytes += block_size_at(portion, pending->offset);
     return true;
 }
 
@@ -334,11 +340,14 @@ static void read_streams(struct client *client, bool grouped) {
     if (!parse_read(client, &read)) return;
     struct portion portion = {0};
     enum read_result result = READ_OK;
-    for (size_t i = 0; i < read.key_count; i++) {
+    size_t planned = 0; /* A stream takes a block however small its share, so the later ones may have to wait. */
+    for (size_t i = 0, bytes = 0; i < read.key_count; i++) {
         if (!find_stream(client, &read, i, &portion.stream) ||
             !check_id_argument(client, &read, id_argument(client, &read, i)))
             return;
-        result = read_worse(result, plan(client, &read, i, &portion));
+        if (bytes / 2 > fetch_limit(client)) continue;
+        result = read_worse(result, plan(client, &read, planned++, &portion));
+        bytes += portion.pending_bytes + (portion.span.count ? block_size_at(&portion, portion.span.from) : 0);
         if (!check_memory(client, &read, &portion)) return;
     }
     if (!client_read(client, result)) return;
@@ -348,7 +357,7 @@ static void read_streams(struct client *client, bool grouped) {
     uint64_t claim_due_ms = NEVER;
     bool was_in_place = client->reader.in_place;
     client->reader.in_place = true;
-    for (size_t i = 0; i < read.key_count; i++) {
+    for (size_t i = 0; i < planned; i++) {
         if (read.key_count > 1 &&
             (!find_stream(client, &read, i, &portion.stream) || plan(client, &read, i, &portion) != READ_OK))
             continue;

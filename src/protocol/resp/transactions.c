@@ -1,6 +1,8 @@
 /* transactions.c: MULTI, EXEC and WATCH. A transaction's records share a batch, so a crash keeps all or none. */
 #include "protocol/resp/command.h"
 
+enum { GROWTH_MAX = 16 }; /* How much larger than in a request the smallest members are in memory. */
+
 static void unwatch(struct client *client) {
     struct transaction *transaction = &client->transaction;
     waiter_cancel(client->resp->broker, &transaction->watcher);
@@ -37,6 +39,19 @@ static void on_multi(struct client *client) {
     reply_ok(client);
 }
 
+/* A few short commands can copy, or show, far more than there is memory for. */
+static void run_within_memory(struct client *client, size_t memory_before, size_t reply_start) {
+    size_t used = client_env(client)->memory_used, taken = used - MIN(used, memory_before);
+    bool multiplies =
+        taken > MIB + GROWTH_MAX * buf_len(&client->transaction.queued); /* Its buffers may double next. */
+    if (taken > MIB && !conn_may_buffer(&client->conn, NET_TURN_OUTPUT)) reply_retract(client, reply_start);
+    if (taken > MIB && command_running(client)->flags & CHANGES &&
+        !broker_can_spare(client->resp->broker, multiplies ? taken : 0))
+        reply_error(client, "%s", admission_error(REFUSED_MEMORY));
+    else
+        client_run_nested(client);
+}
+
 static void run_queued(struct client *client) {
     struct transaction *transaction = &client->transaction;
     struct store *store = client_store(client);
@@ -47,9 +62,10 @@ static void run_queued(struct client *client) {
     uint64_t start = conn_position(&client->conn);
     struct nesting outer = client_nest(client);
     reply_array(client, transaction->count);
+    size_t memory_before = client_env(client)->memory_used, reply_start = reply_length(client);
     for (slice wire = buf_slice(&transaction->queued); wire.len > 0 && !store->abandoned;) {
         client_take_request(client, request_reparse(&client->resp->parser, &wire));
-        if (command_resolve(client)) client_run_nested(client);
+        if (command_resolve(client)) run_within_memory(client, memory_before, reply_start);
     }
     client_unnest(client, &outer);
     /* A PUBLISH in it may have set a hold for the same batch, further on, which conn_hold would take for enough. */

@@ -141,6 +141,12 @@ static bool post_to_all(struct stomp_session *session, struct sending *sending, 
     session->stomp->broker->stats.dropped += sending->has_expired;
     if (sending->has_expired) return true;
     finish_letter(session, posting);
+    size_t size = letter_size(&posting->letter), copies = 0;
+    for (size_t i = 0; sending->targets.count > 1 && i < sending->targets.count; i++)
+        copies += sending->targets.at[i].kind != TARGET_TOPIC || posting->is_scheduled ||
+                  route_from_channel(session->space, sending->targets.at[i].name);
+    if (copies > 1 && copies_lack_memory(session->stomp->broker, size, size * copies))
+        return fail(fault, "the message's copies for %zu destinations would pass memory.limit", copies);
     session->stomp->sender = session;
     for (size_t i = 0; i < sending->targets.count; i++) {
         struct posted posted = post_to_target(session, &sending->targets.at[i], posting);
