@@ -9,6 +9,7 @@ import time
 from pathlib import Path
 
 import amqp_clients
+import pulsar
 import pulsar_clients
 import pytest
 from harness import BUILD, PATIENCE, SANITIZERS, Weir, any_offset, until
@@ -118,6 +119,35 @@ def test_weir_serve_opens_what_a_killed_program_published(host, unstarted):
     weir.stop()
     host.start(weir.data).do("subscribe back")
     assert host.do("fetch") == "back from the server key="
+
+
+def test_each_message_of_a_batch_has_its_own_key_for_every_client(host, unstarted):
+    host.start(unstarted.data)
+    for topic in ("redis", "amqp", "pulsar"):
+        host.do(f"keyed {topic} 300 100")
+    host.kill()
+    weir, expected = unstarted.start(), [(str(number % 10), number) for number in range(300)]
+    assert [(fields["key"], int(fields["body"])) for _, fields in client(weir).xrange("redis")] == expected
+    ch = amqp_clients.channel(weir)
+    amqp_clients.declare_with_dead(ch, "amqp", message_ttl=0)
+    assert [(m.headers["x-key"], int(m.body)) for m in amqp_clients.Consumer(ch, "dead").take(300)] == expected
+    low, high = (pulsar_clients.bare(weir) for _ in range(2))
+    for consumer in (low, high):
+        consumer.subscribe("pulsar", kind=pulsar.ConsumerType.KeyShared, permits=0)
+    shares = [set(), set()]
+    for consumer in (low, high):
+        consumer.tell(pulsar_clients.FLOW, {1: 1, 2: 300})
+
+    def all_have_come():
+        for consumer, share in zip((low, high), shares, strict=True):
+            share.update(int(message.body) for message in consumer.arrived())
+        return len(shares[0] | shares[1]) == 300
+
+    until(all_have_come)
+    low_keys, high_keys = ({number % 10 for number in share} for share in shares)
+    assert low_keys
+    assert high_keys
+    assert not low_keys & high_keys
 
 
 def test_a_deleted_topic_is_gone_for_clients_and_after_a_kill(host):

@@ -242,11 +242,12 @@ bool topic_takes_bodies(const struct topic *topic) {
 }
 
 void topic_append_bodies(struct topic *topic, struct bodies *bodies) {
-    struct appended appended = {.encoding = ENCODING_BODIES,
+    if (bodies->count == 0) return;
+    struct appended appended = {.encoding = bodies->are_letters ? ENCODING_LETTERS : ENCODING_BODIES,
                                 .span = bodies->count,
                                 .prefix = {(const char *)bodies->ends, bodies->count * sizeof *bodies->ends},
                                 .rest = {bodies->bytes, bodies->size}};
-    if (bodies->count > 0 && topic_next_id(topic, &appended.id)) topic_append(topic, &appended);
+    if (topic_next_id(topic, &appended.id)) topic_append(topic, &appended);
     bodies->count = bodies->size = 0;
 }
 

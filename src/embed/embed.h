@@ -63,7 +63,7 @@ struct weir {
     uint64_t calls_ms, calls, looked_ms, last_ticket;
     size_t open_outlets;
     struct bodies *spare;
-    struct buf headers, properties, converted, gathered; /* For the message at hand. */
+    struct buf properties, converted, headers, parts; /* For the message at hand. */
     struct outlet outlets[OUTLETS];
 };
 
@@ -102,8 +102,11 @@ weir_status call_find_topic(weir *w, const char *name, struct topic **topic); /*
 /* intake.c */
 void intakes_flush(weir *w, const struct topic *topic); /* Tells the core of all acknowledgements so far. */
 
+/* publishing.c. Needs no turn. The message has been checked. False if it does not fit. */
+bool bundle_add(struct bodies *bodies, const weir_message *message);
+
 /* outlets.c */
-bool outlet_take(weir *w, slice name, slice body);       /* Without the turn. If false, publish it the slow way. */
-void outlet_offer(weir *w, struct topic *topic);         /* After publishing the slow way. */
+bool outlet_take(weir *w, slice name, const weir_message *message); /* Without the turn. If false, go the slow way. */
+void outlet_offer(weir *w, struct topic *topic);                    /* After publishing the slow way. */
 void outlet_flush(weir *w, slice name, bool stays_open); /* If not, it has no room until the loop looks, or an offer. */
 void outlets_look(weir *w, bool close_all);

@@ -76,7 +76,7 @@ static weir *create(const weir_options *options) {
 }
 
 static void destroy(weir *w) {
-    struct buf *rooms[] = {&w->headers, &w->properties, &w->converted, &w->gathered};
+    struct buf *rooms[] = {&w->properties, &w->converted, &w->headers, &w->parts};
     for (size_t i = 0; i < COUNT_OF(rooms); i++) buf_free(&w->env, rooms[i]);
     mem_free(&w->env, w->spare);
     config_free(&w->config);

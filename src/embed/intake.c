@@ -130,7 +130,7 @@ static void on_delivery(struct receiver *receiver, const struct handover *handov
     weir *w = intake->w;
     const struct delivery *delivery = handover->delivery;
     struct lot *lot;
-    if (handover->entry->encoding == ENCODING_BODIES) {
+    if (entry_is_bundle(handover->entry)) {
         lot = lot_of_run(w, handover->entry, delivery->count);
     } else {
         struct letter letter = topic_letter(handover->dispatcher->subscription->topic, handover->entry, &w->converted);
@@ -153,10 +153,8 @@ static void on_cancelled(struct receiver *receiver) {
     intake_end(intake, WEIR_NOT_FOUND);
 }
 
-static void on_released(struct receiver *receiver) { (void)receiver; /* It goes with its intake. */ }
-
 static const struct tray_calls intake_calls = {
-    .is_congested = is_congested, .deliver = on_delivery, .cancelled = on_cancelled, .release = on_released};
+    .is_congested = is_congested, .deliver = on_delivery, .cancelled = on_cancelled};
 
 static void on_heard(struct listener *listener, const struct channel *via, const struct publication *publication) {
     (void)via;

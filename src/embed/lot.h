@@ -1,4 +1,4 @@
-/* lot.h: one delivery's messages, copied out of the core: a run of bare bodies, or a single message of any kind. */
+/* lot.h: one delivery's messages, copied out of the core: a run of a bundle, or a single message of any kind. */
 #pragma once
 
 #include "embed/embed.h"
@@ -12,7 +12,8 @@ struct lot {
     uint64_t ticket, after_batch;
     size_t size;
     weir_delivery first;
-    const uint32_t *starts; /* Of a run: where each body starts, from the first one's on, and where the last ends. */
+    const weir_message *messages; /* Or NULL, for bare bodies. Then... */
+    const uint32_t *starts;       /* ...where each starts, from the first one's on, and where the last ends. */
     uint32_t count, fetched, gone;
     uint32_t settled_from, settled_to;
     uint32_t states[];
@@ -23,8 +24,11 @@ struct lot *lot_of_letter(weir *w, const struct letter *letter, slice channel); 
 
 static inline void lot_member(const struct lot *lot, uint32_t member, weir_delivery *delivery) {
     *delivery = lot->first;
-    if (!lot->starts) return;
     delivery->offset += member;
+    if (lot->messages) {
+        delivery->message = lot->messages[member];
+        return;
+    }
     delivery->message.body.data += lot->starts[member] - lot->starts[0];
     delivery->message.body.size = lot->starts[member + 1] - lot->starts[member] - 1;
 }

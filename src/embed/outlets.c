@@ -1,4 +1,4 @@
-/* outlets.c: where a flood of bare bodies gathers on its way to a topic. Only a broker in memory has any: with a data
+/* outlets.c: where a flood of messages gathers on its way to a topic. Only a broker in memory has any: with a data
  * folder, a publish waits for the disk anyway. */
 #define XXH_INLINE_ALL
 #include <xxhash.h>
@@ -21,12 +21,12 @@ static bool is_for(const struct outlet *outlet, slice name) {
     return slice_equal((slice){outlet->name, outlet->name_len}, name);
 }
 
-bool outlet_take(weir *w, slice name, slice body) {
+bool outlet_take(weir *w, slice name, const weir_message *message) {
     uint32_t key = key_for(name);
     struct outlet *outlet = probe(w, key, key);
     if (!outlet) return false;
     latch_shut(&outlet->latch);
-    bool taken = outlet->room > 0 && is_for(outlet, name) && bodies_add(outlet->bodies, body);
+    bool taken = outlet->room > 0 && is_for(outlet, name) && bundle_add(outlet->bodies, message);
     outlet->room -= taken;
     latch_open(&outlet->latch);
     return taken;

@@ -2,7 +2,8 @@
 #include "core/routing/post.h"
 #include "embed/embed.h"
 
-enum { ROOM_CHECK_US = 100000, KEY_AND_HEADERS_MAX = 60 << 10 };
+enum { ROOM_CHECK_US = 100000, KEY_AND_HEADERS_MAX = 60 << 10, BUNDLED_HEADERS_MAX = 2048 };
+enum { PROPERTIES_FIXED = 7 }; /* The flags, the length of the headers, and the delivery mode. */
 
 #define BODY_MAX (128 * MIB)
 #define BATCH_BYTES_MAX GIB
@@ -21,7 +22,7 @@ static weir_status check_message(const weir_message *message, size_t *size) {
     for (size_t i = 0; sound && i < message->header_count && *size <= KEY_AND_HEADERS_MAX; i++) {
         const weir_header *header = &message->headers[i];
         sound = is_sound(header->name, SHORT_TEXT_MAX) && is_sound(header->value, KEY_AND_HEADERS_MAX);
-        *size += header->name.size + header->value.size + 6;
+        *size += text_field_size(header->name.size, header->value.size);
     }
     if (!sound || *size > KEY_AND_HEADERS_MAX)
         return call_fails(
@@ -43,18 +44,35 @@ static weir_status check_batch(const weir_message *messages, size_t count, size_
     return WEIR_OK;
 }
 
-/* It has no routing key, which others would take for its key. */
-static struct letter letter_of(weir *w, const weir_message *message) {
-    buf_clear(&w->headers);
-    if (message->key.data) add_text_field(&w->env, &w->headers, KEY_HEADER, slice_of_bytes(message->key));
+static size_t headers_size(const weir_message *message) {
+    size_t size = message->key.data ? text_field_size(KEY_HEADER.len, message->key.size) : 0;
     for (size_t i = 0; i < message->header_count; i++)
-        add_text_field(&w->env, &w->headers, slice_of_bytes(message->headers[i].name),
-                       slice_of_bytes(message->headers[i].value));
-    struct letter letter = {.body = slice_of_bytes(message->body)};
-    struct properties properties = {{[DELIVERY_MODE] = S("\2")}};
-    if (!is_bare(message)) properties.of[HEADERS] = buf_slice(&w->headers);
-    letter_set_properties(&w->env, &letter, &properties, &w->properties);
-    return letter;
+        size += text_field_size(message->headers[i].name.size, message->headers[i].value.size);
+    return size;
+}
+
+/* It has no routing key, which others would take for its key. `room` has PROPERTIES_FIXED bytes more than its headers.
+ */
+static struct letter letter_in(char *room, const weir_message *message) {
+    char *to = put_be(room, property_flag(DELIVERY_MODE) | (is_bare(message) ? 0 : property_flag(HEADERS)), 2);
+    if (!is_bare(message)) to = put_be(to, headers_size(message), 4);
+    if (message->key.data) to = put_text_field(to, KEY_HEADER, slice_of_bytes(message->key));
+    for (size_t i = 0; i < message->header_count; i++)
+        to = put_text_field(to, slice_of_bytes(message->headers[i].name), slice_of_bytes(message->headers[i].value));
+    return (struct letter){.properties = slice_between(room, slice_copy(to, S("\2"))),
+                           .body = slice_of_bytes(message->body)};
+}
+
+static struct letter letter_of(weir *w, const weir_message *message) {
+    return letter_in(buf_reserve(&w->env, &w->properties, PROPERTIES_FIXED + headers_size(message)), message);
+}
+
+bool bundle_add(struct bodies *bodies, const weir_message *message) {
+    char room[PROPERTIES_FIXED + BUNDLED_HEADERS_MAX];
+    if (is_bare(message)) return bodies_add(bodies, slice_of_bytes(message->body));
+    if (headers_size(message) > BUNDLED_HEADERS_MAX) return false;
+    struct letter letter = letter_in(room, message);
+    return bodies_add_letter(bodies, &letter);
 }
 
 static void append_one(weir *w, struct topic *topic, const weir_message *message) {
@@ -70,13 +88,10 @@ static void append_one(weir *w, struct topic *topic, const weir_message *message
 static void append_all(weir *w, struct topic *topic, const weir_message *messages, size_t count) {
     bool bundles = count > 1 && topic_takes_bodies(topic);
     for (const weir_message *message = messages; message < messages + count; message++) {
-        bool fits = bundles && is_bare(message) && message->body.size < BODIES_BYTES_MAX / 8;
-        if (fits && bodies_add(w->spare, slice_of_bytes(message->body))) continue;
+        bool is_small = bundles && message->body.size < BODIES_BYTES_MAX / 8;
+        if (is_small && bundle_add(w->spare, message)) continue;
         topic_append_bodies(topic, w->spare);
-        if (fits)
-            bodies_add(w->spare, slice_of_bytes(message->body));
-        else
-            append_one(w, topic, message);
+        if (!is_small || !bundle_add(w->spare, message)) append_one(w, topic, message);
     }
     topic_append_bodies(topic, w->spare);
 }
@@ -117,13 +132,14 @@ weir_status weir_publish_batch(weir *w, const char *name, const weir_message *me
     if (!status) status = await_room(w, name, count, bytes, deadline_after(timeout_ms), &topic);
     if (status) return turn_give(w, status);
     append_all(w, topic, messages, count);
-    if (count == 1 && is_bare(messages)) outlet_offer(w, topic);
+    if (count == 1) outlet_offer(w, topic);
     return turn_give(w, turn_commit(w));
 }
 
 weir_status weir_publish(weir *w, const char *name, const weir_message *message, int timeout_ms) {
-    if (w && name && message && is_bare(message) && message->body.data &&
-        outlet_take(w, slice_of(name), slice_of_bytes(message->body)))
+    bool is_plain = message && is_bare(message) && message->body.data;
+    if (w && name && message && (is_plain || !check_message(message, &(size_t){0})) &&
+        outlet_take(w, slice_of(name), message))
         return WEIR_OK;
     return weir_publish_batch(w, name, message, 1, timeout_ms);
 }

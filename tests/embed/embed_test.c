@@ -147,6 +147,54 @@ static void keys_and_headers_arrive_as_they_were_sent(void **state) {
     weir_consumer_close(consumer);
 }
 
+enum { LONG_VALUE = 3000 };
+
+/* Runs of each kind: bare, with a key, with headers, with both, and with a header too long to be gathered. */
+static weir_message varied(unsigned number, const char *text, weir_header headers[2]) {
+    static const char filler[LONG_VALUE];
+    unsigned kind = number / 700 % 4;
+    headers[0] = (weir_header){weir_text("n"), weir_text(text)};
+    headers[1] = (weir_header){weir_text("filler"), {filler, number % 501 ? number % 3 : LONG_VALUE}};
+    return (weir_message){weir_text(text), weir_text(kind & 1 ? text + 1 : NULL), headers, kind & 2};
+}
+
+static void assert_same(weir_bytes got, weir_bytes sent) {
+    assert_int_equal(!got.data, !sent.data);
+    assert_int_equal(got.size, sent.size);
+    if (sent.size) assert_memory_equal(got.data, sent.data, sent.size);
+    if (got.data) assert_int_equal(got.data[got.size], 0);
+}
+
+static void a_flood_keeps_each_message_s_key_and_headers(void **state) {
+    (void)state;
+    enum { COUNT = 30000 };
+    weir *w = open_with(NULL);
+    weir_consumer *consumer = subscribe(w, "s");
+    weir_header headers[2];
+    char text[16];
+    for (unsigned i = 0; i < COUNT; i++) {
+        snprintf(text, sizeof text, "%u", i);
+        OK(weir_publish(w, "t", (weir_message[]){varied(i, text, headers)}, WEIR_NO_WAIT));
+    }
+    IS(WEIR_INVALID, weir_publish(w, "t", &(weir_message){weir_text("x"), .header_count = 1}, WEIR_NO_WAIT));
+    for (unsigned i = 0; i < COUNT; i++) {
+        snprintf(text, sizeof text, "%u", i);
+        weir_delivery got = expect(consumer, text);
+        weir_message sent = varied(i, text, headers);
+        assert_int_equal(got.offset, i);
+        assert_same(got.message.key, sent.key);
+        assert_int_equal(got.message.header_count, sent.header_count);
+        for (size_t j = 0; j < sent.header_count; j++) {
+            assert_same(got.message.headers[j].name, sent.headers[j].name);
+            assert_same(got.message.headers[j].value, sent.headers[j].value);
+        }
+        OK(weir_ack(consumer, &got));
+    }
+    assert_int_equal(remaining(w, "s"), 0);
+    weir_consumer_close(consumer);
+    OK(weir_close(w));
+}
+
 static void subscriptions_are_independent_and_consumers_compete(void **state) {
     (void)state;
     weir *w = open_with(NULL);
@@ -483,6 +531,7 @@ int main(void) {
         cmocka_unit_test(bad_arguments_are_named),
         cmocka_unit_test(a_null_is_refused),
         cmocka_unit_test(keys_and_headers_arrive_as_they_were_sent),
+        cmocka_unit_test(a_flood_keeps_each_message_s_key_and_headers),
         cmocka_unit_test(subscriptions_are_independent_and_consumers_compete),
         cmocka_unit_test(a_policy_delays_and_then_buries_what_keeps_failing),
         cmocka_unit_test(a_flood_never_passes_the_capacity),

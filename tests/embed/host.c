@@ -11,14 +11,15 @@ static void check(weir_status status) {
     exit(1);
 }
 
-/* Bodies count up from 0. */
-static void publish(weir *w, const char *topic, size_t count, size_t batch_size) {
+/* Bodies count up from 0. A key is the last digit. */
+static void publish(weir *w, const char *topic, size_t count, size_t batch_size, bool keyed) {
     weir_message *batch = calloc(batch_size, sizeof *batch);
     char(*texts)[24] = calloc(batch_size, sizeof *texts);
     for (size_t number = 0; number < count; number++) {
         size_t at = number % batch_size;
         snprintf(texts[at], sizeof texts[at], "%zu", number);
         batch[at].body = weir_text(texts[at]);
+        if (keyed) batch[at].key = weir_text(texts[at] + batch[at].body.size - 1);
         if (batch_size == 1)
             check(weir_publish(w, topic, batch, WEIR_FOREVER));
         else if (at + 1 == batch_size)
@@ -59,7 +60,7 @@ int main(int argc, char **argv) {
         if (strcmp(verb, "delete") == 0) check(weir_topic_delete(w, name));
         if (strcmp(verb, "chdir") == 0 && chdir(name)) return 1;
         if (strcmp(verb, "insist") == 0) publish_until_refused(w, name);
-        if (strcmp(verb, "count") == 0) publish(w, name, count, batch_size);
+        if (strstr("count keyed", verb)) publish(w, name, count, batch_size, *verb == 'k');
         if (strcmp(verb, "publish") == 0) check(weir_publish(w, name, &full, WEIR_FOREVER));
         if (strcmp(verb, "broadcast") == 0) check(weir_broadcast(w, name, &full));
         if (strstr("subscribe listen", verb)) weir_consumer_close(consumer);

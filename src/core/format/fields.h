@@ -37,5 +37,12 @@ void add_text_field(struct env *env, struct buf *out, slice name, slice text);
 void add_integer_field(struct env *env, struct buf *out, slice name, char type, int64_t integer);
 size_t open_field(struct env *env, struct buf *out, slice name, char type); /* A table or array; then close_sized. */
 
+/* For a writer that has no env. The name must be short. */
+static inline size_t text_field_size(size_t name_len, size_t text_len) { return 6 + name_len + text_len; }
+
+static inline char *put_text_field(char *to, slice name, slice text) {
+    return put_sized(put_be(put_sized(to, name, 1), 'S', 1), text, 4);
+}
+
 /* Sorted by name and with integers widened, so that tables that mean the same are the same bytes. */
 void add_canonical_fields(struct env *env, struct buf *out, slice table);

@@ -21,26 +21,24 @@ const struct property_form property_forms[] = {
 
 #define HAS_NOTES (UINT64_C(1) << 31)
 
-static unsigned flag_of(size_t property) { return 0x8000U >> property; }
-
 bool properties_parse(slice bytes, struct properties *properties) {
     struct cursor in = {bytes};
     unsigned flags = (unsigned)take_be(&in, 2);
     *properties = (struct properties){0};
-    if (flags % flag_of(PROPERTY_COUNT - 1)) return false;
+    if (flags % property_flag(PROPERTY_COUNT - 1)) return false;
     while (flags) {
         size_t property = (size_t)__builtin_clz(flags) - 16;
         const struct property_form *form = &property_forms[property];
         properties->of[property] =
             form->length_width ? take_sized(&in, form->length_width) : take_bytes(&in, form->fixed_width);
-        flags -= flag_of(property);
+        flags -= property_flag(property);
     }
     return !in.failed && in.rest.len == 0;
 }
 
 void properties_encode(struct env *env, struct buf *out, const struct properties *properties) {
     unsigned flags = 0;
-    for (size_t i = 0; i < PROPERTY_COUNT; i++) flags |= properties->of[i].ptr ? flag_of(i) : 0;
+    for (size_t i = 0; i < PROPERTY_COUNT; i++) flags |= properties->of[i].ptr ? property_flag(i) : 0;
     add_be(env, out, flags, 2);
     for (size_t i = 0; i < PROPERTY_COUNT; i++)
         if (properties->of[i].ptr) add_sized(env, out, properties->of[i], property_forms[i].length_width);
@@ -58,11 +56,14 @@ struct letter letter_decode(slice payload) {
     return letter;
 }
 
-void letter_encode_head(struct env *env, struct buf *out, const struct letter *letter) {
-    char *to = buf_reserve(env, out, letter_size(letter) - letter->body.len);
+char *put_letter_head(char *to, const struct letter *letter) {
     to = put_sized(put_sized(to, letter->exchange, 1), letter->routing_key, 1);
     to = slice_copy(put_be(to, letter->properties.len | (letter->notes.len ? HAS_NOTES : 0), 4), letter->properties);
-    buf_commit(out, letter->notes.len ? put_sized(to, letter->notes, 4) : to);
+    return letter->notes.len ? put_sized(to, letter->notes, 4) : to;
+}
+
+void letter_encode_head(struct env *env, struct buf *out, const struct letter *letter) {
+    buf_commit(out, put_letter_head(buf_reserve(env, out, letter_size(letter) - letter->body.len), letter));
 }
 
 void letter_set_properties(struct env *env, struct letter *letter, const struct properties *properties,
@@ -100,7 +101,7 @@ slice letter_headers(const struct letter *letter) {
 uint64_t letter_ttl_ms(const struct letter *letter) {
     struct properties properties;
     uint64_t ttl_ms;
-    if (!(load_be(letter->properties.ptr, 2) & flag_of(EXPIRATION))) return NEVER;
+    if (!(load_be(letter->properties.ptr, 2) & property_flag(EXPIRATION))) return NEVER;
     properties_parse(letter->properties, &properties);
     return parse_u64(properties.of[EXPIRATION], &ttl_ms) ? ttl_ms : NEVER;
 }

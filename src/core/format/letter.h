@@ -47,6 +47,8 @@ extern const struct property_form {
     uint8_t length_width, fixed_width; /* One of them is 0. */
 } property_forms[PROPERTY_COUNT];
 
+static inline unsigned property_flag(size_t property) { return 0x8000U >> property; }
+
 bool properties_parse(slice bytes, struct properties *properties); /* Does not look inside the headers. */
 void properties_encode(struct env *env, struct buf *out, const struct properties *properties);
 
@@ -56,7 +58,8 @@ static inline size_t letter_size(const struct letter *letter) {
 }
 
 struct letter letter_decode(slice payload);
-void letter_encode_head(struct env *env, struct buf *out, const struct letter *letter); /* All but the body. */
+char *put_letter_head(char *to, const struct letter *letter); /* All but the body. Returns the end. */
+void letter_encode_head(struct env *env, struct buf *out, const struct letter *letter);
 
 /* Gives the letter `properties`, which are encoded into `room`. They must not point into it. */
 void letter_set_properties(struct env *env, struct letter *letter, const struct properties *properties,

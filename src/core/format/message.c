@@ -4,7 +4,7 @@
 
 #include "base/number.h"
 
-#define CLASH_PREFIX S("header.")
+#define CLASH_PREFIX "header."
 
 enum { HEADERS_MAX = 64 << 10 }; /* Headers share one frame, and clients refuse a large one. */
 
@@ -83,9 +83,17 @@ void converter_free(struct converter *converter) {
     arena_free(&converter->keys);
 }
 
+static bool is_letter(const struct entry *entry) {
+    return entry->encoding == ENCODING_LETTER || entry->encoding == ENCODING_LETTERS;
+}
+
+static struct letter letter_in(const struct entry *entry) {
+    return letter_decode(entry->encoding == ENCODING_LETTER ? entry->payload : entry_alone(*entry).payload);
+}
+
 struct letter message_as_letter(struct converter *converter, uint64_t topic_id, slice topic_name,
                                 const struct entry *entry, struct buf *room) {
-    if (entry->encoding == ENCODING_LETTER) return letter_decode(entry->payload);
+    if (is_letter(entry)) return letter_in(entry);
     struct letter letter = {.properties = NO_PROPERTIES, .body = entry_alone(*entry).payload};
     buf_clear(room);
     if (entry->encoding == ENCODING_FIELDS) fields_as_letter(converter->env, entry->payload, &letter, room);
@@ -107,7 +115,8 @@ static slice key_of(struct converter *converter, const struct entry *entry) {
     struct letter letter;
     struct parcel parcel;
     switch (entry->encoding) {
-    case ENCODING_LETTER: letter = letter_decode(entry->payload); return letter_key(&letter, letter_headers(&letter));
+    case ENCODING_LETTER:
+    case ENCODING_LETTERS: letter = letter_in(entry); return letter_key(&letter, letter_headers(&letter));
     case ENCODING_PARCEL:
         arena_reset(&converter->keys);
         return parcel_decode(&converter->keys, entry->payload, &parcel) ? parcel_key(&converter->keys, parcel.metadata)
@@ -134,8 +143,8 @@ bool message_key_hash(struct converter *converter, const struct entry *entry, ui
 }
 
 bool message_has_group(struct converter *converter, const struct entry *entry) {
-    if (entry->encoding != ENCODING_LETTER) return key_of(converter, entry).ptr;
-    struct letter letter = letter_decode(entry->payload);
+    if (!is_letter(entry)) return key_of(converter, entry).ptr;
+    struct letter letter = letter_in(entry);
     return value_is_text(fields_find(letter_headers(&letter), KEY_HEADER));
 }
 
@@ -149,7 +158,7 @@ struct flattening {
     void *context;
     bool avoids_clashes; /* With the names of the body and the key. */
     size_t count;
-    struct buf name, text;
+    struct buf text;
 };
 
 static void emit(struct flattening *flat, slice name, struct value value) {
@@ -164,11 +173,9 @@ static void emit_headers(struct flattening *flat, slice headers) {
         if (value_is_text(field.value) &&
             (slice_equal(field.name, KEY_HEADER) || slice_equal(field.name, BODY_NAME_HEADER)))
             continue;
-        buf_clear(&flat->name);
-        if (flat->avoids_clashes && (slice_equal(field.name, S("body")) || slice_equal(field.name, S("key"))))
-            buf_add(flat->env, &flat->name, CLASH_PREFIX);
-        buf_add(flat->env, &flat->name, field.name);
-        emit(flat, buf_slice(&flat->name), field.value);
+        if (flat->avoids_clashes && slice_equal(field.name, S("body"))) field.name = S(CLASH_PREFIX "body");
+        if (flat->avoids_clashes && slice_equal(field.name, S("key"))) field.name = S(CLASH_PREFIX "key");
+        emit(flat, field.name, field.value);
     }
 }
 
@@ -183,7 +190,6 @@ static void emit_properties(struct flattening *flat, const struct properties *pr
                             properties->of[i]});
     }
     emit_headers(flat, properties->of[HEADERS]);
-    buf_free(flat->env, &flat->name);
     buf_free(flat->env, &flat->text);
 }
 

@@ -19,15 +19,20 @@ enum encoding {
     ENCODING_FIELDS, /* Names and values in turn, as a RESP array of bulk strings. */
     ENCODING_LETTER,
     ENCODING_PARCEL,
-    ENCODING_BODIES,
+    ENCODING_BODIES, /* See bodies.h for these two. */
+    ENCODING_LETTERS,
 };
 
-/* A member of ENCODING_BODIES as if it had been stored by itself. Any other entry stays as it is. */
+static inline bool entry_is_bundle(const struct entry *entry) {
+    return entry->encoding == ENCODING_BODIES || entry->encoding == ENCODING_LETTERS;
+}
+
+/* A member of a bundle as if it had been stored by itself. Any other entry stays as it is. */
 static inline struct entry entry_alone(struct entry entry) {
-    if (entry.encoding != ENCODING_BODIES) return entry;
+    if (!entry_is_bundle(&entry)) return entry;
     entry.payload = bodies_run(&entry, 1);
     entry.payload.len--;
-    entry.encoding = ENCODING_BODY;
+    entry.encoding = entry.encoding == ENCODING_BODIES ? ENCODING_BODY : ENCODING_LETTER;
     entry.member = entry.span = 0;
     return entry;
 }

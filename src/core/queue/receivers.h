@@ -35,7 +35,7 @@ struct receiver {
     enum sharing sharing;
     bool needs_ack;
     bool takes_batches; /* Parcels whole, and against `permits`, which it renews itself. */
-    bool takes_runs;    /* With that, instead of whole parcels: neighbouring members of ENCODING_BODIES. */
+    bool takes_runs;    /* With that, instead of whole parcels: neighbouring members of a bundle. */
     int64_t permits;
     const struct slot_range *ranges; /* The keys that it asks for; with none it gets a share. */
     size_t range_count;
