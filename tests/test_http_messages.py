@@ -234,3 +234,10 @@ def test_a_seek_replays_and_an_older_lease_cannot_take_from_it(api, r):
     api.post("/v1/topics/t/subscriptions/g/seek", to=1)
     assert len(r.xreadgroup("g", "c", {"t": ">"})[0][1]) == 2
     api.refusal(400, "POST", "/v1/topics/t/subscriptions/g/seek")
+
+
+def test_a_stream_can_be_copied_after_a_publish_of_many_lines(api, r):
+    r.xadd("s", {"body": "first"})
+    api.publish("s", *range(100))
+    assert r.copy("s", "copy")
+    assert r.xrange("copy") == r.xrange("s")

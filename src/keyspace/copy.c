@@ -39,7 +39,7 @@ static bool copy_messages(struct topic *topic, struct topic *copy, struct table 
             backlog_remove(&copy->backlog, new_offset, new_offset + 1);
         } else {
             if (!backlog_is_at_hand(backlog, offset) && !backlog_fetch_passing(backlog, offset)) return false;
-            struct entry entry = backlog_entry(backlog, offset);
+            struct entry entry = entry_alone(backlog_entry(backlog, offset));
             topic_append_here(copy,
                               &(struct appended){entry.id, entry.encoding, .span = entry.span, .rest = entry.payload});
             offset = backlog_next(backlog, offset + 1);
@@ -91,13 +91,20 @@ static bool copy_stream(struct topic *topic, struct topic *copy) {
     return whole;
 }
 
+/* One of Pulsar's, some of whose members may have gone. */
+static bool holds_batch(struct backlog *backlog, uint64_t from, uint64_t to) {
+    for (; from < to; from = backlog_next(backlog, from + 1))
+        if (entry_alone(backlog_entry(backlog, from)).span > 1) return true;
+    return false;
+}
+
 /* Asked first, so that a copy that fails has replaced nothing. */
 static bool is_copyable(struct backlog *backlog) {
     struct place at;
     for (uint64_t offset = backlog->first; offset < backlog->end;) {
         const struct block_row *row = backlog_row(backlog, offset, &at);
-        if (row->spanned > row->stored) return false; /* A Pulsar batch, some of whose members may have gone. */
         if (!backlog_fetch_passing(backlog, offset)) return false;
+        if (row->spanned > row->stored && holds_batch(backlog, offset, backlog_row_end(backlog, at))) return false;
         offset = backlog_next(backlog, backlog_row_end(backlog, at));
     }
     return true;
