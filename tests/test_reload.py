@@ -1,11 +1,14 @@
 """SIGHUP: the settings are read again, and no connection is dropped."""
 
+import contextlib
 import signal
 
 import pytest
 from amqp_clients import channel
 from harness import until
-from resp import client, fill, wire
+from linking import Relay, demands
+from resp import client, encode, fill, wire
+from stomp_clients import stomp
 
 
 @pytest.fixture
@@ -81,3 +84,26 @@ def test_policies_reach_the_queues_that_exist(weir, r, reload):
     ch.basic_publish("", "jobs", b"retried")
     ch.basic_nack(ch.basic_get("jobs")[0].delivery_tag)
     assert ch.basic_get("jobs")[2] == b"retried"
+
+
+def test_a_reloaded_link_keeps_its_durable_demand_when_a_script_is_undone(weir, settings, reload, new_weir):
+    settings.write_text("[redis]\nscript_timeout = 50ms\n")
+    weir.restart()
+    other = new_weir().start()
+    durable = {"destination": "/topic/t", "activemq__subscriptionName": "d"}
+    stomp(other, client_id="x").subscribe(**durable).leave()
+    relay = other.own(Relay(other))
+    reload(f"[link.l]\nurl = {relay.url}\n")
+    until(lambda: any(demand["durable"] for demand in demands(weir)))
+    assert client(weir).set("so that the demand is on disk", 1)
+    relay.cut()
+    wire(weir).write(encode("EVAL", "redis.call('set', 'k', 1) while true do end", "0")).rest()
+
+    def has_reopened():
+        with contextlib.suppress(ConnectionError):
+            return wire(weir).call("PING")
+
+    until(lambda: "every client was disconnected" in weir.log and has_reopened())
+    stomp(weir).send("/topic/t", "meanwhile")
+    relay.mend()
+    assert stomp(other, client_id="x").subscribe(**durable).bodies(1) == ["meanwhile"]

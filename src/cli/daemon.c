@@ -13,7 +13,7 @@ struct daemon {
     struct server server;
     struct cluster *cluster; /* If it is a node of one. */
     const struct config_source *source;
-    struct config *reloaded; /* The last that was applied, or NULL. */
+    struct config *reloaded; /* The last that was applied, or NULL. It outlasts a server that is reopened. */
     bool stopping;
     bool reopens; /* The last store was abandoned. */
     size_t memory_peak;
@@ -89,9 +89,9 @@ static void serve(struct daemon *daemon) {
 
 static bool open_and_serve(struct daemon *daemon, struct env *env, const struct config *config, struct fault *fault) {
     struct server *server = &daemon->server;
-    const struct config *reloaded = daemon->reloaded;
-    if (!server_open(server, env, config, fault)) return daemon->reopens = false;
-    bool listening = server_listen(server, fault) && (!reloaded || server_reload(server, reloaded, fault));
+    const struct config *live = daemon->reloaded ? daemon->reloaded : config;
+    if (!server_open(server, env, config, live, fault)) return daemon->reopens = false;
+    bool listening = server_listen(server, fault);
     if (listening) serve(daemon);
     daemon->reopens = server->instance.broker.store.abandoned;
     return server_close(server, fault) && listening;

@@ -91,7 +91,8 @@ bool cluster_open(struct cluster *cluster, struct server *server, struct env *en
                   struct fault *fault) {
     *cluster = (struct cluster){server, .routes = node_routes(&cluster->node),
                                 .diversion = {&relay_protocol, cluster, relay_welcome, &http_protocol}};
-    if (!read_options(config, &cluster->node.options, fault) || !server_begin(server, env, config, fault)) return false;
+    if (!read_options(config, &cluster->node.options, fault) || !server_begin(server, env, config, config, fault))
+        return false;
     cluster->host = (struct node_host){env,
                                        server->instance.disk,
                                        server->instance.workers,

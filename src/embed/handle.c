@@ -87,7 +87,7 @@ static void destroy(weir *w) {
 static weir_status start(weir *w) {
     if (w->bell < 0) return call_fails(WEIR_FAILED, "cannot start the broker: %s", strerror(errno));
     if (!configure(&w->config, &w->options)) return WEIR_INVALID;
-    if (!server_open(&w->server, &w->env, &w->config, &last_error)) return WEIR_FAILED;
+    if (!server_open(&w->server, &w->env, &w->config, &w->config, &last_error)) return WEIR_FAILED;
     w->committed = store_committed(&broker_of(w)->store);
     int error = thread_start(&w->loop, "weir", loop_run, w);
     if (!error) return WEIR_OK;

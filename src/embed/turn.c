@@ -183,7 +183,7 @@ static bool reopen_server(weir *w) {
     env_log(&w->env, LOG_WARNING, "every client was disconnected, to go back to what is on disk");
     LIST_EACH (sleeper, &w->awaiting_disk, struct sleeper, link) sleeper->is_forsaken = true;
     wake_all(&w->awaiting_disk);
-    if (!server_open(&w->server, &w->env, &w->config, &w->fault)) return false;
+    if (!server_open(&w->server, &w->env, &w->config, &w->config, &w->fault)) return false;
     if (!server_listen(&w->server, &w->fault)) {
         server_close(&w->server, &w->fault);
         return false;

@@ -37,12 +37,10 @@ static const struct {
 };
 
 static void apply(struct server *server, const struct config *fresh) {
-    struct net_options limits = server_net_options(fresh);
-    limits.port_offset = server->net.options.port_offset;
-    server->net.options = limits;
+    server->live = fresh;
+    server->net.options = server_net_options(server);
     broker_reconfigure(&server->instance.broker, &fresh->broker);
     services_reconfigure(&server->services, fresh);
-    server->live = fresh;
 }
 
 static bool is_live(slice name) {

@@ -58,8 +58,10 @@ static struct event_base *new_events(void) {
     return events;
 }
 
-struct net_options server_net_options(const struct config *config) {
+struct net_options server_net_options(const struct server *server) {
+    const struct config *config = server->live;
     struct net_options options = config->net;
+    options.port_offset = server->config->net.port_offset;
     uint64_t files = machine_file_limit();
     options.connections_max = MIN(options.connections_max, files - MIN(files / 2, FILES_FOR_THE_STORE));
     options.input_max = MAX(2 * config->request_max, 64 * MIB);
@@ -69,11 +71,12 @@ struct net_options server_net_options(const struct config *config) {
     return options;
 }
 
-bool server_begin(struct server *server, struct env *env, const struct config *config, struct fault *fault) {
-    *server = (struct server){.env = env, .config = config, .live = config, .alarm_ms = NEVER, .events = new_events()};
+bool server_begin(struct server *server, struct env *env, const struct config *config, const struct config *live,
+                  struct fault *fault) {
+    *server = (struct server){.env = env, .config = config, .live = live, .alarm_ms = NEVER, .events = new_events()};
     if (!server->events) return fail(fault, "cannot start the event loop: %s", strerror(errno));
     tls_init(&server->tls, env, server->events);
-    if (!doors_check(config, fault) || !tls_load(&server->tls, &config->tls, fault) ||
+    if (!doors_check(live, fault) || !tls_load(&server->tls, &live->tls, fault) ||
         !instance_begin(&server->instance, env, config->data_path, &config->broker, FOLDER_WRITE, fault)) {
         tls_free(&server->tls);
         event_base_free(server->events);
@@ -84,7 +87,7 @@ bool server_begin(struct server *server, struct env *env, const struct config *c
         event_new(server->events, threads_fd(server->instance.workers), EV_READ | EV_PERSIST, on_jobs_done, server);
     event_add(server->jobs_done, NULL);
 
-    struct net_options options = server_net_options(config);
+    struct net_options options = server_net_options(server);
     net_init(&server->net, env, server->events, &options);
     server->net.tls = &server->tls;
     return true;
@@ -100,17 +103,20 @@ void server_end(struct server *server) {
     instance_end(&server->instance);
 }
 
-bool server_open(struct server *server, struct env *env, const struct config *config, struct fault *fault) {
+bool server_open(struct server *server, struct env *env, const struct config *config, const struct config *live,
+                 struct fault *fault) {
     if (config_names_cluster(config))
         return fail(fault, "only the program weir can be a node of a cluster, so cluster.* is refused here");
-    if (!server_begin(server, env, config, fault)) return false;
-    if (!instance_recover(&server->instance, &config->broker, NULL, fault)) {
+    if (!server_begin(server, env, config, live, fault)) return false;
+    struct broker_options options = live->broker;
+    options.store.sync = config->broker.store.sync;
+    if (!instance_recover(&server->instance, &options, NULL, fault)) {
         server_end(server);
         return false;
     }
     services_init(&server->services, config, &server->instance.keyspace, &server->net);
-    server->net.options = server_net_options(config);
-    services_complete(&server->services, config, config, NULL);
+    server->net.options = server_net_options(server);
+    services_complete(&server->services, config, live, NULL);
     return true;
 }
 

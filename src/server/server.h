@@ -19,12 +19,14 @@ struct server {
     struct poller poller;
 };
 
-/* `config` must outlive it. If opening fails there is nothing to close. */
-bool server_open(struct server *server, struct env *env, const struct config *config, struct fault *fault);
+/* `live` is `config`, or what an earlier server last reloaded. Both are borrowed. If it fails there is nothing to
+ * close. */
+bool server_open(struct server *server, struct env *env, const struct config *config, const struct config *live,
+                 struct fault *fault);
 bool server_listen(struct server *server, struct fault *fault);
 bool server_close(struct server *server, struct fault *fault); /* False if the store has failed. */
 
-struct net_options server_net_options(const struct config *config); /* Within what the machine allows. */
+struct net_options server_net_options(const struct server *server); /* The live ones, within what the machine allows. */
 
 static inline bool server_has_failed(const struct server *server) { return server->instance.broker.store.failed; }
 
@@ -33,7 +35,8 @@ bool server_turn(struct server *server, bool may_sleep);
 void server_wake_by(struct server *server, uint64_t due_ms);
 
 /* Parts of the above, for one who opens the broker and the services itself. */
-bool server_begin(struct server *server, struct env *env, const struct config *config, struct fault *fault);
+bool server_begin(struct server *server, struct env *env, const struct config *config, const struct config *live,
+                  struct fault *fault);
 void server_take_input(struct server *server, bool may_sleep);
 bool server_send_output(struct server *server); /* Returns whether there is more to do at once. */
 void server_end(struct server *server);

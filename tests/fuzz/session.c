@@ -29,7 +29,7 @@ static void require(bool succeeded, const struct fault *fault) {
 
 static void open_server(struct session *session) {
     struct fault fault;
-    require(server_open(&session->server, &session->env, &session->config, &fault), &fault);
+    require(server_open(&session->server, &session->env, &session->config, &session->config, &fault), &fault);
     surroundings.poisoned = (slice){session->server.net.input};
 }
 
