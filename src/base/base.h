@@ -1,4 +1,4 @@
-/* base.h: the few macros that every file wants. */
+/* base.h: the few things that every file wants. */
 #pragma once
 
 #include <assert.h>
@@ -21,3 +21,6 @@ _Static_assert(__BYTE_ORDER__ == __ORDER_LITTLE_ENDIAN__ && sizeof(void *) == 8,
 #define GIB ((size_t)1 << 30)
 
 #define NEVER UINT64_MAX /* As a time. */
+
+/* As CONTAINER_OF, but NULL stays NULL. */
+static inline void *item_around(const void *member, size_t offset) { return member ? (char *)member - offset : NULL; }

@@ -60,12 +60,8 @@ struct map_node *map_pick(const struct map *map, uint64_t random);
  * visited at least once, however the map changes between calls. */
 uint64_t map_scan(const struct map *map, uint64_t cursor, void (*visit)(struct map_node *, void *), void *context);
 
-static inline void *node_item(const struct map_node *node, size_t node_at) {
-    return node ? (char *)node - node_at : NULL;
-}
-
 /* For items whose node is called `node`. */
-#define MAP_ITEM(found, type) ((type *)node_item(found, offsetof(type, node)))
+#define MAP_ITEM(found, type) ((type *)item_around(found, offsetof(type, node)))
 #define MAP_FIND(map, key, type) MAP_ITEM(map_find(map, key), type)
 #define MAP_ADD(env, map, key, type) ((type *)map_add(env, map, key, sizeof(type), offsetof(type, node)))
 #define MAP_EACH(item, map, type) \

@@ -136,7 +136,7 @@ bool log_read(struct node *node, struct fellow *reader, uint64_t index, slice *b
     if (!r) r = reader->rereading = mem_zalloc(node->env, sizeof *r);
     r->env.log = node->env->log;
     if (r->errand.is_out) return false;
-    for (; r->from <= index && buf_len(&r->bodies) > 0;) {
+    while (r->from <= index && buf_len(&r->bodies) > 0) {
         *body = take_sized(&(struct cursor){buf_slice(&r->bodies)}, 8);
         buf_consume(&r->bodies, 8 + body->len);
         if (r->from++ == index) return true;

@@ -219,7 +219,7 @@ bool node_transfer(struct node *node, uint32_t id, struct fault *fault) {
 }
 
 uint64_t node_confirmed(const struct node *node, const struct fellow *fellow) {
-    return consensus_match((struct node *)node, fellow->status.member);
+    return consensus_match(node, fellow->status.member);
 }
 
 /* Its vote may be needed, so it stays until the heir serves. */

@@ -169,8 +169,10 @@ static void pass_request_on(const struct relay *relay, slice line, slice path, s
 
 static bool awaits_line(const struct relay *relay) { return relay->is_http && !relay->has_line; }
 
+static const char *end_of_line(slice input) { return input.len ? memchr(input.ptr, '\n', input.len) : NULL; }
+
 static size_t receive_request(struct relay *relay, slice input) {
-    const char *newline = input.len ? memchr(input.ptr, '\n', input.len) : NULL;
+    const char *newline = end_of_line(input);
     if (!newline && input.len > LINE_MAX_BYTES)
         answer_http(relay, "414 URI Too Long", "",
                     "{\"error\":\"uri_too_long\",\"message\":\"the request's first line is too long\"}\n");
@@ -211,7 +213,7 @@ static size_t pass_on(struct relay *relay, slice input) {
 static size_t receive(struct conn *conn, slice input) {
     struct relay *relay = relay_of(conn);
     size_t used = 0;
-    while (used < input.len && input.ptr[used] && strchr("\r\n", input.ptr[used]) && awaits_line(relay)) used++;
+    while (used < input.len && is_among(input.ptr[used], "\r\n") && awaits_line(relay)) used++;
     used += (awaits_line(relay) ? receive_request : pass_on)(relay, slice_after(input, used));
     /* A client that has said all may still be waiting for the answers. */
     if (conn->hung_up && used == input.len && relay->other && relay->other->term && !conn->top) {
@@ -267,13 +269,12 @@ void relays_work(struct cluster *cluster) {
     list_init(&waiting);
     list_splice(&waiting, &cluster->unplaced);
     for (struct relay *relay; (relay = LIST_FRONT(&waiting, struct relay, unplaced));) {
-        bool is_silent = relay->is_http && !memchr(buf_len(&relay->conn.in) ? buf_slice(&relay->conn.in).ptr : "", '\n',
-                                                   buf_len(&relay->conn.in));
-        if (!is_silent)
+        link_remove(&relay->unplaced);
+        if (!relay->is_http || end_of_line(buf_slice(&relay->conn.in)))
             place(relay);
         else if (node->host_ms - relay->since_ms < SILENT_MS)
-            list_move_last(&cluster->unplaced, &relay->unplaced);
+            list_append(&cluster->unplaced, &relay->unplaced);
         else
-            link_remove(&relay->unplaced), conn_abort(&relay->conn);
+            conn_abort(&relay->conn);
     }
 }

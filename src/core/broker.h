@@ -18,8 +18,8 @@ struct broker_options {
     struct store_options store;
     size_t memory_limit;
     struct users_options users;
-    const struct retention_rule *rules; /* Borrowed. */
-    size_t rule_count;
+    const struct retention_rule *retention_rules; /* Borrowed. */
+    size_t retention_rule_count;
     const struct subscription_rule *subscription_rules; /* Borrowed. */
     size_t subscription_rule_count;
     const struct quota_rule *quota_rules; /* Borrowed. */

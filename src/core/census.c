@@ -49,18 +49,15 @@ const struct pending *pending_at(const struct subscription *subscription, uint64
     return pending && pending->offset == offset ? pending : NULL;
 }
 
-static bool is_at_end(const struct subscription *subscription) {
-    return !subscription->dispatcher && id_compare(subscription->last_id, subscription->topic->backlog.last_id) >= 0;
-}
-
 bool subscription_has_finished(const struct subscription *subscription, uint64_t offset) {
-    return (is_at_end(subscription) || !subscription_is_untaken(subscription, offset)) &&
+    return (subscription_is_at_end(subscription) || !subscription_is_untaken(subscription, offset)) &&
            !pending_at(subscription, offset);
 }
 
 uint64_t subscription_next_unfinished(const struct subscription *subscription, uint64_t from) {
     const struct backlog *backlog = &subscription->topic->backlog;
-    uint64_t untaken = is_at_end(subscription) ? backlog->end : subscription_next_untaken(subscription, from);
+    uint64_t untaken =
+        subscription_is_at_end(subscription) ? backlog->end : subscription_next_untaken(subscription, from);
     struct place at;
     const struct pending *pending = pending_from_offset(subscription, MAX(from, backlog->first), &at);
     while (pending && pending->offset < untaken && !backlog_has(backlog, pending->offset))

@@ -156,16 +156,13 @@ void pending_hold(struct subscription *subscription, struct pending pending, enu
     if (subscription->dispatcher) selections_note_release(subscription->dispatcher, &pending);
 }
 
-static struct dispatcher *policy_keeper(const struct subscription *subscription) {
-    return subscription->dispatcher ? subscription->dispatcher : subscription->warden;
-}
-
 bool pending_is_spent(const struct subscription *subscription, const struct pending *pending) {
-    return policy_keeper(subscription) && pending->deliveries > policy_keeper(subscription)->policy->redeliveries_max;
+    const struct dispatcher *keeper = subscription_keeper(subscription);
+    return keeper && pending->deliveries > keeper->policy->redeliveries_max;
 }
 
 void pending_release(struct subscription *subscription, struct pending pending) {
-    struct dispatcher *dispatcher = policy_keeper(subscription);
+    struct dispatcher *dispatcher = subscription_keeper(subscription);
     if (dispatcher)
         dispatcher_take_back(dispatcher, pending, UINT8_MAX, 0);
     else

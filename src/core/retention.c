@@ -104,9 +104,9 @@ void retention_assign(struct topic *topic) {
         set_limit(topic, RETAIN_BYTES, MIN(topic->queue->policy.bytes_max, named ? named->stream_bytes : NO_LIMIT));
         set_limit(topic, RETAIN_AGE_MS, MIN(topic->queue->policy.age_max_ms, named ? named->stream_age_ms : NO_LIMIT));
     }
-    for (size_t i = 0; i < options->rule_count; i++)
-        if (glob_match(options->rules[i].pattern, node_name(&topic->node)))
-            set_limit(topic, options->rules[i].limit, options->rules[i].value);
+    for (size_t i = 0; i < options->retention_rule_count; i++)
+        if (glob_match(options->retention_rules[i].pattern, node_name(&topic->node)))
+            set_limit(topic, options->retention_rules[i].limit, options->retention_rules[i].value);
     for (enum retention_limit limit = 0; named && limit < RETENTION_LIMITS; limit++)
         if (named->retention[limit] != NO_LIMIT) set_limit(topic, limit, named->retention[limit]);
 }

@@ -112,6 +112,16 @@ static inline bool subscription_is_untaken(const struct subscription *subscripti
     return subscription_first_untaken(subscription, offset, offset + 1) == offset;
 }
 
+/* It is read in order, and no message is above its id, whatever `next` says. */
+static inline bool subscription_is_at_end(const struct subscription *subscription) {
+    return !subscription->dispatcher && id_compare(subscription->last_id, subscription->topic->backlog.last_id) >= 0;
+}
+
+/* Its dispatcher or its warden, or NULL. */
+static inline struct dispatcher *subscription_keeper(const struct subscription *subscription) {
+    return subscription->dispatcher ? subscription->dispatcher : subscription->warden;
+}
+
 static inline void subscription_stir(struct subscription *subscription, bool pulled) {
     struct abroad *abroad = topic_broker(subscription->topic)->abroad;
     if (abroad) abroad->stirred(abroad, subscription, pulled);

@@ -46,9 +46,7 @@ void topic_delete_message(struct topic *topic, uint64_t offset, struct message_i
 }
 
 static uint64_t undelivered_from(const struct subscription *subscription) {
-    const struct backlog *backlog = &subscription->topic->backlog;
-    return !subscription->dispatcher && id_compare(subscription->last_id, backlog->last_id) >= 0 ? backlog->end
-                                                                                                 : subscription->next;
+    return subscription_is_at_end(subscription) ? subscription->topic->backlog.end : subscription->next;
 }
 
 uint64_t subscription_backlog(const struct subscription *subscription) {

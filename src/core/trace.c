@@ -23,8 +23,7 @@ static struct trace untried(const struct subscription *subscription, const struc
     const struct dispatcher *dispatcher = subscription->dispatcher;
     uint64_t offset = entry->offset;
     if (dispatcher && offsets_has(&dispatcher->out, offset)) return held(subscription, offset, 1);
-    if (dispatcher && entry->delayed && entry->due_ms > dispatcher_broker(dispatcher)->env->now_ms &&
-        (dispatcher->sharing == SHARED || dispatcher->sharing == SHARED_BY_KEY))
+    if (dispatcher && dispatcher_delays(dispatcher, entry))
         return (struct trace){STANDS_DELAYED, .time_ms = entry->due_ms};
     uint64_t before = backlog_count(&subscription->topic->backlog, subscription->next, offset);
     uint64_t gone = subscription->taken_count + (dispatcher ? dispatcher->out_count : 0);

@@ -3,6 +3,8 @@
 #include <inttypes.h>
 #include <stdio.h>
 
+#include "base/text.h"
+
 #define PREFIX "depot "
 
 enum { MOVES_PER_TURN = 4096 };
@@ -46,10 +48,9 @@ static void delete_depot(struct depot *depot) {
 }
 
 bool depot_restore(struct network *network, struct topic *topic) {
-    slice name = node_name(&topic->node), prefix;
+    slice name = node_name(&topic->node);
     uint64_t tag;
-    return slice_take(&name, strlen(PREFIX), &prefix) && slice_equal(prefix, S(PREFIX)) && parse_u64(name, &tag) &&
-           begin(network, topic, tag);
+    return take_prefix(&name, S(PREFIX)) && parse_u64(name, &tag) && begin(network, topic, tag);
 }
 
 void depots_free(struct network *network) {

@@ -11,9 +11,7 @@ enum { RETRY_FIRST_MS = 50, RETRY_MAX_MS = 5000, NOTE_ROOM = sizeof NOTE_PREFIX 
 
 static struct env *env_of(const struct links *links) { return links->network.env; }
 
-static void call_after(struct connector *connector, uint64_t ms) {
-    evtimer_add(connector->retry, (&(struct timeval){(time_t)(ms / 1000), (suseconds_t)(ms % 1000 * 1000)}));
-}
+static void call_after(struct connector *connector, uint64_t ms) { event_add_us(connector->retry, ms * 1000); }
 
 static void on_retry(evutil_socket_t fd, short what, void *argument) {
     (void)fd, (void)what;

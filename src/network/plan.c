@@ -122,11 +122,11 @@ static void choose_feeders(struct network *network, struct want **wants, size_t 
     }
 }
 
-/* The best of the legs that let this channel pass. A lasting want's need not be open. */
+/* The best of the legs that let this channel pass. */
 static struct leg *way_for(const struct want *want, slice channel) {
     struct leg *best = NULL;
     LIST_EACH (leg, &want->legs, struct leg, link)
-        if ((want->wish.is_lasting ? leg->path.len > 0 : leg_is_open(leg)) && leg_is_better(leg, best) &&
+        if (leg_is_a_way(leg) && leg_is_better(leg, best) &&
             terms_pass_channel(&leg->bridge->terms, CHANNEL_NAME, channel) &&
             bridge_may(leg->bridge, want->wish.space, CAN_READ | AS_CHANNEL, channel))
             best = leg;

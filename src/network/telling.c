@@ -1,7 +1,7 @@
 /* telling.c: what the neighbours are told of the wants, and granted for them. */
 #include "network/station.h"
 
-bool terms_pass(const struct terms *terms, const struct wish *wish) {
+static bool terms_pass(const struct terms *terms, const struct wish *wish) {
     if (wish->kind == WISH_BROKER) return true;
     if (wish->kind < CHANNEL_KINDS) return terms_pass_channel(terms, (enum channel_kind)wish->kind, wish->name);
     return terms_pass_queue(terms, wish->kind == WISH_QUEUES ? CHANNEL_WORDS : CHANNEL_NAME, wish->name);

@@ -11,17 +11,17 @@ const char *const conduit_names[] = {"auto", "on", "off"};
 static bool next_in_list(slice *list, slice *item) {
     while (list->len > 0) {
         slice piece = without_white_space(take_item(list, ','));
-        if (piece.len > 0) *item = piece;
-        if (piece.len > 0) return true;
+        if (piece.len == 0) continue;
+        *item = piece;
+        return true;
     }
     return false;
 }
 
 static bool take_caseless(slice *text, const char *prefix) {
-    slice rest = *text, start;
-    if (!slice_take(&rest, strlen(prefix), &start) || !slice_is(start, prefix)) return false;
-    *text = rest;
-    return true;
+    bool has_it = starts_as(*text, prefix);
+    if (has_it) *text = slice_after(*text, strlen(prefix));
+    return has_it;
 }
 
 /* In rising order: how many of the names that one pattern matches another does too. */
@@ -102,7 +102,7 @@ static bool check_filters(const struct link_spec *spec, enum link_key key, struc
 static bool check_name(slice name, struct fault *fault) {
     bool is_sound = name.len > 0 && name.len <= LINK_NAME_MAX;
     for (size_t i = 0; is_sound && i < name.len; i++)
-        is_sound = isalnum((unsigned char)name.ptr[i]) || (i > 0 && name.ptr[i] && strchr("_-.", name.ptr[i]));
+        is_sound = isalnum((unsigned char)name.ptr[i]) || (i > 0 && is_among(name.ptr[i], "_-."));
     return is_sound || fail(fault,
                             "a link's name has 1 to %d letters, digits, '_', '-' and '.', and starts with one of the "
                             "first two; not '%.*s'",

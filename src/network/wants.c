@@ -15,7 +15,7 @@ static slice encode(struct network *network, const struct wish *wish) {
     return buf_slice(key);
 }
 
-bool wish_decode(slice key, struct wish *wish) {
+static bool wish_decode(slice key, struct wish *wish) {
     struct cursor in = {key};
     slice *texts[] = {&wish->space, &wish->name, &wish->subscription, &wish->selector, &wish->arguments};
     wish->is_lasting = take_be(&in, 1);
@@ -105,8 +105,7 @@ static void choose(struct want *want, const struct leg *changed) {
     struct leg *before = want->best;
     want->best = NULL;
     LIST_EACH (leg, &want->legs, struct leg, link)
-        if ((want->wish.is_lasting ? leg->path.len > 0 : leg_is_open(leg)) && leg_is_better(leg, want->best))
-            want->best = leg;
+        if (leg_is_a_way(leg) && leg_is_better(leg, want->best)) want->best = leg;
     want->network->broadcast.plan.is_good = false;
     want_touch(want);
     if (want->wish.kind != WISH_QUEUE) depots_retry(want->network);

@@ -88,11 +88,12 @@ static inline struct leg *leg_find(const struct bridge *bridge, uint64_t tag) {
     return MAP_FIND(&bridge->legs, hash_id(&tag), struct leg);
 }
 
-static inline bool leg_is_open(const struct leg *leg) { return leg->path.len && leg->bridge->state == BRIDGE_UP; }
+/* A lasting want's is, even while its link is down. */
+static inline bool leg_is_a_way(const struct leg *leg) {
+    return leg->path.len > 0 && (leg->want->wish.is_lasting || leg->bridge->state == BRIDGE_UP);
+}
 
 bool leg_is_better(const struct leg *leg, const struct leg *than); /* Any is better than NULL. */
-bool wish_decode(slice key, struct wish *wish);
-bool terms_pass(const struct terms *terms, const struct wish *wish);
 bool wish_may_cross(const struct wish *wish, const struct bridge *bridge, bool is_outward, size_t hops);
 
 struct want *want_open(struct network *network, const struct wish *wish); /* It goes in wants_work, unless counted. */

@@ -131,7 +131,7 @@ void config_free(struct config *config) {
     buf_free(config->env, &config->subscription_rules);
     buf_free(config->env, &config->pulsar.listeners);
     buf_free(config->env, &config->pulsar.partitionings);
-    buf_free(config->env, &config->rules);
+    buf_free(config->env, &config->retention_rules);
     buf_free(config->env, &config->quota_rules);
     buf_free(config->env, &config->links.specs);
     mem_free(config->env, config->data_path);

@@ -48,8 +48,8 @@ struct config {
     struct {
         uint64_t redis, amqp, pulsar, stomp, mqtt, http, network;
     } tls_ports;
-    struct buf given;                                  /* Of struct given, in the order in which they were set. */
-    struct buf rules, subscription_rules, quota_rules; /* The broker's. */
+    struct buf given; /* Of struct given, in the order in which they were set. */
+    struct buf retention_rules, subscription_rules, quota_rules; /* The broker's. */
     struct arena texts;
 };
 

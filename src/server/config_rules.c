@@ -51,10 +51,10 @@ struct patterned {
 };
 
 static void add_retention(struct config *config, struct patterned rule) {
-    BUF_PUSH(config->env, &config->rules, struct retention_rule,
+    BUF_PUSH(config->env, &config->retention_rules, struct retention_rule,
              {.pattern = rule.pattern, .limit = (enum retention_limit)rule.key, .value = rule.number});
-    config->broker.rules = BUF_ITEMS(&config->rules, struct retention_rule);
-    config->broker.rule_count++;
+    config->broker.retention_rules = BUF_ITEMS(&config->retention_rules, struct retention_rule);
+    config->broker.retention_rule_count++;
 }
 
 static void add_subscription_rule(struct config *config, struct patterned rule) {

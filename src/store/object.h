@@ -55,8 +55,4 @@ void object_end(struct store *store, struct object *object);
 struct object *object_find(const struct store *store, uint64_t id, const struct unit_class *class); /* NULL: any. */
 
 /* For types whose object is called `object`. */
-#define OBJECT_FIND(store, id, class, type) ((type *)object_item(object_find(store, id, class), offsetof(type, object)))
-
-static inline void *object_item(struct object *object, size_t object_at) {
-    return object ? (char *)object - object_at : NULL;
-}
+#define OBJECT_FIND(store, id, class, type) ((type *)item_around(object_find(store, id, class), offsetof(type, object)))

@@ -195,7 +195,7 @@ static void run_seed(struct sim *sim, uint64_t seed, const char *ignored_sync) {
     seed_note(seed);
     sim->seed = dice->state = seed;
     sim->env = (struct env){.now_ms = 1800000000000, .log = on_log, .hash_key = {(uint8_t)seed}};
-    sim->options = (struct broker_options){.memory_limit = GIB, .rules = &rule, .rule_count = 1};
+    sim->options = (struct broker_options){.memory_limit = GIB, .retention_rules = &rule, .retention_rule_count = 1};
     sim->options.store = (struct store_options){
         .sync = one_in(dice, 8) ? (enum sync_mode)(1 + below(dice, 2)) : SYNC_ALWAYS,
         .sync_interval_ms = 200,

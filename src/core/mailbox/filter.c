@@ -1,4 +1,5 @@
 /* filter.c: what a mailbox subscribes to, and the groups that shared filters form. */
+#include "base/text.h"
 #include "core/mailbox/mailbox.h"
 #include "core/routing/durable.h"
 
@@ -93,11 +94,8 @@ struct queue *filter_group(const struct filter *filter) {
 }
 
 static void delete_if_deserted(struct queue *queue) {
-    slice name = queue_name(queue), prefix;
-    if (!slice_take(&name, GROUP_PREFIX.len, &prefix) || !slice_equal(prefix, GROUP_PREFIX) ||
-        group_named(queue->topic->space, name))
-        return;
-    durable_delete(queue);
+    slice name = queue_name(queue);
+    if (take_prefix(&name, GROUP_PREFIX) && !group_named(queue->topic->space, name)) durable_delete(queue);
 }
 
 void groups_delete_deserted(struct namespace *space) {

@@ -97,13 +97,10 @@ static bool find_fresh(struct search *search, uint8_t level) {
     return false;
 }
 
-/* A subscription with one consumer at a time keeps its order instead of delaying. */
 bool dispatcher_screen(struct dispatcher *dispatcher, const struct delivery *delivery, const struct entry *entry) {
-    uint64_t now_ms = dispatcher_broker(dispatcher)->env->now_ms;
-    if (delivery->expires_ms < now_ms)
+    if (delivery->expires_ms < dispatcher_broker(dispatcher)->env->now_ms)
         dispatcher_bury(dispatcher, delivery, entry, DIED_EXPIRED);
-    else if (entry->delayed && entry->due_ms > now_ms &&
-             (dispatcher->sharing == SHARED || dispatcher->sharing == SHARED_BY_KEY))
+    else if (dispatcher_delays(dispatcher, entry))
         dispatcher_postpone(dispatcher, delivery, entry->due_ms);
     else
         return true;

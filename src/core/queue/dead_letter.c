@@ -1,5 +1,6 @@
 /* dead_letter.c: where a message goes when its queue is done with it undelivered, and the history that it carries.
  * The caller takes it off the queue in the same command, so the move is atomic. */
+#include "base/text.h"
 #include "core/access/warrants.h"
 #include "core/census.h"
 #include "core/notes.h"
@@ -93,16 +94,15 @@ static void add_summary(struct obituary *obituary, slice queue_name, slice reaso
 }
 
 static bool is_replaced(slice name, bool readdressed) {
-    slice prefix, rest = name;
     return slice_equal(name, S("x-death")) ||
            (readdressed && (slice_equal(name, S("CC")) || slice_equal(name, S("BCC")))) ||
-           (slice_take(&rest, strlen("x-last-death-"), &prefix) && slice_equal(prefix, S("x-last-death-")));
+           has_prefix(name, S("x-last-death-"));
 }
 
 /* The letter with its death recorded and its expiration gone. Its properties are in `room`. */
 static struct letter record_death(const struct dispatcher *dispatcher, const struct letter *letter, enum death death,
                                   struct buf *room) {
-    struct obituary obituary = {topic_broker(dispatcher->subscription->topic)->env, letter,
+    struct obituary obituary = {dispatcher_broker(dispatcher)->env, letter,
                                 .queue = node_name(&dispatcher->subscription->topic->node),
                                 .reason = slice_of(death_reasons[death])};
     properties_parse(letter->properties, &obituary.properties);
@@ -213,7 +213,7 @@ static void release_delayed(struct exchange *exchange, struct letter letter) {
 }
 
 struct topic *dead_letter_entry(struct dispatcher *dispatcher, const struct entry *entry, enum death death) {
-    struct env *env = topic_broker(dispatcher->subscription->topic)->env;
+    struct env *env = dispatcher_broker(dispatcher)->env;
     struct buf room = {0};
     struct topic *kept_in = NULL;
     struct entry copy = entry_alone(*entry); /* It may be posted to the block that it is in. */

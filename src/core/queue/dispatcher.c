@@ -104,7 +104,7 @@ void warden_appoint(struct subscription *subscription) {
 }
 
 void dispatcher_reconfigure(struct subscription *subscription) {
-    struct dispatcher *dispatcher = subscription->dispatcher ? subscription->dispatcher : subscription->warden;
+    struct dispatcher *dispatcher = subscription_keeper(subscription);
     if (!dispatcher) {
         warden_appoint(subscription);
         return;

@@ -123,6 +123,12 @@ static inline bool dispatcher_is_fresh(const struct dispatcher *dispatcher, uint
     return dispatcher_first_fresh(dispatcher, offset, offset + 1) == offset;
 }
 
+/* A subscription with one consumer at a time keeps its order instead. */
+static inline bool dispatcher_delays(const struct dispatcher *dispatcher, const struct entry *entry) {
+    return entry->delayed && entry->due_ms > dispatcher_broker(dispatcher)->env->now_ms &&
+           (dispatcher->sharing == SHARED || dispatcher->sharing == SHARED_BY_KEY);
+}
+
 /* dead_letter.c */
 #define DEATH_SUBSCRIPTION_HEADER S("x-last-death-subscription")
 

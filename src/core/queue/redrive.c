@@ -1,5 +1,6 @@
 #include "core/queue/redrive.h"
 
+#include "base/text.h"
 #include "core/partitions.h"
 #include "core/queue/dispatcher.h"
 #include "core/routing/post.h"
@@ -9,18 +10,21 @@ static slice after_last_slash(slice name) {
     return slash ? slice_between(slash + 1, name.ptr + name.len) : name;
 }
 
+/* Empty if it is not named after that topic. */
+static slice subscription_in_name(const struct topic *dead, const struct topic *origin) {
+    slice rest = node_name(&dead->node);
+    bool is_named_so = take_prefix(&rest, node_name(&origin->node)) && rest.len > strlen("--DLQ");
+    return is_named_so ? (slice){rest.ptr + 1, rest.len - strlen("--DLQ")} : S("");
+}
+
 /* Pulsar's clients make their own dead letters. They name the topic in a property, and the subscription either in
  * another or only in the dead-letter topic's name: TOPIC-SUBSCRIPTION-DLQ. */
 static struct subscription *origin_by_client(const struct topic *dead, slice headers) {
     struct topic *topic = topic_find_recent(dead->space, after_last_slash(fields_find(headers, S("REAL_TOPIC")).bytes));
-    slice name = fields_find(headers, S("REAL_SUBSCRIPTION")).bytes, rest = node_name(&dead->node), prefix;
-    if (!topic || name.len > 0) return topic ? subscription_find(topic, name) : NULL;
-    for (const struct topic *named = topic; !name.len && named;
-         named = named == partition_whole(topic) ? NULL : partition_whole(topic))
-        if (rest.len > named->node.name_len + strlen("--DLQ") &&
-            slice_take(&(slice){rest.ptr, rest.len}, named->node.name_len, &prefix) &&
-            slice_equal(prefix, node_name(&named->node)))
-            name = (slice){rest.ptr + prefix.len + 1, rest.len - prefix.len - strlen("--DLQ")};
+    slice name = fields_find(headers, S("REAL_SUBSCRIPTION")).bytes;
+    if (!topic) return NULL;
+    if (name.len == 0) name = subscription_in_name(dead, topic);
+    if (name.len == 0) name = subscription_in_name(dead, partition_whole(topic));
     return subscription_find(topic, name);
 }
 

@@ -156,28 +156,30 @@ static void carry_abroad(struct namespace *space, slice channel, const struct le
     posted->durable |= carriage == CARRIED_STORED;
 }
 
+static bool tell_listeners(struct namespace *space, slice channel, const struct letter *letter, uint64_t after_batch,
+                           bool stays_home) {
+    return channels_publish(
+        &space->channels, &(struct publication){channel, letter->body, letter, .after_batch = after_batch,
+                                                .number = ++space->broker->stats.published, .stays_home = stays_home});
+}
+
 struct posted post(struct namespace *space,
                    const struct posting *posting) { // NOLINT(misc-no-recursion): has_died ends it
     struct broker *broker = space->broker;
     if (posting->is_scheduled) return schedule_letter(space, &posting->letter);
     bool reaches_channel = route(space, posting, &broker->routing.topics);
     struct posted posted = post_routed(broker, posting);
-    if (reaches_channel)
+    if (reaches_channel) {
         carry_abroad(space, posting->letter.routing_key, &posting->letter, posting->after_batch, &posted);
-    if (reaches_channel)
-        posted.heard = channels_publish(&space->channels, &(struct publication){
-                                                              .channel = posting->letter.routing_key,
-                                                              .body = posting->letter.body,
-                                                              .letter = &posting->letter,
-                                                              .after_batch = posting->after_batch,
-                                                              .number = ++broker->stats.published,
-                                                          });
+        posted.heard =
+            tell_listeners(space, posting->letter.routing_key, &posting->letter, posting->after_batch, false);
+    }
     broker->stats.unroutable += !posted.stored && !posted.refused && !posted.heard;
     return posted;
 }
 
 static struct posting channel_posting(const struct namespace *space, slice channel, slice properties, slice body) {
-    return (struct posting){{S("amq.topic"), channel, properties, body}, space->channel_exchange};
+    return (struct posting){{CHANNEL_EXCHANGE, channel, properties, body}, space->channel_exchange};
 }
 
 static bool route_to_bound(struct namespace *space, slice channel) {
@@ -220,9 +222,7 @@ struct posted post_to_channel(struct namespace *space, slice channel, const stru
     struct posted posted = {0};
     if (channels_lead_to_queues(space) && route_from_channel(space, channel))
         posted = store_from_channel(space, channel, letter);
-    posted.heard = channels_publish(&space->channels,
-                                    &(struct publication){channel, letter->body, letter, .after_batch = after_batch,
-                                                          .number = ++space->broker->stats.published});
+    posted.heard = tell_listeners(space, channel, letter, after_batch, false);
     return posted;
 }
 
@@ -238,7 +238,5 @@ void post_from_abroad(struct namespace *space, slice channel, const struct lette
         if (posted.lacked_memory)
             post_to_last_resort(space, &(struct letter){S("amq.topic"), channel, letter->properties, letter->body});
     }
-    channels_publish(&space->channels,
-                     &(struct publication){channel, letter->body, letter, .after_batch = after_batch,
-                                           .number = ++space->broker->stats.published, .stays_home = true});
+    tell_listeners(space, channel, letter, after_batch, true);
 }

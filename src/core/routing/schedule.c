@@ -3,6 +3,8 @@
 #include <inttypes.h>
 #include <stdio.h>
 
+#include "base/text.h"
+
 #define SCHEDULER S("amq.scheduler")
 #define PREFIX S("AMQ_SCHEDULED_")
 #define JOB_HEADER S("scheduledJobId")
@@ -16,9 +18,7 @@ struct plan {
     uint64_t delay_ms, period_ms, repeats;
 };
 
-static bool is_of_schedule(slice name) {
-    return name.len > PREFIX.len && slice_equal((slice){name.ptr, PREFIX.len}, PREFIX);
-}
+static bool is_of_schedule(slice name) { return name.len > PREFIX.len && has_prefix(name, PREFIX); }
 
 static bool parse_term(struct field field, struct plan *plan, struct fault *fault) {
     slice what = slice_after(field.name, PREFIX.len);

@@ -3,13 +3,12 @@
 #include <stdlib.h>
 
 #include "base/number.h"
+#include "base/text.h"
 #include "core/selector/tree.h"
 
 enum { NUMBER_MAX = 64 };
 
 static bool is_digit(char c) { return c >= '0' && c <= '9'; }
-
-static bool is_among(char c, const char *set) { return c && strchr(set, c); }
 
 static bool is_in_word(char c) {
     return is_digit(c) || (ascii_lower(c) >= 'a' && ascii_lower(c) <= 'z') || c == '_' || c == '$' || c & 0x80;
