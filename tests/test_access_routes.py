@@ -81,6 +81,13 @@ def test_a_binding_goes_with_the_right_to_write_at_its_end(weir, root):
     assert destinations(root, "own") == []
 
 
+def test_another_connections_exclusive_queue_cannot_be_bound(weir, root):
+    app = As(weir, root.add("app", {"own": ALL, "theirs": "write"}))
+    amqp_as(weir, ROOT_USER).queue_declare("theirs", exclusive=True)
+    app.put("/v1/exchanges/own", {"type": "fanout"})
+    assert "exclusive" in app.refusal(403, "POST", "/v1/exchanges/own/bindings", {"destination": "theirs"})
+
+
 def test_bindings_that_give_their_maker_nothing_stay_and_so_do_an_administrators(weir, root):
     root.put("/v1/exchanges/news", {"type": "fanout"})
     app = As(weir, root.add("app", {"news": "read", "lost": ALL, "adopted": ALL, "given": ALL, "shared": ALL}))

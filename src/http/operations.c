@@ -124,6 +124,12 @@ enum http_status change_binding_of(struct exchange *source, const struct form *f
         form_fail(form, "there is no %s '%.*s'", is_exchange ? "exchange" : "queue", SHOWN(name));
         return HTTP_STATUS_NOT_FOUND;
     }
+    /* Such a binding has no warrant, since the queue is taken to go with its maker's connection. */
+    const struct queue *queue = is_exchange ? NULL : CONTAINER_OF(destination, struct queue, as_destination);
+    if (queue && queue->flags & QUEUE_EXCLUSIVE && form->login && !login_is_admin(form->login)) {
+        form_fail(form, "the queue '%.*s' is exclusive to a connection", SHOWN(name));
+        return HTTP_STATUS_FORBIDDEN;
+    }
     uint32_t count = source->bindings.count;
     if (binds && !binding_check_quota(source, destination, key, arguments, form->fault)) return HTTP_STATUS_CONFLICT;
     if (binds)
