@@ -16,10 +16,10 @@ CAP = 256 * MIB  # Of which weir makes a memory.limit of 64 MiB, and messages of
 HUGE = 8 * MIB + 1
 
 
-def start_capped(weir, *options):
+def start_capped(weir, *options, kind="data"):
     if "sanitize" in BUILD.name:  # AddressSanitizer reserves terabytes.
         return weir.start(f"memory.limit={CAP // 4}", *options)
-    weir.launcher = ["prlimit", f"--data={CAP}"]
+    weir.launcher = ["prlimit", f"--{kind}={CAP}"]
     return weir.start(*options)
 
 

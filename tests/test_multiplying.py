@@ -1,10 +1,15 @@
 """Input within every limit on its size, which would take many times that in memory, does not end a capped broker."""
 
+import os
+import resource
 import select
 import signal
+import socket
+import ssl
 
 import amqp_clients as amqp
 import pytest
+from certificates import Authority
 from excesses import NO_MEMORY, POST, bind_many, logged, say, start_capped, to_http
 from harness import KIB, MIB, until
 from linking import link_to
@@ -173,3 +178,24 @@ def test_what_a_link_brings_for_too_many_queues_is_kept(new_weir):
     sender.call("PUBLISH wide", LARGE)
     until(lambda: amqp.exists(ch, amqp.LAST_RESORT))
     assert amqp.get(ch, amqp.LAST_RESORT).body == LARGE
+
+
+def test_a_scripts_reply_with_memory_full_and_addresses_capped(unstarted):
+    w = wire(start_capped(unstarted, kind="as"))
+    for number in range(70):
+        w.call("SET", number, bytes(MIB))
+    script = "local s, t = string.rep('x', 1e6), {} for i = 1, 300 do t[i] = s end return t"
+    assert "memory.limit" in w.call("EVAL", script, 0)
+
+
+def test_connections_are_refused_once_they_have_used_up_memory(unstarted):
+    resource.setrlimit(resource.RLIMIT_NOFILE, (resource.getrlimit(resource.RLIMIT_NOFILE)[1],) * 2)
+    identity = Authority(unstarted.data.parent, "authority").issue("broker")
+    weir = unstarted.start("memory.limit=16MiB", *identity.settings)
+    context = ssl.create_default_context()
+    context.check_hostname, context.verify_mode = False, ssl.CERT_NONE
+    with pytest.raises(OSError):  # noqa: PT011, PT012
+        for _ in range(2000):
+            secure = weir.own(context.wrap_socket(socket.create_connection(("127.0.0.1", weir.port("redis+tls")))))
+            os.write(secure.fileno(), b"\x17\3\3\x40\0")
+    assert len(weir.connections) >= 1000

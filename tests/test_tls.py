@@ -17,6 +17,7 @@ import redis
 import stomp
 from amqp_clients import Connection
 from certificates import Authority, openssl
+from excesses import start_capped
 from harness import MIB, PATIENCE, any_offset, refusal, until
 from resp import Wire, client, encode, silent, wire
 
@@ -185,6 +186,30 @@ def test_stalled_handshakes_hold_nobody_up_and_count_as_connections(unstarted, i
         weir.own(Wire(weir.port("redis+tls"))).write(b"\x16\x03\x01\x02"[: number % 5])
     assert secure_wire(weir, authority.trusted()).call("PING") == "PONG"
     assert b"max number of clients" in wire(weir).rest()
+
+
+def test_handshakes_that_stall_stay_within_memory(unstarted, identity, authority):
+    weir = start_capped(unstarted, *identity.settings)
+    hello = ssl.MemoryBIO()
+    with contextlib.suppress(ssl.SSLWantReadError):
+        authority.trusted().wrap_bio(ssl.MemoryBIO(), hello, server_hostname="localhost").do_handshake()
+    data = hello.read()
+    for _ in range(200):
+        weir.own(Wire(weir.port("redis+tls"))).write(data).receive()
+    until(lambda: "the slowest of too many" in weir.log)
+    assert secure_wire(weir, authority.trusted()).call("PING") == "PONG"
+
+
+def test_what_openssl_holds_counts_as_memory(weir, authority):
+    r, context = client(weir), authority.trusted()
+    before = r.info("memory")["used_memory"]
+    crowd = [secure_wire(weir, context) for _ in range(100)]
+    for each in crowd:
+        os.write(each.socket.fileno(), b"\x17\3\3\x40\0" + bytes(100))
+    until(lambda: r.info("memory")["used_memory"] > before + 3 * MIB)
+    for each in crowd:
+        each.close()
+    until(lambda: r.info("memory")["used_memory"] < before + MIB)
 
 
 @pytest.mark.parametrize("optional", [False, True])

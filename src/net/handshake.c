@@ -10,7 +10,8 @@
 #include "base/workers.h"
 
 enum {
-    BEGUN_MAX = 4096, /* Each holds some 50 KiB. */
+    BEGUN_MAX = 4096,
+    BEGUN_BYTES = 64 << 10, /* What each holds, roughly. */
     NICENESS = 10,
     STARTS_PER_POLL = 16,
     RECORD_OF_HANDSHAKE = 22, /* The first byte that a TLS client sends. */
@@ -99,7 +100,7 @@ static const char *begin(struct handshake *handshake) {
     SSL_set_accept_state(handshake->ssl);
     if (handshake->host && !expect_host(handshake->ssl, handshake->host)) return tls_error();
     list_append(&handshaker->begun, &handshake->queued);
-    if (++handshaker->begun_count > BEGUN_MAX)
+    if (++handshaker->begun_count > handshake->begun_max)
         finish(CONTAINER_OF(handshaker->begun.next, struct handshake, queued), "it was the slowest of too many");
     return NULL;
 }
@@ -226,6 +227,8 @@ struct handshake *handshake_start(const struct handshake *request) {
     handshake->context = request->host ? tls->calling : tls->serving;
     SSL_CTX_up_ref(handshake->context);
     if (request->host) handshake->host = mem_copy(net->env, (slice){request->host, strlen(request->host) + 1}).ptr;
+    size_t margin = net->options.memory_margin;
+    handshake->begun_max = margin ? MIN(margin / BEGUN_BYTES, BEGUN_MAX) : BEGUN_MAX;
     handshake->deadline_us = monotonic_us() + TLS_HANDSHAKE_TIMEOUT_S * 1000000UL;
     list_append(&net->handshakes, &handshake->of_net);
     net->conn_count++;

@@ -20,6 +20,7 @@ struct handshake {
     struct handshaker *handshaker;
     SSL_CTX *context;
     uint64_t deadline_us;
+    size_t begun_max;
     struct link of_net; /* The broker's thread's. */
     struct link queued; /* In a mailbox, or among those under way. */
     struct event ready;

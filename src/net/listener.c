@@ -3,9 +3,11 @@
 #include <event2/listener.h>
 #include <unistd.h>
 
+#include "net/conn.h"
 #include "net/handshake.h"
 
 enum { REST_US = 100000 };
+enum { CONNECTIONS_WITHOUT_MEMORY = 1000 }; /* Whoever could free some needs one. */
 
 struct port {
     struct link link;
@@ -32,7 +34,8 @@ static void on_accepted(struct evconnlistener *listener, evutil_socket_t fd, str
     env_read_clock(net->env);
     port->failing = false;
     socket_set_no_delay(fd);
-    if (net->conn_count >= net->options.connections_max) {
+    if (net->conn_count >= net->options.connections_max ||
+        (net->conn_count >= CONNECTIONS_WITHOUT_MEMORY && net_lacks_memory(net, 0))) {
         refuse(port, fd);
     } else if (port->uses_tls && (!net->diversion || net->diversion->decrypted == port->protocol)) {
         tls_accept(net, fd, port->protocol, port->service);

@@ -9,13 +9,20 @@
 #include "net/layer.h"
 
 enum { RECORD_SIZE = 16 << 10, RECORD_OVERHEAD = 32, COMPLAINT_GAP_MS = 1000 };
+enum { IDLE_BYTES = 16 << 10 }; /* What OpenSSL holds for a connection, roughly, unless part of a record has come. */
 
 struct tls_layer {
     struct layer layer;
     SSL *ssl;
     slice in; /* While decoding. */
     slice verified_name;
+    size_t counted; /* For OpenSSL, in memory_used. */
 };
+
+static void count_as(struct tls_layer *self, size_t bytes) {
+    self->layer.conn->net->env->memory_used += bytes - self->counted;
+    self->counted = bytes;
+}
 
 static int wire_read(BIO *bio, char *to, size_t room, size_t *count) {
     struct tls_layer *self = BIO_get_data(bio);
@@ -42,10 +49,12 @@ static size_t decode(struct layer *layer, slice in, char *to) {
     struct tls_layer *self = (struct tls_layer *)layer;
     size_t len = 0, room = in.len + LAYER_HELD_MAX;
     self->in = in;
+    count_as(self, IDLE_BYTES);
     for (size_t count; SSL_read_ex(self->ssl, to + len, room - len, &count);) {
         len += count;
         if (self->in.len == 0) return len;
     }
+    count_as(self, IDLE_BYTES + RECORD_SIZE);
     int error = SSL_get_error(self->ssl, 0);
     if (error == SSL_ERROR_ZERO_RETURN)
         layer->conn->hung_up = true;
@@ -69,6 +78,7 @@ static void close_layer(struct layer *layer) {
 static void free_layer(struct layer *layer) {
     struct tls_layer *self = (struct tls_layer *)layer;
     SSL_free(self->ssl);
+    count_as(self, 0);
     mem_free(layer->conn->net->env, self->verified_name.ptr);
     mem_free(layer->conn->net->env, self);
 }
@@ -112,6 +122,7 @@ void tls_push(struct conn *conn, SSL *ssl) {
     struct tls_layer *self = mem_zalloc(conn->net->env, sizeof *self);
     layer_push(conn, &self->layer, &tls_transport);
     self->ssl = ssl;
+    count_as(self, IDLE_BYTES);
     const X509 *certificate = SSL_get0_peer_certificate(ssl); /* It is asked for only where it is verified. */
     if (certificate) self->verified_name = name_of(conn->net->env, certificate);
     BIO *wire = new_wire(conn->net->tls);

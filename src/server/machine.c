@@ -54,6 +54,9 @@ void machine_raise_file_limit(void) {
 void machine_keep_freed_memory(void) {
     mallopt(M_MMAP_THRESHOLD, 8 * MIB);
     mallopt(M_TRIM_THRESHOLD, 256 * MIB);
+    struct rlimit addresses;
+    getrlimit(RLIMIT_AS, &addresses);
+    if (addresses.rlim_cur != RLIM_INFINITY) mallopt(M_ARENA_MAX, 1); /* Each thread's own would reserve 64 MiB. */
 }
 
 void machine_return_freed_memory(void) { malloc_trim(0); }

@@ -8,7 +8,9 @@
 /* One command can name a large value many times, so whatever writes a value asks first. If it is false, the client has
  * been dropped or its script stopped, and the reply will never be read. */
 static inline bool reply_may_take(struct client *client, size_t size) {
-    return client->scripting ? script_may_take(client->resp->scripts, size) : conn_may_buffer(&client->conn, size);
+    const struct buf *out = &client->conn.out;
+    if (!client->scripting) return conn_may_buffer(&client->conn, size);
+    return script_may_take(client->resp->scripts, size < out->capacity - out->tail ? 0 : MAX(size, out->capacity));
 }
 
 static inline char *reply_reserve(struct client *client, size_t room) {
