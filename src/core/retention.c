@@ -45,11 +45,8 @@ static void drop_consumed(struct timer *timer) {
     struct topic *topic = CONTAINER_OF(timer, struct topic_retention, tidying)->topic;
     struct broker *broker = topic_broker(topic);
     struct backlog *backlog = &topic->backlog;
-    uint64_t floor = consumed_below(topic), bytes = 0, to = 0;
+    uint64_t bytes = backlog_bytes_below(backlog, consumed_below(topic)), to = 0;
     struct place at;
-    for (const struct block_row *row = table_first(&backlog->blocks, &at); row && backlog_row_end(backlog, at) <= floor;
-         row = table_next(&backlog->blocks, &at))
-        bytes += row->size;
     for (const struct block_row *row = table_first(&backlog->blocks, &at); row && bytes > 0;
          row = table_next(&backlog->blocks, &at)) {
         uint64_t due_ms = add_saturating(row->last_time_ms, consumed_age_ms(topic));

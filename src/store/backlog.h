@@ -78,6 +78,8 @@ uint64_t backlog_skip_back(const struct backlog *backlog, uint64_t to,
                            uint64_t *count); /* ...or as many as there are. */
 uint64_t backlog_skip_bytes(const struct backlog *backlog, uint64_t from, uint64_t to, size_t bytes); /* Roughly. */
 
+uint64_t backlog_bytes_below(const struct backlog *backlog, uint64_t offset); /* Of the blocks that end by then. */
+
 static inline bool backlog_has(const struct backlog *backlog, uint64_t offset) {
     return offset < backlog->end && backlog_next(backlog, offset) == offset;
 }

@@ -95,6 +95,20 @@ uint64_t backlog_skip_bytes(const struct backlog *backlog, uint64_t from, uint64
     return to;
 }
 
+/* From whichever end is nearer. */
+uint64_t backlog_bytes_below(const struct backlog *backlog, uint64_t offset) {
+    if (offset >= backlog->end) return backlog->bytes;
+    struct place at;
+    uint64_t bytes = 0;
+    const struct block_row *row = backlog_row(backlog, offset, &at);
+    if (row && offset > backlog->first + (backlog->end - backlog->first) / 2) {
+        for (; row; row = table_next(&backlog->blocks, &at)) bytes += row->size;
+        return backlog->bytes - bytes;
+    }
+    while (row && (row = table_previous(&backlog->blocks, &at))) bytes += row->size;
+    return bytes;
+}
+
 static uint64_t live_from(const struct backlog *backlog, struct place at, const struct block *block, uint32_t index) {
     return backlog_next(backlog,
                         index < block->count ? block_entry(block, index).offset : backlog_row_end(backlog, at));
