@@ -4,7 +4,7 @@
 #include "core/queue/dispatcher.h"
 
 enum { POLICY_DELETE = RECORD_OWN_FIRST };
-enum { SPREAD_WORK = 1024 };
+enum { SPREAD_WORK = 1024, EXCHANGE_REACHES = 1 << REACH_ALL | 1 << REACH_EXCHANGES };
 
 const char *const reach_names[] = {"all",     "queues",    "classic_queues", "quorum_queues",
                                    "streams", "exchanges", "topics"};
@@ -132,16 +132,18 @@ static bool take_terms(struct env *env, struct named_policy *policy, struct poli
 }
 
 /* Exchanges point into their policy, so they follow at once. */
-static void note_change(struct namespace *space) {
-    space->policy_round++;
-    MAP_EACH (exchange, &space->exchanges, struct exchange) exchange_follow_policy(exchange);
+static void note_change(const struct named_policy *policy) {
+    policy->space->policy_round++;
+    if (!(EXCHANGE_REACHES & 1U << policy->terms.reach)) return;
+    MAP_EACH (exchange, &policy->space->exchanges, struct exchange)
+        if (regex_finds(policy->regex, node_name(&exchange->node))) exchange_follow_policy(exchange);
 }
 
 static void destroy(struct named_policy *policy) {
     struct broker *broker = policy->space->broker;
     object_end(&broker->store, &policy->object);
     map_remove(broker->env, &policy->space->policies, &policy->node);
-    note_change(policy->space);
+    note_change(policy);
     forget_terms(broker->env, policy);
     mem_free(broker->env, policy);
 }
@@ -197,7 +199,7 @@ bool policy_apply_create(struct namespace *space, const struct record *record) {
     made.space = space;
     *policy = made;
     object_begin(store, &policy->object, &policy_class, record->word[0]);
-    note_change(space);
+    note_change(policy);
     return true;
 }
 
@@ -272,7 +274,7 @@ const struct named_policy *topic_policy(const struct topic *topic) {
 }
 
 static const struct named_policy *exchange_policy(const struct exchange *exchange) {
-    return best_for(exchange->space, node_name(&exchange->node), 1U << REACH_ALL | 1U << REACH_EXCHANGES);
+    return best_for(exchange->space, node_name(&exchange->node), EXCHANGE_REACHES);
 }
 
 void exchange_follow_policy(struct exchange *exchange) {
