@@ -181,11 +181,28 @@ static bool apply_spill(struct deque *deque, size_t index, size_t count, uint64_
     return true;
 }
 
+static bool is_framed(slice elements, uint64_t count) {
+    for (uint32_t length; count > 0 && elements.len >= FRAMING; count--) {
+        memcpy(&length, elements.ptr, sizeof length);
+        if (length > elements.len - FRAMING ||
+            memcmp(elements.ptr + sizeof length + length, &length, sizeof length) != 0)
+            break;
+        elements = slice_after(elements, length + FRAMING);
+    }
+    return count == 0 && elements.len == 0;
+}
+
 static bool apply_chunk(struct deque *deque, const struct record *record) {
-    if (record->word[0] >= chunk_count(deque) || record->word[2] > CHUNK_FALLING) return false;
+    uint64_t count = record->word[1], form = record->word[2];
+    if (record->word[0] >= chunk_count(deque) || form > CHUNK_FALLING || count == 0 ||
+        count > INT64_MAX - deque->value.length || record->word[3] > INT64_MAX ||
+        !is_framed(record->text[0], form == CHUNK_HELD ? count : 0))
+        return false;
     struct chunk *chunk = chunks_of(deque)[record->word[0]];
-    chunk->count = record->word[1];
-    chunk->form = (enum chunk_form)record->word[2];
+    if (chunk->count > 0) return false;
+    deque->blank_chunks--;
+    chunk->count = count;
+    chunk->form = (enum chunk_form)form;
     chunk->lowest = record->word[3];
     if (record->text[0].len) buf_add(env_of(deque), &chunk->elements, record->text[0]);
     count_held(deque, record->text[0].len, 0);
@@ -208,7 +225,7 @@ static void apply_loss(struct deque *deque, uint64_t from, uint64_t to) {
 static bool apply(struct object *object, const struct record *record) {
     struct deque *deque = CONTAINER_OF(object, struct deque, value.object);
     uint64_t index = record->word[0], count = record->word[1], from, to;
-    bool within = index <= deque->value.length && count <= deque->value.length - index;
+    bool within = !deque->blank_chunks && index <= deque->value.length && count <= deque->value.length - index;
     if (record->type == DEQUE_INSERT && within)
         apply_insert(deque, index, record->text[0]);
     else if (record->type == DEQUE_REMOVE && within)
@@ -217,6 +234,8 @@ static bool apply(struct object *object, const struct record *record) {
         return apply_spill(deque, index, count, record->word[2]);
     else if (record->type == DEQUE_CHUNK)
         return apply_chunk(deque, record);
+    else if (deque->blank_chunks && !store_of(deque)->in_state_file)
+        return false;
     else if (backlog_record_removes(record, &from, &to))
         apply_loss(deque, from, to);
     else
@@ -254,9 +273,11 @@ static bool is_small(const struct collection *value) {
 const struct collection_class deque_class = {{.save = save, .apply = apply, .describe = describe}, shed, is_small};
 
 bool deque_apply_create(struct keyspace *keyspace, const struct record *record) {
+    const struct store *store = &keyspace->broker->store;
+    if (record->word[1] > (store->in_state_file ? store->checkpoint.state_bytes : 0)) return false;
     struct deque *deque = collection_begin(keyspace, &deque_class, record->word[0], sizeof *deque);
     if (!deque) return false;
-    for (size_t i = 0; i < record->word[1]; i++) add_chunk(deque, i);
+    while (deque->blank_chunks < record->word[1]) add_chunk(deque, deque->blank_chunks++);
     return true;
 }
 

@@ -16,6 +16,7 @@ struct landmark {
 struct deque {
     struct collection value;
     struct buf chunks;
+    size_t blank_chunks;     /* The state file has yet to fill them. */
     size_t held_bytes;       /* In memory. */
     struct backlog *backlog; /* NULL until it first spills. */
     struct landmark finger;  /* Near the last access. */

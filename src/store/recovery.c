@@ -9,7 +9,7 @@
 
 struct recovery {
     struct store *store;
-    bool has_state, in_state;
+    bool has_state;
     uint64_t next; /* The batch to replay next. */
     bool damaged;
 
@@ -80,7 +80,7 @@ static bool apply_record(struct recovery *recovery, uint64_t id, const struct re
         return true;
     }
     if (id == 0) return store_apply_members(store, record);
-    if (!record_is_in_place(record, recovery->in_state)) return false;
+    if (!record_is_in_place(record, store->in_state_file)) return false;
     struct object *object = object_find(store, id, NULL);
     if (!object && recovery->damaged && record->type < RECORD_OWN_FIRST && record->type >= RECORD_BACKLOG_FIRST) {
         store->inspector->adopt(store->inspector, id);
@@ -140,9 +140,9 @@ static bool read_state_frames(struct recovery *recovery) {
 static bool read_state(struct recovery *recovery) {
     struct store *store = recovery->store;
     if (!open_file(recovery, file_named(STATE_FILE), store->checkpoint.state_bytes)) return false;
-    recovery->in_state = true;
+    store->in_state_file = true;
     bool read = read_state_frames(recovery);
-    recovery->in_state = false;
+    store->in_state_file = false;
     LIST_EACH (backlog, &store->backlogs, struct backlog, link)
         if (!backlog_restored(backlog) && read) read = damage(recovery, 0, "an index of messages contradicts itself");
     store->damaged |= !read;

@@ -61,9 +61,10 @@ struct store {
     struct members members;
     size_t file_holds, held_reads; /* The second counts jobs that read held files: a stop waits for them. */
     enum { STORE_RECOVERING, STORE_INSPECTING, STORE_RUNNING, STORE_STOPPING } phase;
-    bool failed;    /* For good: nothing more will be committed. */
-    bool abandoned; /* It has failed by choice, and what is on disk may be opened again. */
-    bool damaged;   /* Recovery or a read has found stored data to be wrong. */
+    bool in_state_file; /* Recovery is applying its records. */
+    bool failed;        /* For good: nothing more will be committed. */
+    bool abandoned;     /* It has failed by choice, and what is on disk may be opened again. */
+    bool damaged;       /* Recovery or a read has found stored data to be wrong. */
     struct fault fault;
 
     bool unjournaled; /* The record that is being applied, and so any object that it creates. */
