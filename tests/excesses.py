@@ -171,11 +171,12 @@ def many_unfinished(connect, opening):
 
 
 def many_that_do_not_read(weir):
-    for _ in range(40):
-        wire(weir).call("SUBSCRIBE crowded")
+    channels = [f"channel-{number}" for number in range(40)]
+    for channel in channels:
+        wire(weir).call("SUBSCRIBE", channel)
     publisher = wire(weir)
-    for _ in range(100):
-        if publisher.call("PUBLISH crowded", bytes(300 * KIB)) < 40:
+    for channel in channels * 100:
+        if publisher.call("PUBLISH", channel, bytes(300 * KIB)) == 0:
             return weir.log
 
 

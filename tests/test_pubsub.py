@@ -1,7 +1,7 @@
 """Channels: live fan-out, with nothing stored."""
 
 import pytest
-from harness import KIB, until
+from harness import KIB, MIB, until
 from resp import NULL, Push, body, client, encode, silent, wire
 
 
@@ -113,3 +113,19 @@ def test_a_subscriber_that_stops_reading_is_dropped_and_others_go_on(unstarted):
     assert f"disconnected the subscriber 127.0.0.1:{stuck.socket.getsockname()[1]}" in weir.log
     gapless = b"".join(encode(*message) for message in messages).startswith(stuck.rest())
     assert gapless
+
+
+def test_late_readers_share_large_messages_and_get_all_sizes_in_order(weir):
+    r, readers = client(weir), [subscriber(weir, "SUBSCRIBE a") for _ in range(20)]
+    before = r.info()["used_memory"]
+    sizes = [6 * MIB, 200 * KIB, 3 * MIB, 700 * KIB, 700 * KIB, 10, 2 * MIB, 20]
+    messages = [[b"message", b"a", body(number, size).encode()] for number, size in enumerate(sizes)]
+    for number, message in enumerate(messages):
+        assert r.publish("a", message[2]) == len(readers)
+        if number == 4:
+            assert r.info()["used_memory"] < before + 16 * MIB
+    readers.pop().socket.close()
+    for reader in readers:
+        in_order = reader.reads(len(messages)) == messages
+        assert in_order
+    until(lambda: r.info()["used_memory"] < before + 2 * MIB)

@@ -23,7 +23,6 @@ void net_init(struct net *net, struct env *env, struct event_base *events, const
                             &net->ending,    &net->unflushed, &net->gated,    &net->handshakes, &net->held_back};
     for (size_t i = 0; i < COUNT_OF(lists); i++) list_init(lists[i]);
     net->input = mem_alloc(env, CARRIED_MAX + NET_TURN_BYTES);
-    net->shared = mem_alloc(env, NET_SHARED_SIZE);
 }
 
 static void end(struct conn *conn) {
@@ -44,6 +43,7 @@ static void conn_free(struct conn *conn) {
     link_remove(&conn->link);
     link_remove(&conn->turn);
     link_remove(&conn->output);
+    while (conn->loaned) conn_repay(conn, conn_first_loan(conn).len);
     buf_free(net->env, &conn->out);
     net->conn_count--;
     mem_free(net->env, conn);
@@ -68,7 +68,7 @@ void net_free(struct net *net) {
     net_close_all(net, NULL);
     mem_free(net->env, net->raw);
     mem_free(net->env, net->input);
-    mem_free(net->env, net->shared);
+    shared_free(net);
 }
 
 void conn_abort(struct conn *conn) {

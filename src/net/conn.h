@@ -31,9 +31,11 @@ struct conn {
     bool is_done_sending; /* See conn_half_close. */
     const char *failure;  /* In `end`: what broke it or kept it from connecting, as static text; or NULL. */
 
+    struct buf loans; /* Its output is these (see shared.c), then `out`, then `borrowed`. */
+    size_t loaned;
     struct buf out;
-    slice borrowed; /* Of net->shared; it follows `out`. */
-    uint64_t sent;  /* Positions count from the connection's first byte. */
+    slice borrowed;
+    uint64_t sent; /* Positions count from the connection's first byte. */
     struct link output;
     unsigned hold_count;
     struct gate_hold {
@@ -54,7 +56,9 @@ struct conn {
 
 static inline bool conn_is_open(const struct conn *conn) { return conn->state == CONN_OPEN; }
 
-static inline size_t conn_unsent(const struct conn *conn) { return buf_len(&conn->out) + conn->borrowed.len; }
+static inline size_t conn_unsent(const struct conn *conn) {
+    return conn->loaned + buf_len(&conn->out) + conn->borrowed.len;
+}
 
 static inline uint64_t conn_position(const struct conn *conn) { return conn->sent + conn_unsent(conn); }
 
@@ -98,7 +102,7 @@ void conn_log_dismissal(const struct conn *conn, enum log_level level, const cha
 /* output.c */
 void conn_prepare_out(struct conn *conn);
 
-/* The buffer to append to, for now. Positions in it are offset by conn->sent. */
+/* The buffer to append to, for now. */
 static inline struct buf *conn_out(struct conn *conn) {
     if (conn->borrowed.len || !conn->out.data || !link_listed(&conn->output)) conn_prepare_out(conn);
     return &conn->out;
@@ -122,7 +126,7 @@ static inline void conn_hold_next(struct conn *conn, uint64_t batch) { conn_hold
 void conn_send_heartbeat(struct conn *conn);
 
 /* Fan-out: a message is encoded once, in memory from net_share, and pushed to each subscriber without being copied.
- * The memory is good until shared_round changes. NULL if `size` is too large; write it to each conn_out instead. */
+ * The memory is good until shared_round changes. */
 char *net_share(struct net *net, size_t size);
 void conn_borrow(struct conn *conn, slice shared);
 void conn_drop_slow(struct conn *conn);

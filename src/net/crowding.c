@@ -28,7 +28,7 @@ void conn_turn_away(struct conn *conn) {
 }
 
 static size_t held_by(const struct conn *conn) {
-    return conn->protocol->is_vital ? 0 : conn->in.capacity + conn->out.capacity;
+    return conn->protocol->is_vital ? 0 : conn->in.capacity + conn->loaned + conn->out.capacity;
 }
 
 void net_make_room(struct net *net) {

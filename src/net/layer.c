@@ -1,7 +1,5 @@
 #include "net/layer.h"
 
-#include <sys/socket.h>
-
 void layer_push(struct conn *conn, struct layer *layer, const struct transport *transport) {
     *layer = (struct layer){.transport = transport, .conn = conn, .below = conn->top};
     conn->top = layer;
@@ -36,9 +34,7 @@ static struct buf *pass_down(struct layer *layer) {
 /* Returns whether all has gone. */
 static bool send_held(struct conn *conn) {
     struct buf *wire = pass_down(conn->top);
-    if (buf_len(wire))
-        buf_consume(wire, conn_count_sent(conn, send(conn->fd, buf_slice(wire).ptr, buf_len(wire), MSG_NOSIGNAL)));
-    conn->awaits_room = buf_len(wire) > 0;
+    buf_consume(wire, conn_send_now(conn, buf_slice(wire)));
     return !conn->awaits_room;
 }
 

@@ -67,12 +67,12 @@ struct net {
     uint64_t scanned_in_vain_ms, crowding_logged_ms;
     size_t ceiling; /* With more memory in use than this, pushes and new input are held back until the next turn. */
     bool has_held_back;
-    bool awaits_reads; /* The owner sets it while memory is taken for reads from disk that have yet to finish. */
-    char *input;       /* Every read goes here, so an idle connection holds no buffer. */
-    char *raw;         /* Except that those with layers read here, and decode to `input`. */
-    char *shared;      /* See conn_push. */
+    bool awaits_reads;   /* The owner sets it while memory is taken for reads from disk that have yet to finish. */
+    char *input;         /* Every read goes here, so an idle connection holds no buffer. */
+    char *raw;           /* Except that those with layers read here, and decode to `input`. */
+    struct sheet *sheet; /* See conn_push. NULL until one is needed. */
     size_t shared_len;
-    uint64_t shared_round; /* Changes whenever `shared` is emptied. */
+    uint64_t shared_round; /* Changes whenever the sheet is emptied. */
     struct {
         uint64_t accepted, refused, slow_subscribers, crowded_out, bytes_in, bytes_out;
     } stats;
@@ -115,7 +115,7 @@ void conn_established(struct conn *conn);
 struct conn *conn_new_client(struct net *net, const struct protocol *meant);
 void conn_welcome(struct conn *conn, const struct protocol *meant, void *service);
 struct conn *conn_take_over(struct conn *old, const struct protocol *protocol); /* Its socket and its layers. */
-size_t conn_count_sent(struct conn *conn, ssize_t result);                      /* Of send; an error ends it. */
+size_t conn_send_now(struct conn *conn, slice bytes); /* Sets awaits_room. An error ends the connection. */
 void socket_set_no_delay(int fd);
 void conn_flush(struct conn *conn);
 void conn_drained(struct conn *conn);
@@ -123,5 +123,11 @@ void conn_turn_away(struct conn *conn); /* For want of memory. Not within its `r
 void net_make_room(struct net *net);
 void net_raise_ceiling(struct net *net); /* Once in a turn, when the connections that were closed have gone. */
 void conn_note_overdraft(struct conn *conn, size_t used_before); /* Neither counts its output. */
+void shared_empty(struct net *net);                              /* Nobody may be borrowing. */
+void shared_free(struct net *net);
+void conn_take_loan(struct conn *conn);     /* In place of what it has borrowed, if that is much. */
+void conn_keep_borrowed(struct conn *conn); /* As a loan, or as a copy. */
+slice conn_first_loan(const struct conn *conn);
+void conn_repay(struct conn *conn, size_t len); /* Of the first loan. */
 void dial_free(struct conn *conn);
 void listeners_free(struct net *net);

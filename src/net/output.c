@@ -1,4 +1,4 @@
-/* output.c: the gate, the shared fan-out memory, and writing to sockets. */
+/* output.c: the gate, and writing to sockets. */
 #include <errno.h>
 #include <inttypes.h>
 #include <sys/socket.h>
@@ -7,37 +7,10 @@
 
 enum { FINISH_STALL_S = 30 };
 
-static void keep_borrowed(struct conn *conn) {
-    if (conn->borrowed.len && conn_may_buffer(conn, conn->borrowed.len))
-        buf_add(conn->net->env, &conn->out, conn->borrowed);
-    conn->borrowed = (slice){0};
-}
-
 void conn_prepare_out(struct conn *conn) {
     if (!conn->out.data) buf_grow(conn->net->env, &conn->out, conn->out_hint);
-    keep_borrowed(conn);
+    conn_keep_borrowed(conn);
     if (!link_listed(&conn->output)) list_append(&conn->net->unflushed, &conn->output);
-}
-
-void conn_borrow(struct conn *conn, slice shared) {
-    if (conn->borrowed.len) conn_prepare_out(conn);
-    conn->borrowed = shared;
-    list_move_last(&conn->net->unflushed, &conn->output); /* Every borrower is there. */
-}
-
-static void empty_shared(struct net *net) {
-    net->shared_len = 0;
-    net->shared_round++;
-}
-
-char *net_share(struct net *net, size_t size) {
-    if (size > NET_SHARED_SIZE) return NULL;
-    if (size > NET_SHARED_SIZE - net->shared_len) { /* In the middle of a command nothing may be sent. */
-        LIST_EACH (conn, &net->unflushed, struct conn, output) keep_borrowed(conn);
-        empty_shared(net);
-    }
-    net->shared_len += size;
-    return net->shared + net->shared_len - size;
 }
 
 void conn_drop_slow(struct conn *conn) {
@@ -64,10 +37,16 @@ void conn_add_hold(struct conn *conn, uint64_t position, uint64_t batch) {
     conn->holds[conn->hold_count++] = (struct gate_hold){position, batch};
 }
 
-size_t conn_count_sent(struct conn *conn, ssize_t result) {
+static size_t count_sent(struct conn *conn, ssize_t result) {
     if (result < 0 && errno != EAGAIN && errno != EINTR) conn_fail(conn, strerror(errno));
     size_t sent = result < 0 ? 0 : (size_t)result;
     conn->net->stats.bytes_out += sent;
+    return sent;
+}
+
+size_t conn_send_now(struct conn *conn, slice bytes) {
+    size_t sent = bytes.len ? count_sent(conn, send(conn->fd, bytes.ptr, bytes.len, MSG_NOSIGNAL)) : 0;
+    conn->awaits_room = sent < bytes.len;
     return sent;
 }
 
@@ -82,22 +61,34 @@ static void note_sent(struct conn *conn, size_t sent) {
     conn->sent += sent;
 }
 
+/* Returns whether all have gone. */
+static bool send_loans(struct conn *conn) {
+    while (conn->loaned) {
+        slice loan = conn_first_loan(conn), allowed = {loan.ptr, MIN(loan.len, past_the_gate(conn))};
+        size_t sent = conn->top ? layers_send(conn, allowed) : conn_send_now(conn, allowed);
+        conn->sent += sent;
+        conn_repay(conn, sent);
+        if (sent < loan.len) return false;
+    }
+    return true;
+}
+
 static void send_layered(struct conn *conn) {
-    if (buf_len(&conn->out)) keep_borrowed(conn);
+    if (buf_len(&conn->out)) conn_keep_borrowed(conn);
     const char *start = conn->borrowed.len ? conn->borrowed.ptr : buf_slice(&conn->out).ptr;
     note_sent(conn, layers_send(conn, (slice){start, past_the_gate(conn)}));
     if (conn->state == CONN_FINISHING && conn->ended && conn_unsent(conn) == 0) layers_close(conn);
 }
 
 static void send_plain(struct conn *conn) {
-    size_t allowed = past_the_gate(conn);
-    if (allowed == 0) return;
-    size_t own = MIN(allowed, buf_len(&conn->out));
+    size_t allowed = past_the_gate(conn), own = MIN(allowed, buf_len(&conn->out));
+    if (own == 0 || own == allowed) {
+        note_sent(conn, conn_send_now(conn, (slice){own ? buf_slice(&conn->out).ptr : conn->borrowed.ptr, allowed}));
+        return;
+    }
     struct iovec parts[] = {{(void *)buf_slice(&conn->out).ptr, own}, {(void *)conn->borrowed.ptr, allowed - own}};
-    const struct iovec *only = own == allowed ? &parts[0] : own == 0 ? &parts[1] : NULL;
-    ssize_t result = only ? send(conn->fd, only->iov_base, only->iov_len, MSG_NOSIGNAL)
-                          : sendmsg(conn->fd, &(struct msghdr){.msg_iov = parts, .msg_iovlen = 2}, MSG_NOSIGNAL);
-    size_t sent = conn_count_sent(conn, result);
+    size_t sent =
+        count_sent(conn, sendmsg(conn->fd, &(struct msghdr){.msg_iov = parts, .msg_iovlen = 2}, MSG_NOSIGNAL));
     note_sent(conn, sent);
     conn->awaits_room = sent < allowed;
 }
@@ -123,8 +114,9 @@ void conn_flush(struct conn *conn) {
     conn->out_hint = MIN(buf_len(&conn->out), (size_t)NET_TURN_BYTES);
     open_gates(conn);
     bool awaited_room = conn->awaits_room;
-    if (!awaited_room) (conn->top ? send_layered : send_plain)(conn);
-    keep_borrowed(conn);
+    conn_take_loan(conn);
+    if (!awaited_room && send_loans(conn)) (conn->top ? send_layered : send_plain)(conn);
+    conn_keep_borrowed(conn);
     if (conn->awaits_room && (!awaited_room || !conn_is_open(conn)))
         event_add(&conn->writable, conn_is_open(conn) ? NULL : &(struct timeval){.tv_sec = FINISH_STALL_S});
     else if (conn_unsent(conn) == 0)
@@ -138,5 +130,5 @@ void net_flush(struct net *net, uint64_t committed) {
     if (committed != net->committed) list_splice(&net->unflushed, &net->gated);
     net->committed = committed;
     for (struct conn *conn; (conn = LIST_FRONT(&net->unflushed, struct conn, output));) conn_flush(conn);
-    empty_shared(net);
+    shared_empty(net);
 }

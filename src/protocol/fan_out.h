@@ -15,10 +15,10 @@ static inline bool fan_out_has(const struct fan_out *fan_out, const struct net *
     return fan_out->number == publication->number && fan_out->variant == variant && fan_out->round == net->shared_round;
 }
 
-/* Where to encode the frame, which may then be pushed. NULL if it is too large: write it to each conn_out instead. */
+/* Where to encode the frame, which may then be pushed. */
 static inline char *fan_out_begin(struct fan_out *fan_out, struct net *net, const struct publication *publication,
                                   uint64_t variant, size_t size) {
     char *shared = net_share(net, size);
-    if (shared) *fan_out = (struct fan_out){publication->number, net->shared_round, variant, {shared, size}};
+    *fan_out = (struct fan_out){publication->number, net->shared_round, variant, {shared, size}};
     return shared;
 }

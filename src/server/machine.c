@@ -52,7 +52,7 @@ void machine_raise_file_limit(void) {
 }
 
 void machine_keep_freed_memory(void) {
-    mallopt(M_MMAP_THRESHOLD, 8 * MIB);
+    mallopt(M_MMAP_THRESHOLD, 32 * MIB);
     mallopt(M_TRIM_THRESHOLD, 256 * MIB);
     struct rlimit addresses;
     getrlimit(RLIMIT_AS, &addresses);

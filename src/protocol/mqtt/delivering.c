@@ -148,12 +148,8 @@ static void fan_out(struct mqtt_client *client, const struct publication *public
     uint64_t variant = (client->version == MQTT_5 ? 2U : 0U) | grant.retain;
     if (!fan_out_has(&mqtt->fan_out, conn->net, publication, variant)) {
         size_t size = packet_size(rest_size(client, message, grant));
-        char *shared = fan_out_begin(&mqtt->fan_out, conn->net, publication, variant, size);
-        if (!shared) {
-            send_now(client, message, grant);
-            return;
-        }
-        put_publish(shared, client, message, grant, 0, false);
+        put_publish(fan_out_begin(&mqtt->fan_out, conn->net, publication, variant, size), client, message, grant, 0,
+                    false);
     }
     if (mqtt->fan_out.frame.len <= client->packet_max)
         conn_push(conn, mqtt->fan_out.frame);

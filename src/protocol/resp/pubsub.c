@@ -37,16 +37,16 @@ static void encode_and_push(struct client *client, const struct channel *via, co
     struct net *net = client->conn.net;
     struct push push = push_for(via, sharded);
     size_t size = push_size(&push, publication);
-    char *shared = client->running ? NULL : fan_out_begin(fan_out, net, publication, variant_for(client, via), size);
-    if (shared) {
-        push_encode(shared, &push, publication, client->resp3);
+    if (!client->running) {
+        push_encode(fan_out_begin(fan_out, net, publication, variant_for(client, via), size), &push, publication,
+                    client->resp3);
         conn_push(&client->conn, fan_out->frame);
         return;
     }
-    struct buf *out = client->running ? &client->own_pushes : conn_out(&client->conn);
+    struct buf *own = &client->own_pushes;
     bool resp3 = client->resp3 || client->scripting; /* Only then can a subscriber run a script, which has its own. */
-    buf_commit(out, push_encode(buf_reserve(net->env, out, size), &push, publication, resp3));
-    if (client->running) client->own_pushes_batch = MAX(client->own_pushes_batch, publication->after_batch);
+    buf_commit(own, push_encode(buf_reserve(net->env, own, size), &push, publication, resp3));
+    client->own_pushes_batch = MAX(client->own_pushes_batch, publication->after_batch);
 }
 
 static inline void hear(struct client *client, const struct channel *via, const struct publication *publication,
