@@ -127,6 +127,21 @@ def test_dead_letter_and_alternate_exchanges_are_closed_while_the_right_is_gone(
     assert root.browse("weir.dead-letters") == ["dead without"]
 
 
+@pytest.mark.parametrize("how", ["from the journal", "from a checkpoint"])
+def test_a_closed_way_outlives_its_user_until_it_is_declared_again(weir, root, how):
+    root.put("/v1/topics/theirs", {})
+    login = root.add("app", {"own": ALL, "theirs": "write"})
+    amqp_as(weir, login).queue_declare("own", durable=True, arguments=DEAD_TO_THEIRS)
+    assert len(take_away(root, "theirs")) == 1
+    root.delete("/v1/users/app")
+    root = restarted(weir, how)
+    reject_one(weir, "own")
+    assert (root.browse("theirs"), root.browse("weir.dead-letters")) == ([], ["dead"])
+    amqp_as(weir, ROOT_USER).queue_declare("own", durable=True, arguments=DEAD_TO_THEIRS)
+    reject_one(weir, "own")
+    assert root.browse("theirs") == ["dead"]
+
+
 def test_taking_the_last_right_does_not_open_a_way_that_was_closed(weir, root):
     root.put("/v1/topics/theirs", {})
     login = root.add("app", {"own": ALL, "theirs": "write"})

@@ -35,7 +35,7 @@ static void free_user(struct user *user, const char *why) {
 }
 
 static void destroy(struct user *user) {
-    LIST_EACH (warrant, &user->warrants, struct warrant, link) warrant_destroy(warrant);
+    warrants_disown(user);
     object_end(user->users->store, &user->object);
     map_remove(env_of(user->users), &user->users->by_name, &user->node);
     free_user(user, "the user was removed");
@@ -72,7 +72,7 @@ static bool apply_to_user(struct object *object, const struct record *record) {
     case USER_PASSWORD: return apply_password(user, record);
     case USER_RIGHTS: return apply_rights(user, record);
     case USER_DELETE: destroy(user); return true;
-    case USER_ADD_WARRANT: return warrant_apply_create(user, record);
+    case USER_ADD_WARRANT: return warrant_apply_create(user->users, user, record);
     default: return false;
     }
 }
@@ -98,6 +98,7 @@ static void welcome(struct users *users, struct user *user) {
 
 static bool apply(struct object *object, const struct record *record) {
     struct users *users = CONTAINER_OF(object, struct users, object);
+    if (record->type == USER_ADD_WARRANT) return warrant_apply_create(users, NULL, record);
     struct hashed name = hash_name(env_of(users), record->text[0]);
     if (record->type != USERS_ADD || !object_id_is_free(users->store, record->word[0]) ||
         map_find(&users->by_name, name))
@@ -113,6 +114,7 @@ static const struct unit_class users_class = {.apply = apply};
 void users_init(struct users *users, struct store *store) {
     *users = (struct users){.store = store};
     list_init(&users->guests);
+    list_init(&users->ownerless_warrants);
     object_begin(store, &users->object, &users_class, OBJECT_USERS);
 }
 
@@ -120,6 +122,7 @@ void users_free(struct users *users) {
     if (users->checker) checker_free(users->checker);
     if (users->configured) free_user(users->configured, "");
     MAP_DRAIN (user, &users->by_name, struct user) destroy(user);
+    LIST_EACH (warrant, &users->ownerless_warrants, struct warrant, link) warrant_destroy(warrant);
     mem_free(env_of(users), users->token_key.ptr);
     mem_free(env_of(users), users->token_public_key.ptr);
     object_end(users->store, &users->object);

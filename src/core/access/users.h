@@ -35,7 +35,7 @@ struct users {
     slice token_key, token_public_key;
     bool stays_shut; /* Even with no users. The owner sets it, before the first login. */
     bool has_relays; /* Whoever seems to be on this machine may have been passed on from anywhere. */
-    struct link guests;
+    struct link guests, ownerless_warrants;
     struct checker *checker; /* See checker.h. NULL until it is needed. */
 };
 

@@ -5,7 +5,7 @@
 
 enum { WARRANT_SET_VOID = RECORD_OWN_FIRST /* {whether} */, WARRANT_DELETE };
 
-static struct store *store_of(const struct warrant *warrant) { return warrant->user->users->store; }
+static struct store *store_of(const struct warrant *warrant) { return warrant->users->store; }
 
 static struct binding *as_binding(struct object *way) {
     return way->unit.class == &binding_class ? CONTAINER_OF(way, struct binding, object) : NULL;
@@ -44,24 +44,37 @@ static bool apply(struct object *object, const struct record *record) {
 
 static void save(struct unit *unit, struct store *store) {
     struct warrant *warrant = CONTAINER_OF(unit, struct warrant, object.unit);
-    unit_touch(store, &warrant->user->object.unit);
+    struct object *owner = warrant->user ? &warrant->user->object : &warrant->users->object;
+    unit_touch(store, &owner->unit);
     unit_touch(store, &warrant->way->unit);
-    store_save(store, warrant->user->object.id, RECORD(USER_ADD_WARRANT, {warrant->object.id, warrant->way->id}));
+    store_save(store, owner->id, RECORD(USER_ADD_WARRANT, {warrant->object.id, warrant->way->id}));
     if (warrant->is_void) store_save(store, warrant->object.id, RECORD(WARRANT_SET_VOID, {true}));
 }
 
 static const struct unit_class warrant_class = {.save = save, .apply = apply};
 
-bool warrant_apply_create(struct user *user, const struct record *record) {
-    struct store *store = user->users->store;
+bool warrant_apply_create(struct users *users, struct user *user, const struct record *record) {
+    struct store *store = users->store;
     struct object *way = object_find(store, record->word[1], NULL);
     struct warrant **place = way ? place_in(way) : NULL;
     if (!place || *place || !object_id_is_free(store, record->word[0])) return false;
     struct warrant *warrant = *place = mem_alloc(store->env, sizeof *warrant);
-    *warrant = (struct warrant){.user = user, .way = way};
-    list_append(&user->warrants, &warrant->link);
+    *warrant = (struct warrant){.users = users, .user = user, .way = way};
+    list_append(user ? &user->warrants : &users->ownerless_warrants, &warrant->link);
     object_begin(store, &warrant->object, &warrant_class, record->word[0]);
     return true;
+}
+
+void warrants_disown(struct user *user) {
+    LIST_EACH (warrant, &user->warrants, struct warrant, link) {
+        if (!warrant->is_void) {
+            warrant_destroy(warrant);
+            continue;
+        }
+        unit_touch(store_of(warrant), &warrant->object.unit);
+        warrant->user = NULL;
+        list_move_last(&user->users->ownerless_warrants, &warrant->link);
+    }
 }
 
 /* What a destination has in common, be it a queue or an exchange. */
@@ -88,7 +101,7 @@ static bool needs_warrant(struct object *way) {
 void way_vouch(struct object *way, const struct login *login, bool is_new) {
     struct user *user = login && !login_is_admin(login) ? login->user : NULL;
     struct warrant *warrant = *place_in(way);
-    if (warrant ? warrant->user == user : !is_new) return;
+    if (warrant ? user && warrant->user == user : !is_new) return;
     if (warrant) store_change(store_of(warrant), &warrant->object, RECORD(WARRANT_DELETE));
     if (!user || !needs_warrant(way)) return;
     struct store *store = user->users->store;
