@@ -225,7 +225,9 @@ static void apply_loss(struct deque *deque, uint64_t from, uint64_t to) {
 static bool apply(struct object *object, const struct record *record) {
     struct deque *deque = CONTAINER_OF(object, struct deque, value.object);
     uint64_t index = record->word[0], count = record->word[1], from, to;
-    bool within = !deque->blank_chunks && index <= deque->value.length && count <= deque->value.length - index;
+    bool is_restoring = store_of(deque)->in_state_file;
+    if (deque->blank_chunks && !is_restoring) return false;
+    bool within = !is_restoring && index <= deque->value.length && count <= deque->value.length - index;
     if (record->type == DEQUE_INSERT && within)
         apply_insert(deque, index, record->text[0]);
     else if (record->type == DEQUE_REMOVE && within)
@@ -234,8 +236,6 @@ static bool apply(struct object *object, const struct record *record) {
         return apply_spill(deque, index, count, record->word[2]);
     else if (record->type == DEQUE_CHUNK)
         return apply_chunk(deque, record);
-    else if (deque->blank_chunks && !store_of(deque)->in_state_file)
-        return false;
     else if (backlog_record_removes(record, &from, &to))
         apply_loss(deque, from, to);
     else

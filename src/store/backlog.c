@@ -135,6 +135,7 @@ bool backlog_restored(struct backlog *backlog) {
 
 void backlog_free(struct backlog *backlog) {
     struct place at;
+    if (store_of(backlog)->in_state_file) table_clear(&backlog->blocks); /* They are neither checked nor counted yet. */
     for (const struct block_row *row = table_first(&backlog->blocks, &at); row;) row = drop_row(backlog, &at);
     table_clear(&backlog->holes);
     link_remove(&backlog->link);
