@@ -70,7 +70,9 @@ uint64_t map_scan(const struct map *map, uint64_t cursor, void (*visit)(struct m
 
 /* The key for a number that weir chose itself. It points at `id`, which must stay where it is. */
 static inline struct hashed hash_id(const uint64_t *id) {
-    return (struct hashed){{(const char *)id, sizeof *id}, (uint32_t)(*id * 0x9e3779b97f4a7c15U >> 32)};
+    uint64_t spread = *id * 0x9e3779b97f4a7c15U; /* Only its highest bits are even, and buckets go by the lowest. */
+    return (struct hashed){{(const char *)id, sizeof *id},
+                           (uint32_t)((spread ^ spread >> 32) * 0x9e3779b97f4a7c15U >> 32)};
 }
 
 static inline struct map_node node_for(struct hashed key) {
