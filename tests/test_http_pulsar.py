@@ -54,6 +54,7 @@ def test_a_client_finds_partitions_and_the_broker_over_http(weir, api):
     client.close()
     api.delete(f"{TOPIC}/partitions")
     assert api.get(f"{SPACE}/topics") == []
+    assert b"mode" in api.request("GET", f"{SPACE}/topics", mode="NON_PERSISTENT").body
 
 
 def test_a_partitioned_topic_is_listed_with_the_backlog_of_its_partitions(api, pc):

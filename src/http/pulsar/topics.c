@@ -23,13 +23,13 @@ static void add_if_whole(struct request *request, struct map_node *node) {
 
 static void list_names(struct request *request, tour_visit *visit) {
     struct tour *tour = request_state(request, sizeof *tour, NULL);
-    bool only_channels = query_choice(request, "mode", "PERSISTENT ALL NON_PERSISTENT") == 2;
+    query_choice(request, "mode", "PERSISTENT"); /* Only Pulsar's own port knows which channels have producers. */
     if (!request_is_sound(request)) return;
     if (!request->asked.streaming) {
         out_array(&request->out, NULL);
         reply_part(request);
     }
-    if (only_channels || !request->space || tour_topics(request, tour, request->space, visit)) out_end(&request->out);
+    if (!request->space || tour_topics(request, tour, request->space, visit)) out_end(&request->out);
 }
 
 void list_topics(struct request *request) { list_names(request, add_unless_whole); }
