@@ -168,6 +168,18 @@ def test_a_list_that_was_changed_all_over_keeps_its_order(unstarted):
     assert [element for at in range(0, len(model), 5000) for element in r.lrange("l", at, at + 4999)] == model
 
 
+def test_searches_pass_by_the_blocks_that_cannot_match_and_miss_nothing(unstarted):
+    weir, chance = unstarted.start("memory.limit=32MiB"), random.Random(2)
+    r, model = stored_list(weir, 60_000)
+    places = chance.sample(range(len(model)), 100)
+    searches = [f"LPOS l {model[at]} RANK {chance.choice([1, -1])} COUNT 0" for at in places]
+    before = r.info()["blocks_read"]
+    assert wire(weir).call("LPOS l absent") == NULL
+    one_pass = r.info()["blocks_read"] - before
+    assert wire(weir).calls(*searches) == [[at] for at in places]
+    assert 0 < r.info()["blocks_read"] - before < 20 * one_pass
+
+
 def test_long_bitmaps_are_counted_searched_and_combined(weir):
     r, chance = client(weir, decode_responses=False), random.Random(1)
     texts = {"a": chance.randbytes(5000), "b": chance.randbytes(1537), "c": chance.randbytes(9001)}

@@ -142,21 +142,24 @@ void deque_step(struct deque_cursor *cursor, bool backward) {
         *cursor = (struct deque_cursor){cursor->deque, cursor->chunk + 1, 0};
 }
 
-/* How many elements from the cursor on are not `value`, as far as one block shows. */
-static size_t count_unlike_in_run(const struct deque_cursor *cursor, slice value, bool backward, size_t count_max) {
+/* Counts the elements from the cursor on that are not `value`, as far as one block shows. False if that is damaged. */
+static bool count_unlike_in_run(const struct deque_cursor *cursor, slice value, bool backward, size_t *count) {
     const struct chunk *run = chunks_of(cursor->deque)[cursor->chunk];
-    size_t left_in_run = backward ? cursor->position + 1 : run->count - cursor->position;
-    return backlog_count_unlike(cursor->deque->backlog, run_offset(run, cursor->position, 1),
-                                backward == (run->form == CHUNK_RISING), MIN(count_max, left_in_run), value);
+    struct backlog *backlog = cursor->deque->backlog;
+    uint64_t offset = run_offset(run, cursor->position, 1);
+    size_t most = MIN(*count, backward ? cursor->position + 1 : run->count - cursor->position);
+    bool downward = backward == (run->form == CHUNK_RISING);
+    if ((*count = backlog_count_ruled_out(backlog, offset, downward, most, value))) return true;
+    if (!deque_fetch_passing(cursor)) return false;
+    *count = backlog_count_unlike(backlog, offset, downward, most, value);
+    return true;
 }
 
 bool deque_search(struct deque_cursor *cursor, slice value, bool backward, size_t *left) {
-    for (size_t passed; *left > 0; *left -= passed) {
+    for (size_t passed; (passed = *left) > 0; *left -= passed) {
         if (chunks_of(cursor->deque)[cursor->chunk]->form == CHUNK_HELD)
             passed = !slice_equal(deque_value(cursor), value);
-        else if (deque_fetch_passing(cursor))
-            passed = count_unlike_in_run(cursor, value, backward, *left);
-        else
+        else if (!count_unlike_in_run(cursor, value, backward, &passed))
             return false;
         if (passed == 0) break;
         cursor->position += backward ? 1 - passed : passed - 1;

@@ -102,6 +102,9 @@ bool backlog_fetch_passing(struct backlog *backlog, uint64_t offset);
  * must be live, and none a batch. */
 size_t backlog_count_unlike(struct backlog *backlog, uint64_t offset, bool downward, size_t count, slice payload);
 
+/* The same with nothing fetched: the rest of a block that an earlier count has shown not to hold it, or else 0. */
+size_t backlog_count_ruled_out(struct backlog *backlog, uint64_t offset, bool downward, size_t count, slice payload);
+
 /* Whether it needs no fetch, being in the block that was last read from. */
 static inline bool backlog_is_at_hand(const struct backlog *backlog, uint64_t offset) {
     return backlog->recent && offset >= backlog->recent->first && offset < backlog->recent->end;

@@ -74,8 +74,17 @@ struct entry backlog_entry(struct backlog *backlog, uint64_t offset) {
     return entry.offset == offset ? entry : entry_member(entry, (uint32_t)(offset - entry.offset));
 }
 
+size_t backlog_count_ruled_out(struct backlog *backlog, uint64_t offset, bool downward, size_t count, slice payload) {
+    struct place at;
+    const struct block_row *row = backlog_row(backlog, offset, &at);
+    if (!row->pack || !sieve_rules_out(backlog->blocks.store, row, payload)) return 0;
+    return MIN(count, downward ? offset - row->first + 1 : backlog_row_end(backlog, at) - offset);
+}
+
 size_t backlog_count_unlike(struct backlog *backlog, uint64_t offset, bool downward, size_t count, slice payload) {
     const struct block *block = fetched_block(backlog, offset);
+    const struct block_row *row = backlog_row(backlog, offset, &(struct place){0});
+    if (block == row->resident && block->state == BLOCK_CLEAN) sieve_draw(backlog->blocks.store, row);
     uint32_t first = block_find_offset(block, offset), passed = 0;
     count = MIN(count, downward ? first + 1 : block->count - first);
     while (passed < count && !slice_equal(block_payload(block, downward ? first - passed : first + passed), payload))
