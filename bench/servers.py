@@ -12,6 +12,7 @@ import subprocess
 import sys
 import tempfile
 import time
+from collections import deque
 from collections.abc import Callable, Iterator
 from contextlib import ExitStack, contextmanager, suppress
 from dataclasses import dataclass, replace
@@ -34,6 +35,7 @@ TLS_SHIFTS = {"amqp": -1, "mqtt": 7000, "pulsar": 1, "redis": 1, "stomp": 1}  # 
 PR_SET_PDEATHSIG = 1
 
 libc = ctypes.CDLL(None)
+promised_ports: deque[int] = deque(maxlen=100)  # To servers that may not be listening yet.
 
 Report = dict[str, float]
 
@@ -103,10 +105,13 @@ def free_port() -> int:
     """Near the default, so that the same offset suits weir's other ports."""
     while True:
         port = DEFAULT_PORT + random.randrange(2000, 3900)
+        ports = [port + shift for shift in (0, NETWORK_SHIFT, *SHIFTS.values())]
         with suppress(OSError):
-            for shift in (0, NETWORK_SHIFT, *SHIFTS.values()):
-                socket.create_server(("127.0.0.1", port + shift)).close()
-            return port
+            for each in ports:
+                socket.create_server(("127.0.0.1", each)).close()
+            if not set(ports).intersection(promised_ports):
+                promised_ports.extend(ports)
+                return port
 
 
 def proc_mib(path: str, field: str) -> float:
