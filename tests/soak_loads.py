@@ -292,8 +292,9 @@ def bursts(weir):
     for protocol, workloads in BURSTS.items():
         for workload in workloads:
             name = f"burst-{next(serial)}"
-            options = ["--port", weir.port(protocol), "--name", name, "--count", BURST_MESSAGES, "--keys", 100]
-            subprocess.run([BUILD / "bench/load", workload, *map(str, options)], check=True, capture_output=True)
+            options = ["--port", weir.port(protocol), "--name", name, "--count", BURST_MESSAGES]
+            options += ["--keys", 100] if protocol in ("pulsar", "stomp") else []
+            subprocess.run([BUILD / "bench/load", workload, *map(str, options)], check=True, stdout=subprocess.DEVNULL)
             for topic in ask("GET", "/v1/topics?search=burst-")["items"]:
                 ask("DELETE", f"/v1/topics/{topic['name']}")
             yield BURST_S
