@@ -64,7 +64,7 @@ static bool unite(struct client *client, struct formula *formula) {
     for (const struct operand *operand = formula->operands; operand < formula->operands + formula->count; operand++)
         for (size_t place = 0; place < dict_length(operand->dict); place++) {
             if (client_env(client)->memory_used > memory_before + MIB && !broker_can_spare(client->resp->broker, 0))
-                return reply_error(client, "%s", admission_error(REFUSED_MEMORY));
+                return refuse_for_memory(client);
             expect_members(all, operand->dict, place);
             const struct member *member = dict_member(operand->dict, place);
             const struct member *known = operand == formula->operands ? NULL : dict_find(all, member_name(member));

@@ -23,11 +23,15 @@ bool check_may_add(struct client *client) {
     return reply_error(client, "%s", admission_error(admission));
 }
 
+bool refuse_for_memory(struct client *client) {
+    client->transaction.is_cut_short = client->transaction.state == EXECUTING;
+    return reply_error(client, "%s", admission_error(REFUSED_MEMORY));
+}
+
 bool check_may_copy(struct client *client, size_t bytes) {
     size_t limit = client->resp->broker->options.memory_limit;
     bool has_room = client->scripting || client_env(client)->memory_used <= add_saturating(limit, memory_margin(limit));
-    return (has_room && (bytes <= MIB || broker_can_spare(client->resp->broker, bytes))) ||
-           reply_error(client, "%s", admission_error(REFUSED_MEMORY));
+    return (has_room && (bytes <= MIB || broker_can_spare(client->resp->broker, bytes))) || refuse_for_memory(client);
 }
 
 bool check_client_quota(struct client *client, enum quota quota, uint64_t count) {

@@ -26,6 +26,7 @@ struct transaction {
     size_t watch_count;
     bool watched_changed;
     uint64_t watched_expires_ms; /* The earliest, or 0. */
+    bool is_cut_short;           /* Memory has refused one of its commands, on which its later writes may depend. */
     uint64_t batch;              /* That its publications wait for, or a script's. */
 };
 
@@ -81,6 +82,7 @@ bool check_may_add(struct client *client); /* For new data. Replies with an erro
 /* The same, for data made from stored values. A transaction is let in once, and could multiply them without end.
  * `bytes` is its size, or 0 if that is no more than a request's. */
 bool check_may_copy(struct client *client, size_t bytes);
+bool refuse_for_memory(struct client *client); /* Replies, and returns false. */
 
 /* What a command that runs others sets aside meanwhile. */
 struct nesting {

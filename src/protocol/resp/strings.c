@@ -280,8 +280,7 @@ static void on_strlen(struct client *client) {
 static bool prepare_write(struct client *client, struct key **key, uint64_t offset, size_t len) {
     if (offset + len > client->resp->parser.request_max)
         return reply_error(client, "ERR string exceeds maximum allowed size (redis.max_request)");
-    if (offset > string_or_empty(*key).len + broker_memory_left(client->resp->broker))
-        return reply_error(client, "%s", admission_error(REFUSED_MEMORY));
+    if (offset > string_or_empty(*key).len + broker_memory_left(client->resp->broker)) return refuse_for_memory(client);
     if (*key) return true;
     key_set_string(client->database, client->argv[1], S(""), 0);
     *key = find_key(client, 1);

@@ -39,15 +39,25 @@ static void on_multi(struct client *client) {
     reply_ok(client);
 }
 
+/* A reply that takes too much costs the client its connection, but not its writes. */
+static size_t memory_besides_reply(const struct client *client) {
+    return client_env(client)->memory_used - client->conn.out.capacity;
+}
+
+static bool may_write(const struct client *client, size_t memory_before) {
+    size_t used = memory_besides_reply(client), taken = used - MIN(used, memory_before);
+    bool multiplies = taken > MIB + GROWTH_MAX * buf_len(&client->transaction.queued); /* Its buffers may double. */
+    return !client->transaction.is_cut_short &&
+           (taken <= MIB || broker_can_spare(client->resp->broker, multiplies ? taken : 0));
+}
+
 /* A few short commands can copy, or show, far more than there is memory for. */
-static void run_within_memory(struct client *client, size_t memory_before, size_t reply_start) {
-    size_t used = client_env(client)->memory_used, taken = used - MIN(used, memory_before);
-    bool multiplies =
-        taken > MIB + GROWTH_MAX * buf_len(&client->transaction.queued); /* Its buffers may double next. */
-    if (taken > MIB && !conn_may_buffer(&client->conn, NET_TURN_OUTPUT)) reply_retract(client, reply_start);
-    if (taken > MIB && command_running(client)->flags & CHANGES &&
-        !broker_can_spare(client->resp->broker, multiplies ? taken : 0))
-        reply_error(client, "%s", admission_error(REFUSED_MEMORY));
+static void run_within_memory(struct client *client, size_t memory_before) {
+    struct conn *conn = &client->conn;
+    if (conn->out.capacity > MIB && (conn->state == CONN_ABORTED || !conn_may_buffer(conn, NET_TURN_OUTPUT)))
+        buf_free(client_env(client), &conn->out);
+    if (command_running(client)->flags & (CHANGES | PUBLISHES) && !may_write(client, memory_before))
+        refuse_for_memory(client);
     else
         client_run_nested(client);
 }
@@ -62,10 +72,10 @@ static void run_queued(struct client *client) {
     uint64_t start = conn_position(&client->conn);
     struct nesting outer = client_nest(client);
     reply_array(client, transaction->count);
-    size_t memory_before = client_env(client)->memory_used, reply_start = reply_length(client);
+    size_t memory_before = memory_besides_reply(client);
     for (slice wire = buf_slice(&transaction->queued); wire.len > 0 && !store->abandoned;) {
         client_take_request(client, request_reparse(&client->resp->parser, &wire));
-        if (command_resolve(client)) run_within_memory(client, memory_before, reply_start);
+        if (command_resolve(client)) run_within_memory(client, memory_before);
     }
     client_unnest(client, &outer);
     /* A PUBLISH in it may have set a hold for the same batch, further on, which conn_hold would take for enough. */
