@@ -1,5 +1,6 @@
 """Input within every limit on its size, which would take many times that in memory, does not end a capped broker."""
 
+import contextlib
 import os
 import resource
 import select
@@ -14,6 +15,7 @@ from excesses import NO_MEMORY, POST, bind_many, logged, say, start_capped, to_h
 from harness import KIB, MIB, until
 from linking import link_to
 from pika import spec
+from pika.exceptions import ChannelClosedByBroker
 from resp import Error, Wire, blocked, client, encode, wire
 from stomp_clients import stomp
 
@@ -42,6 +44,12 @@ def copies_for_many_destinations(weir):
     return stomp(weir).refusal("SEND", bytes(512 * KIB), destination=",".join(f"/queue/{n}" for n in range(900)))
 
 
+def scheduled_copies_in_a_transaction(weir):
+    client, destinations = stomp(weir).do("BEGIN", transaction="t"), ",".join(f"/queue/{n}" for n in range(900))
+    client.send(destinations, bytes(512 * KIB), transaction="t", headers={"AMQ_SCHEDULED_DELAY": 1})
+    return client.refusal("COMMIT", transaction="t")
+
+
 def in_a_transaction(first, *commands):
     return lambda weir: wire(weir).calls(first, "MULTI", *commands, "EXEC")[-1][-1]
 
@@ -67,6 +75,7 @@ MULTIPLIED = {
     "copies in an amqp transaction": (copies_in_an_amqp_transaction, "its copies would pass memory.limit"),
     "copies in a stomp transaction": (copies_in_a_stomp_transaction, "its copies would pass memory.limit"),
     "copies for destinations": (copies_for_many_destinations, "900 destinations would pass memory.limit"),
+    "scheduled copies": (scheduled_copies_in_a_transaction, "aborted: the message's copies for 900 destinations"),
     "redis moves": (in_a_transaction(["RPUSH", "l", bytes(2 * MIB)], *["RPOPLPUSH l l"] * 300), "OOM"),
     "redis replies": (many_replies, NO_MEMORY),
     "redis patterns": (patterns_at_once, NO_MEMORY),
@@ -154,6 +163,7 @@ def test_a_set_that_fills_half_of_memory_is_not_copied(unstarted):
         assert w.call("SADD s", *[f"{number:01000}" for number in range(first, first + 1000)]) == 1000
     for command in "COPY s t", "SUNIONSTORE t s s", "SINTERSTORE t s":
         assert w.call(command).startswith("OOM")
+        assert [reply[:3] for reply in w.calls("MULTI", command, "DEL s", "EXEC")[-1]] == ["OOM", "OOM"]
     assert w.calls("EXISTS t", "SCARD s") == [0, 48_000]
 
 
@@ -199,3 +209,53 @@ def test_connections_are_refused_once_they_have_used_up_memory(unstarted):
             secure = weir.own(context.wrap_socket(socket.create_connection(("127.0.0.1", weir.port("redis+tls")))))
             os.write(secure.fileno(), b"\x17\3\3\x40\0")
     assert len(weir.connections) >= 1000
+
+
+@pytest.mark.parametrize("protocol", ["amqp", "stomp"])
+def test_a_transaction_that_only_just_fits_is_stored_whole(unstarted, protocol):
+    """The largest that is let in takes more than was foreseen, since the journal has a copy too."""
+    weir = start_capped(unstarted)
+    ch, queues = amqp.channel(weir), [f"q{number}" for number in range(12)]
+    for queue in queues:
+        amqp.declare(ch, queue)
+        amqp.bind(ch, queue, "amq.topic", "wide")
+
+    def commit_by_amqp(bodies):
+        sender = amqp.channel(weir)
+        sender.tx_select()
+        amqp.publish(sender, "wide", *bodies, exchange="amq.topic")
+        with contextlib.suppress(ChannelClosedByBroker):
+            sender.tx_commit()
+
+    def commit_by_stomp(bodies):
+        sender = stomp(weir).do("BEGIN", transaction="t")
+        sender.send("/topic/wide", *bodies, transaction="t")
+        sender.answer("COMMIT", b"", (), transaction="t")
+
+    count = 36
+    while amqp.depth(ch, "q0") == 0:
+        count -= 1
+        (commit_by_amqp if protocol == "amqp" else commit_by_stomp)([bytes(224 * KIB)] * count)
+    assert count < 35
+    assert {amqp.depth(ch, queue) for queue in queues} == {count}
+
+
+def test_a_transaction_writes_nothing_after_what_memory_refused(unstarted):
+    w = wire(start_capped(unstarted))
+    w.call("SET original", bytes(4 * MIB))
+    copies = [f"COPY original {number}" for number in range(30)]
+    *_, last_copy, deleted, published, length = w.calls(
+        "MULTI", *copies, "DEL original", "PUBLISH moved original", "STRLEN original", "EXEC"
+    )[-1]
+    assert [str(reply)[:3] for reply in (last_copy, deleted, published)] == ["OOM"] * 3
+    assert length == 4 * MIB
+    assert w.calls("MULTI", "DEL original", "EXEC")[-1] == [1]
+
+
+def test_a_transaction_whose_reply_is_too_large_still_writes_all(unstarted):
+    weir = start_capped(unstarted)
+    w = wire(weir)
+    w.calls(["SET", "large", bytes(4 * MIB)], "MULTI", "SET first 1", *["GET large"] * 100, "SET last 1")
+    w.send("EXEC")
+    assert NO_MEMORY in logged(weir, w)
+    assert wire(weir).call("EXISTS first last") == 2

@@ -45,6 +45,7 @@ struct broker {
         uint64_t count;
         struct buf topics, exchanges, head;
         uint64_t refusal_logged_ms;
+        bool is_as_forecast;
     } routing;             /* Room for the letter that is being posted. */
     struct link signalled; /* See waiting.h. */
     struct retention retention;

@@ -7,16 +7,20 @@ struct share {
 
 enum { ENTRY_BYTES = 64 }; /* More than a block takes for a message, besides its letter. */
 
+bool forecast_add_copy(struct forecast *forecast, struct broker *broker, const struct letter *letter) {
+    forecast->largest = MAX(forecast->largest, letter_size(letter));
+    forecast->total += letter_size(letter) + ENTRY_BYTES;
+    return !copies_lack_memory(broker, forecast->largest, forecast->total);
+}
+
 static bool fits(struct forecast *forecast, const struct topic *topic, const struct letter *letter) {
     struct env *env = topic_broker(topic)->env;
     struct share *share = MAP_FIND(&forecast->shares, hash_id(&topic->object.id), struct share);
     if (!share) share = MAP_ADD(env, &forecast->shares, hash_id(&topic->object.id), struct share);
     share->count++;
     share->bytes += letter->body.len;
-    forecast->largest = MAX(forecast->largest, letter_size(letter));
-    forecast->total += letter_size(letter) + ENTRY_BYTES;
     return share->count <= topic_room(topic) && !topic_refuses(topic, share->bytes) &&
-           !copies_lack_memory(topic_broker(topic), forecast->largest, forecast->total);
+           forecast_add_copy(forecast, topic_broker(topic), letter);
 }
 
 const struct topic *forecast_add(struct forecast *forecast, struct namespace *space, const struct posting *posting) {

@@ -10,4 +10,9 @@ struct forecast {
 
 /* Counts it as posted, and returns a topic that would refuse it, or NULL. Nothing may be posted between calls. */
 const struct topic *forecast_add(struct forecast *forecast, struct namespace *space, const struct posting *posting);
+/* For one that is not routed yet, and so needs only memory. Returns whether there is enough. */
+bool forecast_add_copy(struct forecast *forecast, struct broker *broker, const struct letter *letter);
 void forecast_clear(struct env *env, struct forecast *forecast);
+
+/* Set it while posting a run that was found to fit. Memory can only be estimated, and must not stop the run halfway. */
+static inline void forecast_honour(struct broker *broker, bool honours) { broker->routing.is_as_forecast = honours; }

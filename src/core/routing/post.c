@@ -82,7 +82,7 @@ bool topic_selects(const struct topic *topic, const struct letter *letter) {
 
 bool copies_lack_memory(struct broker *broker, size_t largest, size_t total) {
     struct env *env = broker->env;
-    if (broker_can_spare(broker, total) ||
+    if (broker->routing.is_as_forecast || broker_can_spare(broker, total) ||
         env->memory_used + total <= add_saturating(broker->options.memory_limit, 4 * largest))
         return false;
     if (env->now_ms - broker->routing.refusal_logged_ms < 1000) return true;
@@ -236,7 +236,7 @@ void post_from_abroad(struct namespace *space, slice channel, const struct lette
         buf_commit(topics, (char *)kept);
         struct posted posted = store_in_bound(space, channel, letter);
         if (posted.lacked_memory)
-            post_to_last_resort(space, &(struct letter){S("amq.topic"), channel, letter->properties, letter->body});
+            post_to_last_resort(space, &(struct letter){CHANNEL_EXCHANGE, channel, letter->properties, letter->body});
     }
     tell_listeners(space, channel, letter, after_batch, true);
 }

@@ -91,16 +91,18 @@ static bool check_steps(struct amqp_channel *channel) {
 static void on_commit(struct amqp_channel *channel, struct cursor *args) {
     (void)args;
     if (!check_transactional(channel) || !check_steps(channel)) return;
-    uint64_t batch =
-        buf_len(&channel->uncommitted) ? journal_begin_batch(&channel->session->amqp->broker->store.journal) : 0;
+    struct broker *broker = channel->session->amqp->broker;
+    uint64_t batch = buf_len(&channel->uncommitted) ? journal_begin_batch(&broker->store.journal) : 0;
     struct step step;
     struct letter letter = {0};
     bool refused = false;
+    forecast_honour(broker, true);
     for (slice steps = buf_slice(&channel->uncommitted); next_step(&steps, &step, &letter);) {
         struct posting posting = {letter, .after_batch = batch};
         if (step.size && channel_prepare(channel, &posting))
             refused |= channel_post(channel, &posting, step.mandatory).refused > 0;
     }
+    forecast_honour(broker, false);
     if (refused) {
         channel_fail(channel, PRECONDITION_FAILED, "partial tx completion: a queue is full, and refused a message");
         return;

@@ -75,6 +75,10 @@ static bool prepare(struct stomp_session *session, const struct stomp_frame *fra
            parse_terms(frame, session->env->now_ms, sending, fault);
 }
 
+static bool fail_for_memory(struct fault *fault, size_t copies) {
+    return fail(fault, "the message's copies for %zu destinations would pass memory.limit", copies);
+}
+
 static bool fail_full(struct fault *fault, const struct target *target) {
     return fail(fault,
                 target->kind == TARGET_TOPIC ? "a queue that is bound to '%.*s' is full, and refused the message"
@@ -109,9 +113,13 @@ bool send_forecast(struct stomp_session *session, const struct stomp_frame *fram
     struct sending sending;
     struct posting *posting = &sending.posting;
     if (!prepare(session, frame, &sending, fault)) return false;
-    if (sending.has_expired || posting->is_scheduled) return true;
+    if (sending.has_expired) return true;
     finish_letter(session, posting);
     for (size_t i = 0; i < sending.targets.count; i++) {
+        if (posting->is_scheduled) {
+            if (forecast_add_copy(&session->stomp->forecast, session->stomp->broker, &posting->letter)) continue;
+            return fail_for_memory(fault, sending.targets.count);
+        }
         const struct target *target = &sending.targets.at[i];
         posting->exchange = target->kind == TARGET_TOPIC ? session->space->channel_exchange : NULL;
         if (target->kind == TARGET_TOPIC && !posting->exchange) continue;
@@ -146,7 +154,7 @@ static bool post_to_all(struct stomp_session *session, struct sending *sending, 
         copies += sending->targets.at[i].kind != TARGET_TOPIC || posting->is_scheduled ||
                   route_from_channel(session->space, sending->targets.at[i].name);
     if (copies > 1 && copies_lack_memory(session->stomp->broker, size, size * copies))
-        return fail(fault, "the message's copies for %zu destinations would pass memory.limit", copies);
+        return fail_for_memory(fault, copies);
     session->stomp->sender = session;
     for (size_t i = 0; i < sending->targets.count; i++) {
         struct posted posted = post_to_target(session, &sending->targets.at[i], posting);

@@ -95,8 +95,10 @@ static bool commit(struct stomp_session *session, const struct transaction *tran
     if (transaction->is_spoiled || !replay(session, &transaction->settlements, settlement_check, &cause) ||
         !all_fit(session, &transaction->sends, &cause))
         return fail(fault, "the transaction was aborted: %s", cause.text);
-    if (!replay(session, &transaction->sends, send_now, &cause))
-        return fail(fault, "only some of the transaction's messages were sent: %s", cause.text);
+    forecast_honour(session->stomp->broker, true);
+    bool are_sent = replay(session, &transaction->sends, send_now, &cause);
+    forecast_honour(session->stomp->broker, false);
+    if (!are_sent) return fail(fault, "only some of the transaction's messages were sent: %s", cause.text);
     return replay(session, &transaction->settlements, settle_now, &cause);
 }
 
