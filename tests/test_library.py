@@ -150,6 +150,16 @@ def test_each_message_of_a_batch_has_its_own_key_for_every_client(host, unstarte
     assert not low_keys & high_keys
 
 
+@pytest.mark.parametrize("verb", ["count", "keyed"])
+def test_a_limit_on_bytes_counts_only_the_bodies_of_a_batch(host, unstarted, verb):
+    host.start(unstarted.data)
+    host.do(f"{verb} q 100 100")
+    host.kill()
+    ch = amqp_clients.channel(unstarted.start())
+    amqp_clients.declare(ch, "q", max_length_bytes=len("99") * 50)
+    assert amqp_clients.get(ch, "q").body == b"50"
+
+
 def test_a_deleted_topic_is_gone_for_clients_and_after_a_kill(host):
     r = client(host.serve(host.data))
     r.xadd("stream", {"body": "1"})

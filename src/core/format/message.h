@@ -59,8 +59,9 @@ uint16_t message_slot(struct converter *converter, const struct entry *entry);
 
 /* What a limit on bytes counts of it. */
 static inline size_t message_size(const struct entry *entry) {
-    return entry->encoding == ENCODING_LETTER ? letter_decode(entry->payload).body.len
-                                              : entry->payload.len / entry_span(entry);
+    struct entry alone = entry_alone(*entry);
+    return alone.encoding == ENCODING_LETTER ? letter_decode(alone.payload).body.len
+                                             : alone.payload.len / entry_span(&alone);
 }
 
 /* Calls `visit` for the body, the key, each property and each header, as names and text; returns how many. */

@@ -27,6 +27,14 @@ uint64_t dispatcher_fresh_until(const struct dispatcher *dispatcher, uint64_t fr
     return MIN(gone, MIN(taken, out));
 }
 
+/* A run has one size and one slot for all its members. */
+uint32_t dispatcher_run_length(const struct dispatcher *dispatcher, const struct entry *entry, uint64_t most) {
+    if (dispatcher_counts_bytes(dispatcher) || (entry->encoding == ENCODING_LETTERS && dispatcher->grouping_count))
+        return 1;
+    uint64_t fresh = dispatcher_fresh_until(dispatcher, entry->offset) - entry->offset;
+    return (uint32_t)MIN(MIN(fresh, most), entry_span(entry) - entry->member);
+}
+
 uint8_t dispatcher_level(const struct dispatcher *dispatcher, uint8_t priority) {
     return MIN(priority, dispatcher->policy->priority_max);
 }

@@ -104,6 +104,8 @@ uint64_t dispatcher_ready(const struct dispatcher *dispatcher);
 /* As subscription_first_untaken. */
 uint64_t dispatcher_first_fresh(const struct dispatcher *dispatcher, uint64_t from, uint64_t to);
 uint64_t dispatcher_fresh_until(const struct dispatcher *dispatcher, uint64_t from); /* Which is fresh. */
+/* How many members of a bundle, from this fresh one on, may go as one delivery. */
+uint32_t dispatcher_run_length(const struct dispatcher *dispatcher, const struct entry *entry, uint64_t most);
 uint8_t dispatcher_level(const struct dispatcher *dispatcher, uint8_t priority);
 struct delivery delivery_of(const struct dispatcher *dispatcher, const struct entry *entry,
                             const struct pending *pending);

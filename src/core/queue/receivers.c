@@ -118,19 +118,13 @@ static void deliver_part_of_batch(struct receiver *receiver, const struct delive
     receiver->tray->calls->deliver(receiver, &whole);
 }
 
-/* While groups are kept, each letter may be of another. */
-static uint32_t run_length(const struct receiver *receiver, const struct entry *entry) {
-    if (entry->encoding == ENCODING_LETTERS && receiver->dispatcher->grouping_count) return 1;
-    uint64_t fresh = dispatcher_fresh_until(receiver->dispatcher, entry->offset) - entry->offset;
-    return (uint32_t)MIN(MIN(fresh, (uint64_t)receiver->permits), entry_span(entry) - entry->member);
-}
-
 void receiver_deliver(struct receiver *receiver, const struct delivery *chosen, const struct entry *entry,
                       struct taking *taking) {
     struct delivery delivery = *chosen;
     if (receiver->turn.next != &receiver->dispatcher->ready) receiver_line_up(receiver);
     if (receiver->takes_runs) {
-        if (entry_is_bundle(entry) && !delivery.has_pending) delivery.count = run_length(receiver, entry);
+        if (entry_is_bundle(entry) && !delivery.has_pending)
+            delivery.count = dispatcher_run_length(receiver->dispatcher, entry, (uint64_t)receiver->permits);
     } else if (receiver->takes_batches && entry->span > 1 && entry->encoding == ENCODING_PARCEL) {
         if (delivery.has_pending || entry->member > 0 ||
             dispatcher_fresh_until(receiver->dispatcher, entry->offset) < entry->offset + entry->span) {

@@ -158,10 +158,8 @@ static uint64_t hand_over(struct request *request, const struct fetch *fetch, st
         struct entry entry;
         *result = dispatcher_choose(dispatcher, &request->visitor.reader, &delivery, &entry, &found);
         if (!found) break;
-        if (entry.encoding == ENCODING_BODIES && !delivery.has_pending) {
-            uint64_t fresh = dispatcher_fresh_until(dispatcher, entry.offset) - entry.offset;
-            delivery.count = (uint32_t)MIN(MIN(fresh, fetch->count_max - count), entry_span(&entry) - entry.member);
-        }
+        if (entry_is_bundle(&entry) && !delivery.has_pending)
+            delivery.count = dispatcher_run_length(dispatcher, &entry, fetch->count_max - count);
         if (fetch->lease_ms && !*lease) *lease = begin_lease(request, fetch->lease_ms);
         if (*lease)
             tray_hand_over(&(*lease)->tray, dispatcher, NULL, &delivery, &entry, true, &taking);
