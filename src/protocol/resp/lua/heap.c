@@ -9,23 +9,21 @@ void heap_init(struct heap *heap, struct env *env, lua_State *lua) {
     env->memory_used += heap->used;
 }
 
-/* Only a whole number of grains has a class, so that any block in one fits any request. */
-static void **spares_for(struct heap *heap, size_t size) {
-    return size && size % HEAP_GRAIN == 0 && size < (size_t)HEAP_GRAIN * HEAP_CLASSES ? &heap->spares[size / HEAP_GRAIN]
-                                                                                      : NULL;
+/* Only a whole number of grains has a class, so that any block in one fits any request. Otherwise 0. */
+static size_t class_of(size_t size) {
+    return size % HEAP_GRAIN == 0 && size / HEAP_GRAIN < HEAP_CLASSES ? size / HEAP_GRAIN : 0;
 }
 
 static void *reallocate(struct heap *heap, void *memory, size_t old_size, size_t size) {
-    void **spares = spares_for(heap, old_size + size);
-    if (spares && !memory && *spares) {
-        memory = *spares;
-        __builtin_prefetch(*spares = *(void **)memory, 1);
+    if (!memory && heap->spares[class_of(size)]) {
+        memory = heap->spares[class_of(size)];
+        __builtin_prefetch(heap->spares[class_of(size)] = *(void **)memory, 1);
         heap->spare_bytes -= size;
         return memory;
     }
-    if (spares && !size && heap->spare_bytes < SPARE_BYTES_MAX) {
-        *(void **)memory = *spares;
-        *spares = memory;
+    if (memory && !size && class_of(old_size) && heap->spare_bytes < SPARE_BYTES_MAX) {
+        *(void **)memory = heap->spares[class_of(old_size)];
+        heap->spares[class_of(old_size)] = memory;
         heap->spare_bytes += old_size;
         return NULL;
     }
