@@ -92,21 +92,6 @@ def entry_named_many_times(command):
     return refusal
 
 
-def range_of_the_few_large_elements(weir):
-    client = wire(weir)
-    for _ in range(80):
-        client.call("RPUSH uneven", bytes(4 * MIB))
-        client.call("LPUSH uneven", *[""] * 2000)
-    return client.call("LRANGE uneven -80 -1")
-
-
-def removal_of_every_other_element(weir):
-    client = wire(weir)
-    for _ in range(30):
-        client.call("RPUSH alternating", *["a", "b"] * 50_000)
-    return client.call("LREM alternating 0 a")
-
-
 def copies_in_a_transaction(command):
     def refusal(weir):
         client = wire(weir)
@@ -215,8 +200,6 @@ EXCESSES = {
     "redis reply": (reply_of_many_copies, NO_MEMORY),
     "redis reply in a script": (redis_calls(["SET", "k", bytes(4 * MIB)], ["EVAL", MANY_GETS, 0]), "memory.limit"),
     "redis entries claimed": (entry_named_many_times("XCLAIM s g c 0" + " 1" * 200 + " FORCE"), NO_MEMORY),
-    "redis list range": (range_of_the_few_large_elements, "ask for less"),
-    "redis list matches": (removal_of_every_other_element, "give a lower count"),
     "redis copies": (copies_in_a_transaction("COPY string {}"), "OOM"),
     "redis stored unions": (copies_in_a_transaction("SUNIONSTORE {} set"), "OOM"),
     "redis stored bitmaps": (copies_in_a_transaction("BITOP NOT {} string"), "OOM"),

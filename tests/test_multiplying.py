@@ -54,6 +54,21 @@ def in_a_transaction(first, *commands):
     return lambda weir: wire(weir).calls(first, "MULTI", *commands, "EXEC")[-1][-1]
 
 
+def range_of_the_few_large_elements(weir):
+    client = wire(weir)
+    for _ in range(80):
+        client.call("RPUSH uneven", bytes(4 * MIB))
+        client.call("LPUSH uneven", *[""] * 2000)
+    return client.call("LRANGE uneven -80 -1")
+
+
+def removal_of_every_other_element(weir):
+    client = wire(weir)
+    for _ in range(30):
+        client.call("RPUSH alternating", *["a", "b"] * 50_000)
+    return client.call("LREM alternating 0 a")
+
+
 def many_replies(weir):
     client = wire(weir)
     client.calls("MULTI", *["COMMAND"] * 30_000)
@@ -77,6 +92,8 @@ MULTIPLIED = {
     "copies for destinations": (copies_for_many_destinations, "900 destinations would pass memory.limit"),
     "scheduled copies": (scheduled_copies_in_a_transaction, "aborted: the message's copies for 900 destinations"),
     "redis moves": (in_a_transaction(["RPUSH", "l", bytes(2 * MIB)], *["RPOPLPUSH l l"] * 300), "OOM"),
+    "redis list range": (range_of_the_few_large_elements, "ask for less"),
+    "redis list matches": (removal_of_every_other_element, "give a lower count"),
     "redis replies": (many_replies, NO_MEMORY),
     "redis patterns": (patterns_at_once, NO_MEMORY),
     "http values": (json_of_many_values, "more than 65536 values"),
