@@ -359,7 +359,7 @@ static void begin_batch(struct conn *conn, slice topic, uint64_t count) {
     struct streams *streams = run->state;
     streams->entries += streams->entries_left = count;
     streams->empty_reads = count ? 0 : streams->empty_reads + 1;
-    if (streams->empty_reads >= run->options.topics && streams->entries < run->sent)
+    if (!count && streams->empty_reads >= run->options.topics && streams->entries < run->sent)
         die("the streams gave %" PRIu64 " entries instead of %" PRIu64, streams->entries, run->sent);
     if (count) print(streams->topic, "%.*s", SHOWN(topic));
     if (count && !run->options.shuffle) BEGIN(run, &streams->acks->out, count, S("XACK"), topic, GROUP);

@@ -26,7 +26,7 @@ static bool is_known_host(const struct http *http, slice host) {
 
 static bool is_own_origin(slice origin, slice host) {
     slice scheme = take_part(&origin, ':'), slashes;
-    return (slice_is(scheme, "http") || slice_is(scheme, "https")) && slice_take(&origin, 2, &slashes) &&
+    return (slice_is(scheme, "http") || slice_is(scheme, "https")) && slice_take(&origin, 2, &slashes) && host.ptr &&
            same_letters(origin, host);
 }
 
